@@ -1,0 +1,51 @@
+"""The failures that a user is told about. Each says what happened and the way out."""
+
+from typing import ClassVar
+
+
+class AssayError(Exception):
+    """Reaches the user as `{type, code, detail, attr}`."""
+
+    status: ClassVar[int] = 500
+    type: ClassVar[str] = "server_error"
+    default_code: ClassVar[str] = "error"
+
+    def __init__(self, detail: str, *, code: str | None = None, attr: str | None = None) -> None:
+        super().__init__(detail)
+        self.detail = detail
+        self.code = code or self.default_code
+        self.attr = attr
+
+
+class InvalidInput(AssayError):
+    status, type, default_code = 400, "validation_error", "invalid_input"
+
+
+class NotAuthenticated(AssayError):
+    status, type, default_code = 401, "authentication_error", "not_authenticated"
+
+
+class PermissionDenied(AssayError):
+    status, type, default_code = 403, "authentication_error", "permission_denied"
+
+
+class NotFound(AssayError):
+    status, type, default_code = 404, "invalid_request", "not_found"
+
+
+class MethodNotAllowed(AssayError):
+    status, type, default_code = 405, "invalid_request", "method_not_allowed"
+
+
+class TooLarge(AssayError):
+    status, type, default_code = 413, "invalid_request", "too_large"
+
+
+class Unavailable(AssayError):
+    """The same request can succeed later."""
+
+    status, type, default_code = 503, "server_error", "unavailable"
+
+
+class CannotStart(AssayError):
+    """The server's settings or its data folder need the operator's attention."""

@@ -1,0 +1,1 @@
+"""An evaluation's configuration, versions, conditions and passing rule."""

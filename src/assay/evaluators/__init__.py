@@ -1,0 +1,1 @@
+"""Hog, judge and sentiment evaluators behind one protocol."""

@@ -1,0 +1,1 @@
+"""The event, its messages in one normal form, and its cost."""

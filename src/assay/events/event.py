@@ -1,0 +1,66 @@
+"""An event as Assay accepted it."""
+
+from typing import Any, Literal
+
+import msgspec
+
+GENERATION = "$ai_generation"
+EVALUATION = "$ai_evaluation"
+
+HEAVY_PROPERTIES = (
+    "$ai_input",
+    "$ai_output",
+    "$ai_output_choices",
+    "$ai_input_state",
+    "$ai_output_state",
+    "$ai_tools",
+)
+"""The large payloads. Each is stored in a column of its own, named without `$ai_`."""
+
+Origin = Literal["sdk", "otlp", "import"]
+
+
+class Event(msgspec.Struct, array_like=True, gc=False):
+    """Checked, repaired and enriched: `properties` always encodes as strict JSON in UTF-8."""
+
+    uuid: str
+    """Lower case, with hyphens."""
+    event: str
+    distinct_id: str
+    timestamp: int
+    """Microseconds since the epoch, as the client gave it, so that a retry carries the same one."""
+    properties: dict[str, Any]
+    received_at: int
+    origin: Origin = "sdk"
+    stamped_on_arrival: bool = False
+    """The client gave a uuid but no usable time, so a retry comes with another `timestamp`."""
+
+    @property
+    def trace_id(self) -> str:
+        return self.text("$ai_trace_id")
+
+    @property
+    def session_id(self) -> str:
+        return self.text("$ai_session_id")
+
+    def text(self, key: str) -> str:
+        """A property as text, or '' where it is missing."""
+        value = self.properties.get(key)
+        if type(value) is str:
+            return value
+        return "" if value is None else msgspec.json.encode(value).decode()
+
+    def number(self, key: str) -> float | None:
+        """A property as a finite number, also where it was sent as text."""
+        value = self.properties.get(key)
+        if type(value) is float or value is None:
+            return value
+        try:
+            number = float(value) if type(value) in (int, str) else None
+        except (ValueError, OverflowError):
+            return None
+        return number if number is not None and number - number == 0 else None
+
+    @property
+    def is_error(self) -> bool:
+        return self.properties.get("$ai_is_error") in (True, "true")

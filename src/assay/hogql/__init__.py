@@ -1,0 +1,1 @@
+"""HogQL, compiled to ClickHouse SQL."""

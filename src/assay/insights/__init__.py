@@ -1,0 +1,1 @@
+"""Reading results: summaries, traces, diagnosis and calibration."""

@@ -1,0 +1,1 @@
+"""Provider keys, model calls, approval and the spending cap."""

@@ -1,0 +1,1 @@
+"""What a user can do, each once. REST, MCP and the pages are thin adapters over this."""

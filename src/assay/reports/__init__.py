@@ -1,0 +1,1 @@
+"""Reports and alerts: when they are due, what they say, and their delivery."""

@@ -1,0 +1,1 @@
+"""The HTTP app: capture, REST, MCP and pages."""

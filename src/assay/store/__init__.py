@@ -1,0 +1,1 @@
+"""ClickHouse, the relational database, the inbox and the job queue."""

@@ -1,0 +1,1 @@
+"""One grammar for Hog and HogQL."""
