@@ -1,1 +1,1 @@
-"""One grammar for Hog and HogQL."""
+"""One grammar for Hog and HogQL: tokens, nodes, the shared expression parser, and a parser for each."""
