@@ -1,0 +1,57 @@
+"""The server's settings. Each is read from the environment as `ASSAY_<NAME>`, and all have defaults."""
+
+from pathlib import Path
+
+from pydantic import Field, SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(
+        env_prefix="ASSAY_", env_ignore_empty=True, use_attribute_docstrings=True
+    )
+
+    data: Path = Field(default_factory=lambda: Path.home() / ".assay")
+    """The folder that holds everything Assay stores."""
+    host: str = "127.0.0.1"
+    """The address to listen on."""
+    port: int = Field(8000, ge=0, le=65535)
+    """The port to listen on."""
+    public_url: str | None = None
+    """The address that people reach the server at, for links. The default is the one it listens on."""
+
+    project_token: str | None = Field(None, min_length=1, max_length=200)
+    """The first project's capture token. Read at first start only; generated if unset."""
+    api_key: SecretStr | None = None
+    """A key with every scope. Read at first start only; generated if unset."""
+    secret_key: SecretStr | None = None
+    """Encrypts stored secrets. The default is a generated file in the data folder."""
+
+    database_url: SecretStr | None = None
+    """PostgreSQL, in place of SQLite."""
+    clickhouse_url: SecretStr | None = None
+    """A ClickHouse server, in place of the embedded engine."""
+    clickhouse_memory_mb: int = Field(4096, ge=512)
+    """The embedded engine's memory cap. One query may use half of it."""
+    max_backlog_mb: int = Field(2048, ge=1)
+    """Capture answers 503 while this much is accepted and not yet stored."""
+
+    smtp_url: SecretStr | None = None
+    """The mail server for reports."""
+    mail_from: str | None = None
+    """The sender of reports."""
+    allow_private_webhooks: bool = False
+    """Let webhooks reach private and loopback addresses."""
+
+    sentiment_model: str | None = None
+    """A hub model, a folder, or `vader`, in place of the default sentiment model."""
+
+    @property
+    def url(self) -> str:
+        """Where links point."""
+        return (self.public_url or self.local_url).rstrip("/")
+
+    @property
+    def local_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
+        return f"http://[{host}]:{self.port}" if ":" in host else f"http://{host}:{self.port}"

@@ -1,0 +1,110 @@
+"""The organisation and its projects."""
+
+import secrets
+from datetime import datetime
+from typing import Annotated, Any
+from zoneinfo import ZoneInfo
+
+import sqlalchemy as sa
+from pydantic import AfterValidator, Field, StringConstraints
+
+from assay.errors import NotFound
+from assay.model import Model
+from assay.store.database import Database
+from assay.store.tables.accounts import organization, projects
+from assay.times import now
+
+Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
+
+
+def _known_zone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"{name[:60]!r} is not a time zone. Use a name such as UTC or Asia/Tokyo.") from None
+    return name
+
+
+ZoneName = Annotated[str, AfterValidator(_known_zone)]
+
+
+class Organization(Model):
+    name: Name
+    is_ai_data_processing_approved: bool
+    """Whether evaluated text may be sent to a model."""
+
+
+class ProjectSettings(Model):
+    name: Name
+    timezone: ZoneName = "UTC"
+    """Days are counted, and times shown, in this zone."""
+    daily_cost_cap_usd: float = Field(10, ge=0)
+    """The most that model calls may cost in a day."""
+    daily_call_cap: int = Field(50_000, ge=0, le=10**12)
+    """The most model calls in a day."""
+    retention_days: int | None = Field(None, ge=1, le=36_500)
+    """Delete events and results older than this. Null keeps everything."""
+    redaction_patterns: list[str] = Field([], max_length=100)
+    """Regular expressions (RE2) whose matches are hidden from judges."""
+
+
+class Project(ProjectSettings):
+    id: int
+    api_token: str
+    """The capture token. It can send events and nothing else, so it may be public."""
+    created_at: datetime
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+
+class Accounts:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def organization(self) -> Organization:
+        columns = (organization.c[name] for name in Organization.model_fields)
+        return Organization(**self._database.all(sa.select(*columns))[0]._mapping)
+
+    def save_organization(self, changed: Organization) -> None:
+        self._database.change(organization.update().values(changed.model_dump()))
+
+    def projects(self) -> list[Project]:
+        return [_project(row) for row in self._database.all(projects.select().order_by(projects.c.id))]
+
+    def project(self, id: int) -> Project:
+        if row := self._database.first(projects.select().where(projects.c.id == id)):
+            return _project(row)
+        raise NotFound(f"There is no project {id}.")
+
+    def project_id_of(self, token: str) -> int | None:
+        row = self._database.first(sa.select(projects.c.id).where(projects.c.api_token == token))
+        return row.id if row else None
+
+    def create_project(self, settings: ProjectSettings) -> Project:
+        with self._database.write() as connection:
+            return add_project(connection, settings)
+
+    def save_project(self, id: int, settings: ProjectSettings) -> Project:
+        saved = settings.model_dump(mode="json")
+        self._database.change(projects.update().where(projects.c.id == id).values(settings=saved))
+        return self.project(id)
+
+    def replace_token(self, id: int) -> Project:
+        self._database.change(projects.update().where(projects.c.id == id).values(api_token=_new_token()))
+        return self.project(id)
+
+
+def add_project(connection: sa.Connection, settings: ProjectSettings, token: str | None = None) -> Project:
+    values = {"api_token": token or _new_token(), "settings": settings.model_dump(mode="json")}
+    added = projects.insert().values(values | {"created_at": now()}).returning(projects)
+    return _project(connection.execute(added).one())
+
+
+def _new_token() -> str:
+    return f"phc_{secrets.token_hex(20)}"
+
+
+def _project(row: sa.Row[Any]) -> Project:
+    return Project(id=row.id, api_token=row.api_token, created_at=row.created_at, **row.settings)

@@ -1,0 +1,127 @@
+"""What Assay needs from ClickHouse. A driver supplies three calls."""
+
+import re
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any, TypeVar
+
+import msgspec
+
+from assay.errors import AssayError, CannotStart, Unavailable
+from assay.store.clickhouse_schema import MIGRATIONS
+from assay.times import to_micros
+
+Row = TypeVar("Row")
+
+USER_QUERY_SECONDS = 60
+USER_QUERIES_AT_ONCE = 4
+
+SETTINGS: dict[str, str | int] = {
+    "async_insert": 0,
+    "date_time_output_format": "iso",
+    "max_query_size": 16 << 20,
+    "max_partitions_per_insert_block": 0,  # an import may span any number of months
+    "output_format_json_escape_forward_slashes": 0,
+    "output_format_json_quote_64bit_integers": 0,
+    "session_timezone": "UTC",
+    # Every row of one target has the target's timestamp, so it lies in one partition.
+    "do_not_merge_across_partitions_select_final": 1,
+}
+
+USER_SETTINGS: dict[str, str | int] = SETTINGS | {
+    "max_execution_time": USER_QUERY_SECONDS,
+    "max_result_bytes": 128 << 20,
+    "os_thread_priority": 10,  # capture and scoring come first
+    "output_format_json_named_tuples_as_objects": 0,
+    "transform_null_in": 1,
+    "join_use_nulls": 0,
+}
+
+
+class ClickHouseError(AssayError):
+    """A query failed. The message may quote the query, so it is for neither logs nor users as it stands."""
+
+    def __init__(self, message: str) -> None:
+        names = re.findall(r"\(([A-Z][A-Z_]+)\)", message)
+        self.name: str = names[-1] if names else "UNKNOWN"
+        self.message = message
+        super().__init__(f"ClickHouse could not run a query ({self.name}).", code="clickhouse_error")
+
+
+class Column(msgspec.Struct):
+    name: str
+    type: str
+
+
+class Table(msgspec.Struct):
+    columns: list[Column] = msgspec.field(name="meta")
+    rows: list[list[Any]] = msgspec.field(name="data")
+
+
+class ClickHouse(ABC):
+    shared: bool
+    """Several nodes write here, so a repeated event may be stored twice until FINAL merges it."""
+
+    def __init__(self) -> None:
+        self._user_queries = threading.BoundedSemaphore(USER_QUERIES_AT_ONCE)
+
+    @abstractmethod
+    def query(self, sql: str, format: str, *, read_only: bool = False) -> bytes:
+        """Run one statement. `read_only` applies USER_SETTINGS and refuses writes and setting changes."""
+
+    @abstractmethod
+    def insert(self, table: str, rows: bytes) -> None:
+        """Durably insert RowBinary rows."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    def execute(self, sql: str) -> None:
+        self.query(sql, "Null")
+
+    def rows(self, sql: str, row: type[Row]) -> list[Row]:
+        """Run our own SQL. `row` is a tuple type, a NamedTuple or an array-like struct."""
+        return msgspec.json.Decoder(row).decode_lines(self.query(sql, "JSONCompactEachRow"))
+
+    def run_untrusted(self, sql: str) -> Table:
+        """Run SQL printed from a user's query. The engine is no sandbox: never pass a user's own text."""
+        if not self._user_queries.acquire(timeout=USER_QUERY_SECONDS):
+            raise Unavailable(f"{USER_QUERIES_AT_ONCE} queries are running already. Try again shortly.")
+        try:
+            return msgspec.json.decode(self.query(sql, "JSONCompact", read_only=True), type=Table)
+        finally:
+            self._user_queries.release()
+
+    @property
+    def events(self) -> str:
+        """The events table, as it must be read."""
+        return "events FINAL" if self.shared else "events"
+
+    def migrate(self) -> None:
+        self.execute(
+            "CREATE TABLE IF NOT EXISTS format_versions (version UInt32) ENGINE = MergeTree ORDER BY version"
+        )
+        [(stored,)] = self.rows("SELECT max(version) FROM format_versions", tuple[int])
+        if stored > len(MIGRATIONS):
+            raise CannotStart(f"ClickHouse holds format {stored}, from a newer Assay. Upgrade Assay.")
+        for version, statements in enumerate(MIGRATIONS[stored:], start=stored + 1):
+            for statement in statements:
+                self.execute(statement)
+            self.execute(f"INSERT INTO format_versions SELECT {version}")
+
+
+def literal(value: str | float | datetime | Iterable[str | float | datetime]) -> str:
+    """A value as SQL. chDB's own parameters are not escaped, so all values go through here."""
+    if isinstance(value, str):
+        return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("\0", "\\0") + "'"
+    if isinstance(value, datetime):
+        return instant(to_micros(value))
+    if isinstance(value, int | float):
+        return repr(value)
+    return "[" + ", ".join(map(literal, value)) + "]"
+
+
+def instant(micros: int) -> str:
+    return f"fromUnixTimestamp64Micro({micros}, 'UTC')"

@@ -1,0 +1,109 @@
+"""A durable job queue. A job runs at least once: it is leased, and comes back if the lease runs out."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import sqlalchemy as sa
+
+from assay.store.database import Database
+from assay.store.tables.queues import jobs
+from assay.times import SECOND, now_micros
+
+LEASE = 30 * SECOND
+
+
+@dataclass(frozen=True, slots=True)
+class NewJob:
+    kind: str
+    subject: str
+    """What the job belongs to, such as an evaluation. Jobs are claimed by kind and subject."""
+    key: str
+    """Adding a job whose kind, subject and key are waiting already does nothing."""
+    project_id: int
+    payload: bytes
+    run_at: int
+
+
+@dataclass(frozen=True, slots=True)
+class Job:
+    id: int
+    subject: str
+    key: str
+    project_id: int
+    payload: bytes
+    attempts: int
+    """How often it was claimed, this time included."""
+    lease: str
+
+
+class JobQueue:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def add(self, new: Sequence[NewJob], within: sa.Connection | None = None) -> None:
+        if within is None:
+            with self._database.write() as connection:
+                return self.add(new, connection)
+        rows = [{name: getattr(job, name) for name in NewJob.__slots__} for job in new]
+        within.execute(self._database.upsert(jobs).values(attempts=0).on_conflict_do_nothing(), rows)
+        return None
+
+    def claim(self, kind: str, subject: str | None, limit: int, *, due_by: int | None = None) -> list[Job]:
+        """Lease the jobs that have been due longest. `due_by` also takes those that are not due yet."""
+        now = now_micros()
+        due = sa.select(jobs.c.id).where(
+            jobs.c.kind == kind,
+            sa.true() if subject is None else jobs.c.subject == subject,
+            jobs.c.run_at <= (due_by or now),
+            sa.or_(jobs.c.lease.is_(None), jobs.c.run_at <= now),
+        )
+        if self._database.first(due.limit(1)) is None:
+            return []
+        chosen = due.order_by(jobs.c.run_at).limit(limit).with_for_update(skip_locked=True)
+        with self._database.write() as connection:
+            rows = connection.execute(
+                jobs.update()
+                .where(jobs.c.id.in_(connection.scalars(chosen).all()))
+                .values(run_at=now + LEASE, lease=secrets.token_hex(8), attempts=jobs.c.attempts + 1)
+                .returning(*(jobs.c[name] for name in Job.__slots__))
+            )
+            return [Job(*row) for row in rows]
+
+    def renew(self, held: Iterable[Job]) -> None:
+        self._database.change(jobs.update().where(_still_held(held)).values(run_at=now_micros() + LEASE))
+
+    def finish(self, held: Iterable[Job]) -> None:
+        self._database.change(jobs.delete().where(_still_held(held)))
+
+    def postpone(self, delays: Sequence[tuple[Job, int]], *, count_attempt: bool = True) -> None:
+        """Give jobs back, each to run after its delay in microseconds."""
+        statement = (
+            jobs.update()
+            .where(jobs.c.id == sa.bindparam("job"), jobs.c.lease == sa.bindparam("held"))
+            .values(run_at=sa.bindparam("at"), lease=None, attempts=jobs.c.attempts - int(not count_attempt))
+        )
+        now = now_micros()
+        with self._database.write() as connection:
+            connection.execute(
+                statement, [{"job": job.id, "held": job.lease, "at": now + delay} for job, delay in delays]
+            )
+
+    def bring_forward(self, kind: str, subjects: Iterable[str], run_at: int) -> None:
+        """Make the jobs that were added for exactly `run_at` due now."""
+        waiting = sa.and_(jobs.c.kind == kind, jobs.c.subject.in_(list(subjects)), jobs.c.run_at == run_at)
+        self._database.change(
+            jobs.update().where(waiting, jobs.c.lease.is_(None)).values(run_at=now_micros())
+        )
+
+    def end_leases(self) -> None:
+        """For a lone node at start: whoever held them is gone."""
+        self._database.change(
+            jobs.update().where(jobs.c.lease.is_not(None)).values(run_at=now_micros(), lease=None)
+        )
+
+
+def _still_held(held: Iterable[Job]) -> sa.ColumnElement[bool]:
+    """A node that overran its lease must not touch a job that another has claimed since."""
+    leases = {job.id: job.lease for job in held}
+    return sa.and_(jobs.c.id.in_(leases), jobs.c.lease.in_(set(leases.values())))
