@@ -1,0 +1,160 @@
+"""An evaluation as its author writes it."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
+
+from assay.evaluations.conditions import Condition, gates_of
+from assay.evaluations.outputs import OUTPUTS, AnyOutput, OutputType
+from assay.evaluations.settling import Settling, TargetKind, settling_for
+from assay.model import Editable, Model
+
+EvaluationType = Literal["hog", "llm_judge", "sentiment"]
+EvaluationName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=400)]
+
+
+class HogConfig(Editable):
+    read_only = frozenset({"bytecode"})
+
+    source: str = Field(pattern=r"\S")
+    """Hog code that returns the verdict. What it prints becomes the reasoning."""
+
+
+class JudgeConfig(Model):
+    prompt: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000)]
+    """The rubric. The exchange to grade is added after it."""
+
+
+class SentimentConfig(Model):
+    source: Literal["user_messages"] = "user_messages"
+
+
+_CONFIGS: dict[EvaluationType, type[Model]] = {
+    "hog": HogConfig,
+    "llm_judge": JudgeConfig,
+    "sentiment": SentimentConfig,
+}
+
+
+class ModelConfiguration(Editable):
+    read_only = frozenset({"provider_key_name"})
+
+    provider: str = Field(min_length=1, max_length=100)
+    model: str = Field(min_length=1, max_length=200)
+    provider_key_id: str | None = None
+    """Pins one key. Otherwise the project's key for this provider is used."""
+    temperature: float | None = Field(None, ge=0, le=2)
+    seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+
+
+class EvaluatorSpec(Editable):
+    """The part of an evaluation that decides verdicts. Changing any of it makes a new version."""
+
+    evaluation_type: EvaluationType
+    evaluation_config: HogConfig | JudgeConfig | SentimentConfig = Field({}, validate_default=True)  # type: ignore[assignment]
+    """`{source}` for hog, `{prompt}` for llm_judge, nothing for sentiment."""
+    output_type: OutputType = Field(None, validate_default=True)  # type: ignore[assignment]
+    """Boolean unless given. It cannot change later."""
+    output_config: AnyOutput = Field({}, validate_default=True)  # type: ignore[assignment]
+    """The settings of the output type, with its passing rule."""
+    model_configuration: ModelConfiguration | None = None
+    """The judge's model."""
+    target: TargetKind = "generation"
+    target_config: Settling = Field({}, validate_default=True)  # type: ignore[assignment]
+    """When a trace or session counts as complete."""
+
+    @field_validator("output_type", mode="before")
+    @classmethod
+    def _default_output_type(cls, given: object, info: ValidationInfo) -> object:
+        sentiment = info.data.get("evaluation_type") == "sentiment"
+        if given is not None and "evaluation_type" in info.data and sentiment != (given == "sentiment"):
+            raise ValueError("The `sentiment` output type and evaluation type go only with each other")
+        return given or ("sentiment" if sentiment else "boolean")
+
+    @field_validator("evaluation_config", "output_config", "target_config", mode="wrap")
+    @classmethod
+    def _config_of_its_type(cls, given: Any, _handler: object, info: ValidationInfo) -> Any:
+        """The type field beside a config says which model it is, so errors speak of that one alone."""
+        fields = given.model_dump() if isinstance(given, Model) else {} if given is None else given
+        if not isinstance(fields, dict):
+            raise ValueError("Give an object")
+        fields = {name: value for name, value in fields.items() if value is not None}
+        match info.field_name, info.data:
+            case "evaluation_config", {"evaluation_type": kind}:
+                return _CONFIGS[kind].model_validate(fields)
+            case "output_config", {"output_type": kind}:
+                return OUTPUTS[kind].model_validate(fields)
+            case "target_config", {"target": kind}:
+                return settling_for(kind, fields)
+        return None  # the type field has failed already
+
+    @field_validator("model_configuration")
+    @classmethod
+    def _only_judges_have_models(cls, given: object, info: ValidationInfo) -> object:
+        if given is not None and info.data.get("evaluation_type", "llm_judge") != "llm_judge":
+            raise ValueError("Only an llm_judge has a model. Set this to null")
+        return given
+
+    @field_validator("target")
+    @classmethod
+    def _sentiment_reads_generations(cls, target: TargetKind, info: ValidationInfo) -> TargetKind:
+        if target != "generation" and info.data.get("evaluation_type") == "sentiment":
+            raise ValueError("A sentiment evaluation takes generations only")
+        return target
+
+    @property
+    def spec(self) -> "EvaluatorSpec":
+        """These fields alone, without a subclass's."""
+        return EvaluatorSpec.model_construct(
+            **{name: getattr(self, name) for name in EvaluatorSpec.model_fields}
+        )
+
+
+READ_ONLY_FIELDS = frozenset(
+    {
+        *("id", "project_id", "version", "status", "status_reason", "status_reason_detail", "url"),
+        *("created_at", "created_by", "updated_at", "user_access_level", "fail_predicate"),
+    }
+)
+
+
+class Definition(EvaluatorSpec):
+    read_only = READ_ONLY_FIELDS
+
+    name: EvaluationName
+    description: str = Field("", max_length=10_000)
+    enabled: bool = False
+    """Score live traffic from now on."""
+    conditions: list[Condition] = Field([], max_length=100)
+    """Which generations to take. None means all of them."""
+    directory_id: str | None = None
+    daily_cost_cap_usd: float | None = Field(None, ge=0)
+    """For a judge: the most it may spend in a day, within the project's cap."""
+    daily_call_cap: int | None = Field(None, ge=0, le=10**12)
+    """For a judge: the most calls in a day, within the project's cap."""
+    deleted: bool = False
+    """Hides the evaluation and switches it off. Its results stay, and setting this to false restores it."""
+
+    @model_validator(mode="after")
+    def _tidy(self) -> Self:
+        self.enabled &= not self.deleted
+        for position, condition in enumerate(self.conditions, start=1):
+            condition.id = condition.id or f"condition-{position}"
+        return self
+
+    @property
+    def gates(self) -> set[str]:
+        return gates_of(self.conditions)
+
+    def written(self) -> dict[str, Any]:
+        """The fields that an author writes, as JSON."""
+        return self.model_dump(mode="json", include=set(Definition.model_fields))
+
+    def edited(self, changes: dict[str, Any]) -> "Definition":
+        """Apply a PATCH. `output_config` is merged one level deep, and other fields are replaced."""
+        fields = self.written()
+        if changes.get("target", self.target) != self.target:
+            fields["target_config"] = {}
+        if isinstance(changes.get("output_config"), dict):
+            changes = changes | {"output_config": fields["output_config"] | changes["output_config"]}
+        return Definition.parse(fields | changes)
