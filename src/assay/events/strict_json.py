@@ -12,7 +12,7 @@ MAX_DEPTH = 100
 """Levels kept in one value. ClickHouse reads no key of a document that is 1,024 levels deep."""
 TOO_DEEP = "[nested too deeply]"
 
-_PLAIN_DEPTH = 10
+_PLAIN_DEPTH = 11
 _INTEGERS = range(-(2**63), 2**64)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # The closing quote is optional so that an unfinished string is scanned once, not once per quote in it.

@@ -1,0 +1,35 @@
+"""What capture refuses for its size. Each limit lies above what real clients send."""
+
+from assay.errors import TooLarge
+from assay.times import MINUTE
+
+MAX_BODY_BYTES = 64 * 2**20
+"""A request's body, both as sent and decompressed."""
+MAX_EVENT_BYTES = 16_000_000
+"""One event as JSON, or one span. PostHog's SDKs learn it from `MAX_EVENT_BYTES_HEADER`."""
+MAX_EVENT_BYTES_HEADER = "PostHog-Max-Event-Bytes"
+MAX_BATCH_EVENTS = 50_000
+MAX_JSON_VALUES = 5_000_000
+"""In one body. Parsed, a tiny value takes twenty times its size."""
+MAX_NAME_LENGTH = 200
+MAX_CLOCK_LEAD = 23 * 60 * MINUTE
+"""How far a timestamp may lie after its arrival."""
+
+_ADVICE = "Send smaller batches."
+
+
+def body_too_large() -> TooLarge:
+    return TooLarge(f"The request's body is over {MAX_BODY_BYTES // 2**20} MiB. {_ADVICE}")
+
+
+def check_event_count(count: int) -> None:
+    if count > MAX_BATCH_EVENTS:
+        raise TooLarge(
+            f"The request holds {count:,} events, and the limit is {MAX_BATCH_EVENTS:,}. {_ADVICE}"
+        )
+
+
+def check_value_count(body: bytes) -> None:
+    """Estimated from the punctuation, before any memory is spent on parsing."""
+    if len(body) > MAX_JSON_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
+        raise TooLarge(f"The request holds more than {MAX_JSON_VALUES:,} JSON values. {_ADVICE}")

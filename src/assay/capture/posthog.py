@@ -1,0 +1,166 @@
+"""PostHog's capture protocol: v1 and v0 batches, a bare list of events, or a single event."""
+
+import re
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+from uuid import UUID, uuid4, uuid5
+
+import msgspec
+
+from assay.capture import limits
+from assay.capture.batch import REPAIRS, Batch, Refusal, enrich, is_plausible, parse_body, too_big
+from assay.errors import InvalidInput
+from assay.events.event import EVALUATION, Event, Origin
+from assay.events.strict_json import parse_or_keep, plain_type, repair
+from assay.times import SECOND, to_micros
+
+__all__ = ["V0_ANSWER", "Batch", "Refusal", "read_batch", "read_event", "v1_answer"]
+
+V0_ANSWER = b'{"status":1}'
+
+_CANONICAL_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_NIL_UUID = str(UUID(int=0))
+_OWN_IDS = UUID("8d0c5f0e-6c1b-4b53-9a55-3f6f1c2a7e41")
+_TOKEN_KEYS = ("api_key", "token", "$token")
+_OK = msgspec.Raw(b'{"result":"ok"}')
+_REPAIRED = msgspec.Raw(b'{"result":"warning","details":"repaired"}')
+
+
+def read_batch(body: bytes, received_at: int) -> Batch:
+    """Raises InvalidInput or TooLarge only for a fault of the whole body. An odd event costs only itself."""
+    limits.check_value_count(body)
+    try:
+        plain = _plain_batch_decoder().decode(body)
+    except (ValueError, RecursionError):
+        return _read_any_batch(body, received_at)
+    limits.check_event_count(len(plain.batch))
+    batch = Batch(plain.api_key or plain.token or _token(plain.batch[:1]))
+    may_be_big = len(body) > limits.MAX_EVENT_BYTES
+    for fields in plain.batch:
+        batch.add(_event(fields, received_at, "sdk", set(), may_be_big))
+    return batch
+
+
+def read_event(value: object, received_at: int, origin: Origin = "sdk") -> Event | Refusal:
+    """One event from any JSON value, such as `strict_json.loads` gives."""
+    repairs: set[str] = set()
+    fields = repair(value, repairs)
+    if type(fields) is not dict:
+        return Refusal(
+            "", "", "invalid_event", "An event must be a JSON object with `event` and `properties`."
+        )
+    return _event(fields, received_at, origin, repairs, may_be_big=True)
+
+
+def v1_answer(batch: Batch) -> bytes:
+    """The body of the 200 on the `/i/v1/` paths. The SDKs take a 200 without `results` for a failure."""
+    results: dict[str, object] = {
+        event.uuid: _REPAIRED if REPAIRS in event.properties else _OK for event in batch.events
+    }
+    for refusal in batch.refusals:
+        if refusal.uuid:
+            limit = {"limit": limits.MAX_EVENT_BYTES} if refusal.reason == "ai_event_too_big" else {}
+            results[refusal.uuid] = {"result": "drop", "details": refusal.reason, **limit}
+    return msgspec.json.encode({"results": results})
+
+
+@cache
+def _plain_batch_decoder() -> "msgspec.json.Decoder[Any]":
+    """Reads what the SDKs send nearly always: a batch in which nothing needs repair."""
+    events: Any = list[dict[str, plain_type()]]  # type: ignore[misc, valid-type]
+    fields: list[Any] = [("batch", events), ("api_key", str, ""), ("token", str, "")]
+    return msgspec.json.Decoder(msgspec.defstruct("PlainBatch", fields))
+
+
+def _read_any_batch(body: bytes, received_at: int) -> Batch:
+    document = parse_body(body)
+    values = document.get("batch", [document]) if type(document) is dict else document
+    if type(values) is not list:
+        raise InvalidInput('Send {"batch": [...]} with a list of events, or a single event.', attr="batch")
+    limits.check_event_count(len(values))
+    batch = Batch(_token([document, *values[:1]]))
+    for value in values:
+        batch.add(read_event(value, received_at))
+    return batch
+
+
+def _token(holders: list[Any]) -> str | None:
+    objects = [holder for holder in holders if type(holder) is dict]
+    for holder in [*objects, *(holder.get("properties") for holder in objects)]:
+        for key in _TOKEN_KEYS:
+            if type(holder) is dict and type(token := holder.get(key)) is str and token:
+                return str(repair(token, set()))
+    return None
+
+
+def _event(
+    fields: dict[str, Any], received_at: int, origin: Origin, repairs: set[str], may_be_big: bool
+) -> Event | Refusal:
+    uuid, name = _uuid(fields.get("uuid")), fields.get("event")
+    if type(name) is not str or not 0 < len(name) <= limits.MAX_NAME_LENGTH:
+        detail = (
+            f"`event` must be a name of 1 to {limits.MAX_NAME_LENGTH} characters, such as $ai_generation."
+        )
+        return Refusal(uuid, "", "invalid_event_name", detail)
+    if name == EVALUATION:
+        detail = f"Only Assay writes {EVALUATION} events, since anyone may hold the capture token."
+        return Refusal(uuid, name, "reserved_event_name", detail)
+    if may_be_big and (size := len(msgspec.json.encode(fields))) > limits.MAX_EVENT_BYTES:
+        return too_big(uuid, name, size)
+    properties = _properties(fields)
+    if properties is None:
+        return Refusal(uuid, name, "invalid_properties", "`properties` must be a JSON object.")
+    event = Event(uuid or str(uuid4()), name, "", received_at, properties, received_at, origin)
+    event.distinct_id = _distinct_id(fields.get("distinct_id"), event)
+    if is_plausible(timestamp := _micros(sent := fields.get("timestamp")), received_at):
+        event.timestamp = timestamp
+    else:
+        event.stamped_on_arrival = bool(uuid)
+        if sent not in (None, ""):
+            repairs.add("unusable_timestamp")
+    return enrich(event, repairs)
+
+
+def _properties(fields: dict[str, Any]) -> dict[str, Any] | None:
+    properties = fields.get("properties") or {}
+    if type(properties) is str:
+        properties = parse_or_keep(properties)
+    if type(properties) is not dict:
+        return None
+    if session := fields.get("session_id"):  # v1 lifts it out of the properties
+        properties.setdefault("$session_id", session)
+    return properties
+
+
+def _uuid(sent: object) -> str:
+    """'' where the client gave none. The nil uuid is an unset field, not an id that all events share."""
+    if type(sent) is str and _CANONICAL_UUID.fullmatch(sent):
+        return "" if sent == _NIL_UUID else sent
+    if type(sent) not in (str, int) or not sent:
+        return ""
+    try:
+        return _uuid(str(UUID(str(sent))))
+    except ValueError:
+        return str(uuid5(_OWN_IDS, str(sent)))
+
+
+def _distinct_id(sent: object, event: Event) -> str:
+    if type(sent) in (str, int, float) and sent != "":
+        return str(sent)
+    return event.text("distinct_id") or event.trace_id or event.uuid
+
+
+def _micros(sent: object) -> int:
+    """ISO 8601, in UTC unless it says otherwise, or Unix time in any usual unit. 0 for anything else."""
+    if type(sent) is str:
+        try:
+            instant = datetime.fromisoformat(sent)
+        except ValueError:
+            return _micros(float(sent)) if re.fullmatch(r"\d{9,19}(\.\d+)?", sent) else 0
+        return to_micros(instant if instant.tzinfo else instant.replace(tzinfo=UTC))
+    if (type(sent) is int or type(sent) is float) and 0 < sent < 1e20:
+        # 10**11 seconds is the year 5138, and 10**11 milliseconds is 1973.
+        per_second = next(unit for unit in (1, 10**3, 10**6, 10**9) if sent < unit * 10**11)
+        return int(sent * SECOND // per_second)
+    return 0
