@@ -121,9 +121,9 @@ class Monitor:
         if self.bound is not None:
             return min(max(1 - self.bound, 1e-6), 1 - 1e-6)
         rate, total = self._usual_failure_rate()
-        # The baseline is itself an estimate, so it is taken one standard error high.
-        error = sqrt(self._dispersion() / (total * rate * (1 - rate)))
-        return _scale_odds(rate, (1 + self.tolerance) * (1 + error))
+        # The baseline is itself an estimate, so it is taken high: by a standard error, and more while young.
+        doubt = self._dispersion() / (total * rate * (1 - rate))
+        return _scale_odds(rate, (1 + self.tolerance) * (1 + sqrt(doubt) + 6 * doubt))
 
     def _alternatives(self, limit: float) -> list[float]:
         if self.bound is not None:  # a rate just under a bound must be heard too, given time

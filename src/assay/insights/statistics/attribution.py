@@ -1,0 +1,254 @@
+"""Did the results change, and why? The entry point is `explain`.
+
+Every test is a quasi-binomial likelihood ratio with its share of a 5% chance of a false report. The causes
+then compete on likelihood, each paying for the choices that it was free to make.
+"""
+
+from dataclasses import dataclass, field, replace
+from math import sqrt
+from typing import Literal
+
+import numpy as np
+
+from assay.insights.statistics.change_points import PLAUSIBLE, Change, by_version, find_change, start_range
+from assay.insights.statistics.intervals import Z95, rate_difference
+from assay.insights.statistics.observations import Mask, Observations, Property, Sample, prepare
+from assay.insights.statistics.segments import (
+    Segment,
+    Suspect,
+    examine,
+    moved_the_total,
+    shortlist,
+    time_price,
+    usable_properties,
+)
+from assay.insights.statistics.traffic_mix import shifted_segments
+
+Cause = Literal["evaluator", "segment", "traffic_mix", "broad"]
+
+_OVERALL_ALPHA, _EDITS_ALPHA = 0.014, 0.003
+_MOST_SEGMENTS = 4
+# A step in the middle of the period is found four times in five once it is this many standard errors high.
+_DETECTABLE = 4.5
+
+
+@dataclass(frozen=True)
+class Shift:
+    """Weighted means of the observed values, outside and inside the period of the change."""
+
+    before: float | None
+    after: float | None
+    before_count: int
+    after_count: int
+    interval: tuple[float, float] | None
+    """95%, for `after - before`."""
+
+
+@dataclass(frozen=True)
+class Culprit:
+    filters: dict[str, str | None]
+    shift: Shift
+    """For a new segment, `before` is the traffic that it replaced or joined."""
+    share_before: float
+    share_after: float
+    rest: Shift
+    start: float
+    is_new: bool
+    aliases: dict[str, str | None]
+    """Other property values that pick the same results, and so cannot be told apart from it."""
+
+
+@dataclass(frozen=True)
+class Finding:
+    cause: Cause
+    start: float
+    start_range: tuple[float, float]
+    end: float | None
+    p_value: float
+    overall: Shift
+    culprits: list[Culprit] = field(default_factory=list)
+    edit: tuple[int, int] | None = None
+    """The evaluator's version before and after."""
+
+
+@dataclass(frozen=True)
+class NoChange:
+    detectable: float | None
+    """About the smallest change of the total that would have been found, or None if there is no telling."""
+
+
+def explain(observations: Observations) -> Finding | NoChange:
+    if not len(observations) or not (overall := find_change(sample := prepare(observations))):
+        return NoChange(None)
+    properties = usable_properties(sample, observations.properties)
+    examined = [examine(s, sample, overall.dispersion) for s in shortlist(sample, properties, overall)]
+    suspects = [suspect for suspect in examined if suspect]
+    edit = by_version(overall, observations.versions)
+    p_values = [suspect.p_value for suspect in suspects if suspect.is_significant]
+    p_values += [overall.p_value] if overall.p_value < _OVERALL_ALPHA else []
+    edit_alone = not p_values
+    p_values += [edit.p_value] if edit and edit.p_value < _EDITS_ALPHA else []
+    if not p_values:
+        return NoChange(_detectable(observations, overall))
+    report = _Report(observations, sample, overall.dispersion, min(p_values))
+    if edit and edit_alone:
+        return report.of_edit(edit, [])
+    found = _attribute(report, overall, _localise(overall, suspects), properties)
+    return found or NoChange(_detectable(observations, overall))
+
+
+def _attribute(
+    report: "_Report", overall: Change, local: list[Suspect], properties: list[Property]
+) -> Finding | None:
+    lead = local[0].change if local else overall
+    is_new = bool(local) and local[0].segment.is_new
+    edit = by_version(lead, report.observations.versions)
+    if edit and edit.gain >= max(lead.gain - PLAUSIBLE * lead.dispersion, 0.6 * lead.gain):
+        return report.of_edit(edit, local)
+    if not is_new and (shifted := shifted_segments(lead, properties, symptoms=not local)):
+        if local and overall.p_value >= _OVERALL_ALPHA and not moved_the_total(lead, overall.sample):
+            return None
+        culprits = [Suspect(segment, report.within(segment, lead)) for segment in shifted]
+        return report.of("segment" if shifted[0].is_new else "traffic_mix", lead, culprits)
+    return report.of("segment" if local else "broad", lead, local)
+
+
+def _localise(overall: Change, suspects: list[Suspect]) -> list[Suspect]:
+    """Peel off the segments that changed. None of them is to blame if the rest changed with them."""
+    if not any(suspect.is_significant for suspect in suspects):
+        return []
+    dispersion = min(overall.dispersion, *(s.change.dispersion for s in suspects if s.is_significant))
+    rest, peeled = overall.sample, list[Suspect]()
+    while len(peeled) < _MOST_SEGMENTS and any(suspect.is_significant for suspect in suspects):
+        best = max(suspects, key=lambda suspect: suspect.score(dispersion))
+        peeled.append(best)
+        rest = rest.where(~best.segment.holds(rest))
+        if len(rest) < 10:
+            break
+        again = [
+            examine(s.segment, rest, overall.dispersion)
+            for s in suspects
+            if s is not best and s.is_significant
+        ]
+        suspects = [suspect for suspect in again if suspect and suspect.is_significant]
+    broad = overall.gain / dispersion - time_price(overall)
+    while peeled:
+        if sum(suspect.score(dispersion) for suspect in peeled) > broad and _rest_held(overall, peeled):
+            return peeled
+        peeled.pop()
+    return []
+
+
+def _rest_held(overall: Change, peeled: list[Suspect]) -> bool:
+    sample, lead = overall.sample, peeled[0].change
+    outside: Mask = ~np.any([suspect.segment.holds(sample) for suspect in peeled], axis=0)
+    rest = lead.applied_to(sample.where(outside))
+    if min(rest.changed.sum(), (~rest.changed).sum()) < 5:
+        # With nothing left to compare, only a value that took over from the old one can be told from "all".
+        return peeled[0].segment.is_new
+    barely_moved = rest.difference / lead.difference < 0.25
+    if len(peeled) == 1:
+        return barely_moved or rest.gain < 6 * rest.dispersion
+    # Peel enough off a broad change and what is left is too small to show it.
+    return barely_moved and (lead.difference - rest.difference) ** 2 > 12 * (lead.variance + rest.variance)
+
+
+def _detectable(observations: Observations, overall: Change) -> float | None:
+    if np.ptp(observations.values) == 0 and observations.values[0] not in (0, 1):
+        return 0.0
+    count = overall.sides[1].sum() / overall.dispersion
+    variance = float(np.cov(observations.values, aweights=observations.weights, ddof=0))
+    step = _DETECTABLE * 2 * sqrt(variance / count)
+    # A rate near 0 has next to no variance, yet it takes about ten failures to show that it has left 0.
+    return max(step, 20 / count) if _is_rate(observations) else step
+
+
+def _is_rate(observations: Observations) -> bool:
+    return bool(np.isin(observations.values, (0, 1)).all())
+
+
+@dataclass(frozen=True)
+class _Report:
+    """Turns changes, which are measured on scaled and discounted values, back into the user's figures."""
+
+    observations: Observations
+    sample: Sample
+    dispersion: float
+    p_value: float
+
+    def of(self, cause: Cause, lead: Change, suspects: list[Suspect]) -> Finding:
+        exact = cause == "evaluator" or bool(suspects and suspects[0].segment.is_new)
+        return Finding(
+            cause,
+            lead.start,
+            (lead.start, lead.start) if exact else start_range(lead),
+            lead.end,
+            self.p_value,
+            self._shift(lead.applied_to(self.sample)),
+            [self._culprit(suspect) for suspect in suspects],
+        )
+
+    def of_edit(self, edit: Change, suspects: list[Suspect]) -> Finding:
+        versions = self.observations.versions
+        edited = versions[edit.sample.rows][edit.changed]
+        first = int(edited.min())
+        everywhere = replace(
+            edit, sample=self.sample, changed=(versions >= first) & (versions <= edited.max())
+        )
+        return replace(
+            self.of("evaluator", edit, suspects),
+            overall=self._shift(everywhere),
+            edit=(int(versions[versions < first].max()), first),
+        )
+
+    def within(self, segment: Segment, change: Change) -> Change:
+        held = segment.holds(self.sample)
+        if not segment.is_new:
+            return change.applied_to(self.sample.where(held))
+        return change.applied_to(self.sample.where(held == change.during(self.sample.times)))
+
+    def _culprit(self, suspect: Suspect) -> Culprit:
+        segment, change = suspect.segment, suspect.change
+        held, during = segment.holds(self.sample), change.during(self.sample.times)
+        weights = self.observations.weights
+        before, after = (
+            weights[held & side].sum() / (weights[side].sum() or 1) for side in (~during, during)
+        )
+        return Culprit(
+            {prop.name: prop.values[code] for prop, code in segment.filters},
+            self._shift(change),
+            float(before),
+            float(after),
+            self._shift(change.applied_to(self.sample.where(~held))),
+            change.start,
+            bool(segment.is_new),
+            self._aliases(segment, held),
+        )
+
+    def _aliases(self, segment: Segment, held: Mask) -> dict[str, str | None]:
+        named, first = {prop.name for prop, _ in segment.filters}, np.argmax(held)
+        return {
+            prop.name: prop.values[code]
+            for prop in self.observations.properties
+            if prop.name not in named
+            and (code := prop.codes[first]) < len(prop.values)
+            and np.array_equal(prop.codes == code, held)
+        }
+
+    def _shift(self, change: Change) -> Shift:
+        rows = change.sample.rows
+        sides = rows[~change.changed], rows[change.changed]
+        values, weights = self.observations.values, self.observations.weights
+        before, after = (
+            float(np.average(values[side], weights=weights[side])) if len(side) else None for side in sides
+        )
+        if before is None or after is None:
+            return Shift(before, after, len(sides[0]), len(sides[1]), None)
+        counts = change.sides[1] / change.dispersion
+        if _is_rate(self.observations):
+            low, high = rate_difference(before, counts[0], after, counts[1])
+        else:
+            variances = np.array([np.cov(values[side], aweights=weights[side], ddof=0) for side in sides])
+            half = Z95 * sqrt((variances / np.maximum(counts - 1, 1)).sum())
+            low, high = after - before - half, after - before + half
+        return Shift(before, after, len(sides[0]), len(sides[1]), (float(low), float(high)))
