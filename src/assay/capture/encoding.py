@@ -55,7 +55,7 @@ def decompress(body: bytes, content_encoding: str) -> bytes:
     if name not in ("", "identity"):
         if name not in _DECODERS:
             raise InvalidInput(
-                f"Content-Encoding {name[:40]!r} is not supported. Use one of {', '.join(_DECODERS)}, or none.",
+                f"Content-Encoding {name[:40]!r} is unknown. Use {', '.join(_DECODERS)}, or none.",
                 code="unsupported_encoding",
             )
         try:

@@ -68,7 +68,7 @@ def v1_answer(batch: Batch) -> bytes:
 @cache
 def _plain_batch_decoder() -> "msgspec.json.Decoder[Any]":
     """Reads what the SDKs send nearly always: a batch in which nothing needs repair."""
-    events: Any = list[dict[str, plain_type()]]  # type: ignore[misc, valid-type]
+    events: Any = list[dict[str, plain_type()]]  # type: ignore[misc]
     fields: list[Any] = [("batch", events), ("api_key", str, ""), ("token", str, "")]
     return msgspec.json.Decoder(msgspec.defstruct("PlainBatch", fields))
 

@@ -64,6 +64,7 @@ _ROLES = {
     "chatbot": "assistant",
     "function": "tool",
 }
+_BODY_KEYS = ("content", "parts", "tool_calls")
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool")
 # Gemini and Bedrock name a part by its only key.
 _KIND_OF_KEY: dict[str, Kind] = {
@@ -107,15 +108,15 @@ def _is_message(item: object) -> bool:
     if type(item) is not dict:
         return False
     if "role" in item:
-        return "content" in item or "parts" in item or "tool_calls" in item
-    return type(item.get("message")) is dict or (item.get("type") in _LANGCHAIN_TYPES and "content" in item)
+        return "content" in item or not item.keys().isdisjoint(_BODY_KEYS)
+    return _unwrap(item) is not item or (item.get("type") in _LANGCHAIN_TYPES and "content" in item)
 
 
 def _wrapped_messages(value: object) -> list[Any] | None:
     if type(value) is dict and "role" not in value:
         for key in ("choices", "messages", "candidates", "contents", "output", "input"):
             items = value.get(key)
-            if type(items) is list and any(_is_message(_unwrap(item)) or _is_item(item) for item in items):
+            if type(items) is list and any(_is_message(item) or _is_item(item) for item in items):
                 return items
         if value.get("object") == "text_completion" and type(items := value.get("choices")) is list:
             return items
@@ -131,7 +132,7 @@ def _unwrap(item: Any) -> Any:
     """The message in an OpenAI choice or a Gemini candidate."""
     if type(item) is dict and "role" not in item:
         for key in ("message", "delta", "content"):
-            if type(inner := item.get(key)) is dict and (key != "content" or "parts" in inner):
+            if type(inner := item.get(key)) is dict and not inner.keys().isdisjoint(_BODY_KEYS):
                 return inner
     return item
 
@@ -143,14 +144,15 @@ def read_message(item: Any, default_role: str) -> Message:
     if role is None:
         item = _unwrap(item)
         role = item.get("role") or (item["type"] if item.get("type") in _LANGCHAIN_TYPES else None)
-    if role is None and (_kind(item) or not ("content" in item or "parts" in item or "tool_calls" in item)):
+    if role is None and (_kind(item) or item.keys().isdisjoint(_BODY_KEYS)):
         return _attributed(default_role, _read_content([item]))
     role = _ROLES.get(role := role.lower(), role) if type(role) is str and role else default_role
     content = item.get("content") or item.get("parts") or item.get("refusal") or item.get("text")
     if type(content) is str and default_role == "user":
         content = _restored(content)
     parts = _read_content(content)
-    if role == "tool" and not any(type(part) is ToolResult for part in parts):
+    is_result = role == "tool" or (role == "user" and item.get("tool_call_id"))
+    if is_result and not any(type(part) is ToolResult for part in parts):
         parts = [ToolResult(_string(item, _CALL_ID_KEYS), _flatten(parts), _string(item, _NAME_KEYS))]
     elif len(item) > 2 or not parts:
         parts = _with_message_fields(item, parts)
@@ -268,12 +270,16 @@ def _tool_result(part: dict[str, Any]) -> Part:
     value = _first(part, ("content", "output", "response", "result"))
     if type(value) is dict and value.keys() == {"type", "value"}:
         value = value["value"]
-    if type(value) is list and text_of_parts(value) is not None:
+    if type(value) is list and (text_of_parts(value) or any(map(_is_image, value))):
         # A result inside a result stays JSON, so that reading never recurses.
         text = _flatten([_read_part(item) if _is_shown(item) else Text(as_text(item)) for item in value])
     else:
         text = "" if value is None else as_text(value)
     return ToolResult(_string(part, _CALL_ID_KEYS), text, _string(part, _NAME_KEYS))
+
+
+def _is_image(item: object) -> bool:
+    return type(item) is dict and _kind(item) == "media" and _media(item) == Media("image")
 
 
 def _is_shown(item: object) -> bool:

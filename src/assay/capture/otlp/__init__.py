@@ -1,0 +1,63 @@
+"""OpenTelemetry's protocol over HTTP: requests in protobuf or JSON, and the replies to them."""
+
+from typing import NamedTuple
+
+from assay.capture.batch import Batch, Refusal
+from assay.capture.otlp import json_encoding, protobuf
+from assay.capture.otlp.conventions import TEXT_SETTINGS
+from assay.capture.otlp.mapping import MISSING_TEXT, event_name, to_event
+from assay.capture.otlp.twins import without_twins
+
+__all__ = ["MISSING_TEXT", "Export", "read_logs", "read_traces"]
+
+_JSON = "application/json"
+_PROTOBUF = "application/x-protobuf"
+_MOST_NOTES = 5
+_LOGS_ADVICE = (
+    "Assay stores spans, not logs. To have a model's text put on its spans, set"
+    f" {TEXT_SETTINGS['opentelemetry.instrumentation.openai_v2']}."
+)
+
+
+class Export(NamedTuple):
+    batch: Batch
+    reply: bytes
+    """The body of the 200, to be sent once the batch is stored."""
+    media_type: str
+
+
+def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
+    """Spans that have nothing to do with AI are passed over. Raises InvalidInput or TooLarge."""
+    is_json = _is_json(content_type)
+    batch, pairs = Batch(), []
+    for span in (json_encoding if is_json else protobuf).read_spans(body):
+        if isinstance(span, Refusal):
+            batch.add(span)
+        elif name := event_name(span):
+            if isinstance(event := to_event(span, name, received_at), Refusal):
+                batch.add(event)
+            else:
+                pairs.append((span, event))
+    batch.events = without_twins(pairs)
+    notes = [refusal.detail for refusal in batch.refusals]
+    notes += [event.text(MISSING_TEXT) for event in batch.events if MISSING_TEXT in event.properties]
+    message = " ".join(list(dict.fromkeys(notes))[:_MOST_NOTES])
+    return _export(batch, is_json, "rejectedSpans", len(batch.refusals), message)
+
+
+def read_logs(body: bytes, content_type: str) -> Export:
+    """Rejects every record, in the way that tells an exporter why and not to try again."""
+    is_json = _is_json(content_type)
+    count = (json_encoding if is_json else protobuf).count_log_records(body)
+    batch = Batch(refusals=[Refusal("", "", "logs_not_stored", _LOGS_ADVICE)] if count else [])
+    return _export(batch, is_json, "rejectedLogRecords", count, _LOGS_ADVICE if count else "")
+
+
+def _is_json(content_type: str) -> bool:
+    return "json" in content_type.lower()
+
+
+def _export(batch: Batch, is_json: bool, counter: str, rejected: int, message: str) -> Export:
+    if is_json:
+        return Export(batch, json_encoding.reply(counter, rejected, message), _JSON)
+    return Export(batch, protobuf.reply(rejected, message), _PROTOBUF)
