@@ -17,7 +17,6 @@ from assay.insights.statistics.segments import (
     Segment,
     Suspect,
     examine,
-    moved_the_total,
     shortlist,
     time_price,
     usable_properties,
@@ -28,6 +27,7 @@ Cause = Literal["evaluator", "segment", "traffic_mix", "broad"]
 
 _OVERALL_ALPHA, _EDITS_ALPHA = 0.014, 0.003
 _MOST_SEGMENTS = 4
+_NOTICEABLE = 6  # the gain of a split that was not searched for, at about the 1% level
 # A step in the middle of the period is found four times in five once it is this many standard errors high.
 _DETECTABLE = 4.5
 
@@ -106,8 +106,9 @@ def _attribute(
     if edit and edit.gain >= max(lead.gain - PLAUSIBLE * lead.dispersion, 0.6 * lead.gain):
         return report.of_edit(edit, local)
     if not is_new and (shifted := shifted_segments(lead, properties, symptoms=not local)):
-        if local and overall.p_value >= _OVERALL_ALPHA and not moved_the_total(lead, overall.sample):
-            return None
+        total = lead.applied_to(overall.sample)
+        if total.gain < _NOTICEABLE * total.dispersion:
+            return None  # hard traffic was rerouted: no kind of it got worse, and neither did the total
         culprits = [Suspect(segment, report.within(segment, lead)) for segment in shifted]
         return report.of("segment" if shifted[0].is_new else "traffic_mix", lead, culprits)
     return report.of("segment" if local else "broad", lead, local)
@@ -145,10 +146,10 @@ def _rest_held(overall: Change, peeled: list[Suspect]) -> bool:
     rest = lead.applied_to(sample.where(outside))
     if min(rest.changed.sum(), (~rest.changed).sum()) < 5:
         # With nothing left to compare, only a value that took over from the old one can be told from "all".
-        return peeled[0].segment.is_new
+        return all(suspect.segment.is_new for suspect in peeled)
     barely_moved = rest.difference / lead.difference < 0.25
     if len(peeled) == 1:
-        return barely_moved or rest.gain < 6 * rest.dispersion
+        return barely_moved or rest.gain < _NOTICEABLE * rest.dispersion
     # Peel enough off a broad change and what is left is too small to show it.
     return barely_moved and (lead.difference - rest.difference) ** 2 > 12 * (lead.variance + rest.variance)
 

@@ -93,8 +93,12 @@ class Sample:
         """The variance of the values over that of a coin with the same mean: 1 for a plain failure rate."""
         weights, weighted, squares = self.terms
         mean = weighted.sum() / weights.sum()
-        coin = squares.sum() * mean * (1 - mean)
-        return max(float((squares * (self.values - mean) ** 2).sum() / coin), 1e-12) if coin > 0 else 1.0
+        if not 0 < mean < 1:
+            return 1.0
+        deviations = (self.values - mean) ** 2
+        # The second is the larger where results that stand for many others vary the most.
+        variance = max(np.average(deviations, weights=weights), np.average(deviations, weights=squares))
+        return max(float(variance / (mean * (1 - mean))), 1e-12)
 
     def sums_by(self, codes: Ints, size: int) -> Floats:
         return np.stack([np.bincount(codes, term, size) for term in self.terms])

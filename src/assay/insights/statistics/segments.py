@@ -210,11 +210,11 @@ def _arrival(segment: Segment, sample: Sample, dispersion: float) -> Change | No
     start, end = float(sample.times[first]), float(sample.times[last]) if gone else None
     compared = baseline | held
     change = Change(sample.where(compared), held[compared], start, end, expected_dispersion=dispersion)
-    return change if moved_the_total(change, sample) else None
+    return change if _moved_the_total(change, sample) else None
 
 
-def moved_the_total(part: Change, sample: Sample) -> bool:
-    """Hard traffic that is renamed or rerouted moves the rates of segments, yet changes nothing."""
+def _moved_the_total(part: Change, sample: Sample) -> bool:
+    """A new name for traffic that always was harder differs from the rest, yet changes nothing."""
     total = part.applied_to(sample)
     share = part.sample.sampling[part.changed].sum() / max(sample.sampling[total.changed].sum(), 1)
     expected = abs(part.difference) * share

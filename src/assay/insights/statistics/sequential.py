@@ -17,7 +17,7 @@ from typing import Literal
 
 Signal = Literal["alarm", "recovery"]
 
-# Evidence in nats. A month has 720 looks, and exp(-8) of them is small enough once the tolerance is added.
+# Evidence in nats, set by simulation so that 720 looks in a month rarely reach it by chance.
 _ALARM = 8.0
 _RECOVERY = 5.0
 # One sum listens for the odds of failure doubling, the other for a collapse, which it hears sooner.
@@ -106,7 +106,8 @@ class Monitor:
         # After an outage a few good results already tell, though they say little about a mild drop.
         during = self.failed / (self.passed + self.failed)
         if gain > 0 and during > limit:
-            gain = max(gain, -_log_ratio(passed, failed, limit, min(during, _scale_odds(limit, 4))))
+            clearly_bad = max(_scale_odds(limit, 4), limit + 0.02 * (1 - limit))
+            gain = max(gain, -_log_ratio(passed, failed, limit, min(during, clearly_bad)))
         self.recovery = max(0.0, self.recovery + gain / self._dispersion())
         if self.recovery >= _RECOVERY:
             self._forget_incident()
