@@ -20,6 +20,7 @@ __all__ = ["V0_ANSWER", "Batch", "Refusal", "read_batch", "read_event", "v1_answ
 V0_ANSWER = b'{"status":1}'
 
 _CANONICAL_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
+_UNIX_TIME = re.compile(r"[1-9][0-9]{8,18}(\.[0-9]+)?")
 _NIL_UUID = str(UUID(int=0))
 _OWN_IDS = UUID("8d0c5f0e-6c1b-4b53-9a55-3f6f1c2a7e41")
 _TOKEN_KEYS = ("api_key", "token", "$token")
@@ -154,10 +155,12 @@ def _distinct_id(sent: object, event: Event) -> str:
 def _micros(sent: object) -> int:
     """ISO 8601, in UTC unless it says otherwise, or Unix time in any usual unit. 0 for anything else."""
     if type(sent) is str:
+        if _UNIX_TIME.fullmatch(sent):  # some of these would also pass for a compact ISO date
+            return _micros(msgspec.json.decode(sent))
         try:
             instant = datetime.fromisoformat(sent)
         except ValueError:
-            return _micros(float(sent)) if re.fullmatch(r"\d{9,19}(\.\d+)?", sent) else 0
+            return 0
         return to_micros(instant if instant.tzinfo else instant.replace(tzinfo=UTC))
     if (type(sent) is int or type(sent) is float) and 0 < sent < 1e20:
         # 10**11 seconds is the year 5138, and 10**11 milliseconds is 1973.

@@ -255,10 +255,11 @@ def _media_kind(hint: str) -> str:
 def _tool_call(part: dict[str, Any]) -> ToolCall:
     inner = part.get("function") or part.get("custom")
     call = inner if type(inner) is dict else part
-    arguments = _first(call, ("arguments", "input", "args"))
+    arguments = _first(call, ("arguments", "input", "args", "action"))
     if type(arguments) is str:
         arguments = parse_or_keep(arguments)
-    return ToolCall(_string(part, _CALL_ID_KEYS), _string(call, _NAME_KEYS), arguments or {})
+    name = _string(call, _NAME_KEYS) or _string(part, ("type",)).removesuffix("_call")  # a built-in tool
+    return ToolCall(_string(part, _CALL_ID_KEYS), name, arguments or {})
 
 
 def _tool_call_or_result(part: dict[str, Any]) -> Part:

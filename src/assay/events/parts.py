@@ -8,11 +8,14 @@ _TYPES: dict[Kind, str] = {
     "text": "text input_text output_text refusal text-plain",
     "reasoning": "thinking redacted_thinking reasoning reasoning_content reasoning_text summary_text",
     "media": "image image_url input_image output_image image_generation_call audio input_audio output_audio"
-    " audio_url video video_url file input_file document document_url blob uri media binary",
+    " audio_url video video_url file input_file document document_url blob uri media binary"
+    " anthropic_image anthropic_document",
     "tool_call": "function function_call tool_call tool-call tool_use server_tool_use mcp_tool_use mcp_call"
-    " custom custom_tool_call",
+    " custom custom_tool_call server_tool_call web_search_call file_search_call code_interpreter_call"
+    " computer_call",
     "tool_result": "tool_result tool-result tool_call_response function_call_output custom_tool_call_output"
-    " function_response mcp_tool_result web_search_tool_result computer_call_output",
+    " function_response mcp_tool_result web_search_tool_result computer_call_output"
+    " server_tool_call_response web_fetch_tool_result code_execution_tool_result",
 }
 KIND_OF_TYPE: dict[str, Kind] = {name: kind for kind, names in _TYPES.items() for name in names.split()}
 

@@ -111,6 +111,8 @@ def _thought(choice: dict[str, Any]) -> str | None:
 
 
 def _choice(item: Any) -> Any:
+    if type(item) is dict and "text" in item and "type" not in item:  # the older completions API
+        item = item["text"]
     if type(item) is str:
         return {"role": "assistant", "content": item}
     if type(item) is dict and type(message := item.get("message")) is dict:
