@@ -1,0 +1,240 @@
+"""Turns a call of an allowed function into ClickHouse SQL. Most pass through; `REWRITES` has the rest."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+from zoneinfo import ZoneInfo
+
+from assay.hogql import comparisons
+from assay.hogql.conversions import (
+    aligned,
+    as_condition,
+    as_instant,
+    as_number,
+    cast_or_null,
+    to_bool,
+    to_date,
+    to_float,
+    to_text,
+    to_time,
+    written_uuid,
+)
+from assay.hogql.functions import Function, find_function
+from assay.hogql.properties import STRING_ARRAY
+from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, common_kind, constant, joined
+from assay.syntax.expressions import INTERVAL_UNITS
+
+Arguments = Sequence[Value]
+Rewrite = Callable[[Arguments, ZoneInfo], Value]
+
+
+def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: Arguments = ()) -> Value:
+    function.check_arity(len(arguments))
+    if rewrite := REWRITES.get(function.name):
+        return rewrite(arguments, zone)
+    arguments = [_prepared(function, argument, zone) for argument in arguments]
+    if "aggregate" in function.traits and function.name.endswith("If"):
+        arguments[-1] = as_condition(arguments[-1])
+    if "zone" in function.traits and len(arguments) == function.fewest:
+        arguments.append(constant(zone.key))
+    name = f"{function.clickhouse}({joined(parameters)})" if parameters else function.clickhouse
+    return _result(name, function.result, arguments, zone)
+
+
+def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
+    if "numeric" in function.traits:
+        return as_number(argument)
+    if "instant" in function.traits:
+        return as_instant(argument, zone)
+    if "total" in function.traits and argument.nullable and argument.kind in (*TEXTUAL, Kind.ANY):
+        return _text_or_blank(argument)
+    return argument
+
+
+def _result(name: str, result: str, arguments: Arguments, zone: ZoneInfo) -> Value:
+    word = result.rstrip("!?")
+    if word == "common":
+        arguments = aligned(arguments, zone)
+    kind = (
+        common_kind(arguments[: 1 if word == "first" else None])
+        if word in ("first", "common")
+        else Kind(word)
+    )
+    # Nothing is known about what comes out of an array, a tuple or a map.
+    unknown = result.endswith("?") or kind is Kind.ANY
+    return call(name, *arguments, kind=kind, nullable=False if result.endswith("!") else unknown or None)
+
+
+def _text_or_blank(value: Value) -> Value:
+    text = to_text(value)
+    return call("ifNull", text, constant(""), kind=Kind.TEXT, nullable=False) if text.nullable else text
+
+
+def _concat(parts: Arguments, _: ZoneInfo) -> Value:
+    if all(part.kind is Kind.ARRAY for part in parts):
+        return call("arrayConcat", *parts, kind=Kind.ARRAY)
+    return call("concat", *map(_text_or_blank, parts), kind=Kind.TEXT)
+
+
+def _choice(arguments: Arguments, zone: ZoneInfo) -> Value:
+    """`if` and `multiIf`: conditions and results in turn, then the result for when none holds."""
+    if len(arguments) % 2 == 0:
+        raise Problem("`multiIf` takes pairs of a condition and a result, then one more result")
+    results = aligned([*arguments[1::2], arguments[-1]], zone)
+    pairs = zip(map(as_condition, arguments[:-1:2]), results, strict=False)
+    flat = [*(value for pair in pairs for value in pair), results[-1]]
+    nullable = any(result.nullable for result in results)
+    return call("multiIf" if flat[3:] else "if", *flat, kind=common_kind(results), nullable=nullable)
+
+
+def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
+    values = aligned(arguments, zone)
+    value = call(
+        "coalesce", *values, kind=common_kind(values), nullable=all(each.nullable for each in values)
+    )
+    if _stored_list(values[0]) and [other.text for other in values[1:]] == ["[]"]:
+        return replace(value, stored=values[0].stored, stored_is_partial=True)
+    return value
+
+
+def _null_if(arguments: Arguments, zone: ZoneInfo) -> Value:
+    value, unwanted = aligned(arguments, zone)
+    return call("nullIf", value, unwanted, kind=value.kind, nullable=True)
+
+
+def _stored_list(value: Value) -> Value | None:
+    return value.stored if value.stored and value.stored.kind is Kind.ARRAY else None
+
+
+def _json_extract(arguments: Arguments, _: ZoneInfo) -> Value:
+    document, *path, type = arguments
+    if type.text is None:
+        raise Problem("The last argument of `JSONExtract` is a type in quotes, such as 'Array(String)'")
+    if type.text == STRING_ARRAY and not path and (stored := _stored_list(document)):
+        return stored
+    if type.text.startswith("Array("):
+        return call("JSONExtract", _text_or_blank(document), *path, type, kind=Kind.ARRAY, nullable=False)
+    return call("JSONExtract", *arguments, nullable=True)
+
+
+def _add(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
+    kinds = {argument.kind for argument in arguments}
+    if Kind.DURATION in kinds or kinds == {Kind.JSON, Kind.INTERVAL} or kinds == {Kind.JSON, Kind.TIME}:
+        arguments = [as_instant(argument, zone) for argument in arguments]
+    elif Kind.INTERVAL not in kinds:
+        arguments = [as_number(argument) for argument in arguments]
+    moments = [argument.kind for argument in arguments if argument.kind in (Kind.TIME, Kind.DATE)]
+    if len(moments) == 1 and Kind.ANY not in kinds:
+        return call(name, *arguments, kind=moments[0])
+    numeric = not kinds & {Kind.ANY, Kind.ARRAY, Kind.INTERVAL, Kind.DURATION}
+    return call(name, *arguments, kind=Kind.NUMBER if numeric else Kind.ANY)
+
+
+def _shift(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
+    """`dateAdd(time, interval)`, or `dateAdd('day', 3, time)`."""
+    if len(arguments) == 3:
+        unit, amount, moment = arguments
+        if (word := (unit.text or "").lower().removesuffix("s")) not in INTERVAL_UNITS:
+            raise Problem(f"The first of three arguments is a unit: {', '.join(INTERVAL_UNITS)}")
+        arguments = (moment, apply(find_function(f"toInterval{word}"), [amount], zone))
+    return _add(name, arguments, zone)
+
+
+def _now(arguments: Arguments, zone: ZoneInfo) -> Value:
+    return call("now64", constant(6), *(arguments or [constant(zone.key)]), kind=Kind.TIME)
+
+
+def _today(_: Arguments, zone: ZoneInfo) -> Value:
+    return to_date(_now((), zone), zone)
+
+
+def _named_zone(arguments: Arguments, default: ZoneInfo) -> ZoneInfo:
+    try:
+        return ZoneInfo(arguments[0].text or "") if arguments else default
+    except (ValueError, KeyError, OSError):
+        raise Problem("The last argument is the name of a time zone, such as 'Europe/Paris'") from None
+
+
+def _to_datetime(arguments: Arguments, zone: ZoneInfo) -> Value:
+    return to_time(arguments[0], _named_zone(arguments[1:], zone))
+
+
+def _to_datetime64(arguments: Arguments, zone: ZoneInfo) -> Value:
+    value, digits = (*arguments, constant(6))[:2]
+    zone = _named_zone(arguments[2:], zone)
+    value = to_time(value, zone) if value.kind in TEXTUAL else value
+    return call("toDateTime64", value, digits, constant(zone.key), kind=Kind.TIME)
+
+
+def _from_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
+    instant = to_time(as_number(arguments[0]), zone)
+    return call("formatDateTime", instant, *arguments[1:], kind=Kind.TEXT) if arguments[1:] else instant
+
+
+def _to_string(arguments: Arguments, _: ZoneInfo) -> Value:
+    return call("toString", *arguments, kind=Kind.TEXT) if arguments[1:] else to_text(arguments[0])
+
+
+def _to_uuid(value: Value) -> Value:
+    return written_uuid(value.text or "") or cast_or_null(value, "UUID", Kind.UUID)
+
+
+def _to_int(value: Value) -> Value:
+    return cast_or_null(value, "Int64", Kind.NUMBER)
+
+
+def _to_decimal(arguments: Arguments, _: ZoneInfo) -> Value:
+    if arguments[1].integer is None:
+        raise Problem("The second argument of `toDecimal` is a number of digits")
+    return cast_or_null(arguments[0], f"Decimal64({arguments[1].integer})", Kind.NUMBER)
+
+
+def _converting(convert: Callable[[Value], Value]) -> Rewrite:
+    return lambda arguments, _: convert(arguments[0])
+
+
+def _or_default(convert: Callable[[Value], Value]) -> Rewrite:
+    def rewrite(arguments: Arguments, _: ZoneInfo) -> Value:
+        value, default = (*arguments, constant(0))[:2]
+        return call("ifNull", convert(value), default, kind=Kind.NUMBER, nullable=default.nullable)
+
+    return rewrite
+
+
+def _neighbour(name: str, arguments: Arguments, _: ZoneInfo) -> Value:
+    """On a nullable value, the row past the edge is null and not 0."""
+    value, *rest = arguments
+    return call(name, call("toNullable", value), *rest, kind=value.kind, nullable=True)
+
+
+REWRITES: dict[str, Rewrite] = {
+    "and": lambda arguments, _: comparisons.all_of(arguments),
+    "or": lambda arguments, _: comparisons.any_of(arguments),
+    "not": _converting(comparisons.negated),
+    "concat": _concat,
+    **dict.fromkeys(("if", "multiIf"), _choice),
+    **dict.fromkeys(("ifNull", "coalesce"), _coalesce),
+    "nullIf": _null_if,
+    "JSONExtract": _json_extract,
+    "plus": partial(_add, "plus"),
+    "minus": partial(_add, "minus"),
+    **dict.fromkeys(("dateAdd", "date_add"), partial(_shift, "plus")),
+    **dict.fromkeys(("dateSub", "date_sub"), partial(_shift, "minus")),
+    "now": _now,
+    "today": _today,
+    "yesterday": lambda arguments, zone: call("minus", _today(arguments, zone), constant(1), kind=Kind.DATE),
+    "toDate": lambda arguments, zone: to_date(arguments[0], zone),
+    **dict.fromkeys(("toDateTime", "parseDateTimeBestEffort"), _to_datetime),
+    "toDateTime64": _to_datetime64,
+    "fromUnixTimestamp": _from_unix_timestamp,
+    "toString": _to_string,
+    "toBool": _converting(to_bool),
+    "toUUID": _converting(_to_uuid),
+    "toDecimal": _to_decimal,
+    **dict.fromkeys(("toFloat", "toFloat64", "toFloatOrNull", "toFloat64OrNull"), _converting(to_float)),
+    **dict.fromkeys(("toInt", "toIntOrNull", "toInt64OrNull"), _converting(_to_int)),
+    **dict.fromkeys(("toFloatOrZero", "toFloat64OrZero", "toFloatOrDefault"), _or_default(to_float)),
+    **dict.fromkeys(("toIntOrZero", "toInt64OrZero", "toIntOrDefault"), _or_default(_to_int)),
+    "lag": partial(_neighbour, "lag"),
+    "lead": partial(_neighbour, "lead"),
+}

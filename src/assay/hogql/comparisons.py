@@ -1,0 +1,130 @@
+"""Comparisons, which give 0 or 1 and never null, and the logic that joins them."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import reduce
+from zoneinfo import ZoneInfo
+
+from assay.hogql.conversions import aligned, as_condition, to_text, written_uuid
+from assay.hogql.values import TEXTUAL, Kind, Value, call, constant
+
+ORDERINGS = ("less", "lessOrEquals", "greater", "greaterOrEquals")
+PATTERNS = ("like", "ilike", "match", "imatch")
+NEGATIONS = {"notEquals": "equals", "notLike": "like", "notILike": "ilike", "notIn": "in"}
+
+TRUE, FALSE = Value("1", Kind.NUMBER, False), Value("0", Kind.NUMBER, False)
+
+
+def _test(name: str, *operands: Value) -> Value:
+    return call(name, *operands, kind=Kind.NUMBER)
+
+
+def negated(condition: Value) -> Value:
+    return _test("not", as_condition(condition))
+
+
+def is_null(value: Value) -> Value:
+    return call("isNull", value, kind=Kind.NUMBER, nullable=False)
+
+
+def _or_else(test: Value, when_null: Value) -> Value:
+    return call("ifNull", test, when_null, kind=Kind.NUMBER, nullable=False) if test.nullable else test
+
+
+def all_of(conditions: Sequence[Value]) -> Value:
+    events: dict[object, frozenset[str]] = {}
+    for condition in conditions:
+        events |= {table: names & events.get(table, names) for table, names in condition.events.items()}
+    return replace(_joined("and", conditions), events=events)
+
+
+def any_of(conditions: Sequence[Value]) -> Value:
+    events = {
+        table: reduce(frozenset.union, (condition.events[table] for condition in conditions))
+        for table in conditions[0].events
+        if all(table in condition.events for condition in conditions)
+    }
+    return replace(_joined("or", conditions), events=events)
+
+
+def _joined(name: str, conditions: Sequence[Value]) -> Value:
+    return _test(name, *map(as_condition, conditions)) if conditions[1:] else as_condition(conditions[0])
+
+
+def compare(name: str, left: Value, right: Value, zone: ZoneInfo, *, joining: bool = False) -> Value:
+    """`name` is the comparison's function. While `joining` tables, null matches nothing, not even null."""
+    if Kind.UNSET in (left.kind, right.kind):
+        return TRUE
+    if name in NEGATIONS:
+        return negated(compare(NEGATIONS[name], left, right, zone, joining=joining))
+    if name == "in":
+        return _member(left, right, zone)
+    if Kind.NULL in (left.kind, right.kind):
+        return FALSE if name in ORDERINGS else is_null(right if left.kind is Kind.NULL else left)
+    if name == "equals" and (left.constant or right.constant):
+        return _among(right, [left], zone) if left.constant else _among(left, [right], zone)
+    test = _bare(name, left, right, zone)
+    if joining:
+        return test
+    nulls_match = name not in ORDERINGS and left.nullable and right.nullable
+    return _or_else(test, all_of([is_null(left), is_null(right)]) if nulls_match else FALSE)
+
+
+def _bare(name: str, left: Value, right: Value, zone: ZoneInfo) -> Value:
+    if name == "imatch":
+        return _test("match", to_text(left), call("concat", constant("(?i)"), to_text(right)))
+    if name in PATTERNS:
+        return _test(name, to_text(left), to_text(right))
+    return _test(name, *map(instant_as_stored, aligned([left, right], zone)))
+
+
+def instant_as_stored(value: Value) -> Value:
+    """Instants compare and sort alike in every zone, and the sort key holds them in UTC."""
+    return value.stored if value.kind is Kind.TIME and value.stored else value
+
+
+def _member(value: Value, collection: Value, zone: ZoneInfo) -> Value:
+    if collection.items is None and collection.kind is Kind.ARRAY:
+        return _or_else(_test("has", collection, value), FALSE)
+    members = (
+        (collection,) if collection.items is None or _is_one_row(value, collection) else collection.items
+    )
+    if not members:
+        return FALSE
+    if all(member.constant and member.kind is not Kind.NULL for member in members):
+        return _among(value, members, zone)
+    return any_of([compare("equals", value, member, zone) for member in members])
+
+
+def _is_one_row(value: Value, collection: Value) -> bool:
+    """In `(a, b) IN ((1, 2))` the outer brackets only group."""
+    return bool(value.items and collection.items and collection.items[0].items is None)
+
+
+def _among(value: Value, constants: Sequence[Value], zone: ZoneInfo) -> Value:
+    """Equality with any of some constants, none of them null, in the form that indexes serve best."""
+    value, *members = aligned([value, *constants], zone)
+    texts = [member.text for member in members if member.text]
+    only_texts = len(texts) == len(members)
+    test = _or_else(_one_of(instant_as_stored(value), members), FALSE)
+    if only_texts and value.event_of:
+        return replace(test, events={value.event_of: frozenset(texts)})
+    stored = value.stored
+    if stored and stored.kind is Kind.BOOL and members == [constant(True)]:
+        return _one_of(stored, members)
+    if stored and stored.kind in TEXTUAL and only_texts:
+        indexed = _one_of(stored, members)
+        return all_of([indexed, test]) if value.stored_is_partial else indexed
+    if stored and stored.kind is Kind.UUID and only_texts:
+        uuids = list(filter(None, map(written_uuid, texts)))
+        return _or_else(_one_of(stored, uuids), FALSE) if uuids else FALSE
+    return test
+
+
+def _one_of(value: Value, members: Sequence[Value]) -> Value:
+    return _test("in", value, call("tuple", *members)) if members[1:] else _test("equals", value, members[0])
+
+
+def in_query(value: Value, query: str) -> Value:
+    name = "nullIn" if value.nullable else "in"
+    return Value(f"{name}({value.sql}, ({query}))", Kind.NUMBER, False)

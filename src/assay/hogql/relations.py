@@ -1,0 +1,163 @@
+"""What a FROM clause reads. Each prints last, as a subquery of only the values that the query asked for."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from assay.hogql.compilation import Compilation
+from assay.hogql.conversions import in_zone
+from assay.hogql.properties import read_property
+from assay.hogql.tables import Source, Table
+from assay.hogql.values import Kind, Reader, Reading, Value, common_kind
+
+
+class Relation(ABC):
+    names: Sequence[str]
+    """Its columns. A subquery may repeat a name."""
+
+    @abstractmethod
+    def column(self, position: int) -> Value: ...
+
+    @abstractmethod
+    def sql(self) -> str: ...
+
+
+class TableRead(Relation):
+    """The project's rows are chosen inside the subquery, so no join or condition can reach past them."""
+
+    def __init__(self, table: Table, compilation: Compilation) -> None:
+        self.names = [column.name for column in table.columns]
+        self.events: frozenset[str] | None = None
+        """The only events that the query can match, if it says."""
+        self._table = table
+        self._compilation = compilation
+        self._selected: dict[tuple[str, ...], str] = {}
+
+    def read(self, reading: Reading, label: str) -> str:
+        per_source = tuple(map(reading, self._table.sources))
+        if per_source not in self._selected:
+            self._selected[per_source] = self._compilation.new_name(label)
+        return self._selected[per_source]
+
+    def column(self, position: int) -> Value:
+        column = self._table.columns[position]
+        properties = Value("", Kind.PROPERTIES, False, reader=self.read)
+        if column.kind is Kind.PROPERTIES:
+            return properties
+        if column.property:
+            return read_property(properties, column.property, self._compilation)
+        sql = self.read(lambda source: source.columns[column.name], column.name)
+        value = Value(sql, column.kind, column.nullable, event_of=self if column.name == "event" else None)
+        return in_zone(value, self._compilation.zone) if column.kind is Kind.TIME else value
+
+    def sql(self) -> str:
+        sources = self._table.sources
+        wanted = [index for index, source in enumerate(sources) if self._may_match(source)]
+        return " UNION ALL ".join(map(self._select, wanted or [0]))
+
+    def _may_match(self, source: Source) -> bool:
+        if self.events is None:
+            return not source.only_when_named
+        if source.event:
+            return source.event in self.events
+        return bool(self.events - {other.event for other in self._table.sources})
+
+    def _select(self, index: int) -> str:
+        values = ", ".join(f"{per_source[index]} AS {name}" for per_source, name in self._selected.items())
+        return f"SELECT {values or 1} FROM {self._table.sources[index].rows()}"
+
+
+class BareTable(TableRead):
+    """A table that someone else's SQL reads: values are written in place, over its stored columns."""
+
+    def read(self, reading: Reading, label: str) -> str:
+        return reading(self._table.sources[0])
+
+
+@dataclass(eq=False)
+class Output:
+    label: str
+    name: str
+    value: Value
+
+
+@dataclass(eq=False)
+class SelectRelation(Relation):
+    """One resolved SELECT. An outer query may add hidden columns to it, to read a property or an index."""
+
+    compilation: Compilation
+    outputs: list[Output]
+    distinct: bool
+    tables: Sequence[tuple[str, Relation, str]]
+    """Each relation, between the SQL that goes before it and after it."""
+    clauses: str = ""
+    """From WHERE to LIMIT BY."""
+    aggregates: bool = False
+    count: int | None = None
+    offset: int = 0
+    with_ties: bool = False
+    _hidden: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self.names = [output.label for output in self.outputs]
+
+    def expose(self, sql: str, label: str) -> str:
+        if sql not in self._hidden:
+            self._hidden[sql] = self.compilation.new_name(label)
+        return self._hidden[sql]
+
+    def column(self, position: int) -> Value:
+        output = self.outputs[position]
+        inner = output.value
+        value = Value(output.name, inner.kind, inner.nullable)
+        if inner.stored:
+            stored = Value(
+                self.expose(inner.stored.sql, output.label), inner.stored.kind, inner.stored.nullable
+            )
+            # The outer query may group by the stored form, and this name is no function of it.
+            value = replace(value, stored=stored, stored_is_partial=True)
+        if inner.reader and not self.aggregates:
+            value = replace(value, reader=self._through(inner.reader))
+        return value
+
+    def _through(self, reader: Reader) -> Reader:
+        return lambda reading, label: self.expose(reader(reading, label), label)
+
+    def sql(self) -> str:
+        columns = [f"{output.value.sql} AS {output.name}" for output in self.outputs]
+        columns += [f"{sql} AS {name}" for sql, name in self._hidden.items()]
+        parts = ["SELECT DISTINCT" if self.distinct else "SELECT", ", ".join(columns)]
+        parts += [f"{before} ({table.sql()}) {after}" for before, table, after in self.tables]
+        parts += [self.clauses, self._limit()]
+        self.compilation.spend(sql := " ".join(filter(None, parts)))
+        return sql
+
+    def _limit(self) -> str:
+        offset = f"OFFSET {self.offset}" if self.offset else ""
+        if self.count is None:
+            return offset
+        return f"LIMIT {self.count} {offset} {'WITH TIES' if self.with_ties else ''}".rstrip()
+
+
+class CombinedRelation(Relation):
+    """UNION, INTERSECT and EXCEPT. The first query names the columns."""
+
+    def __init__(self, parts: Sequence["QueryRelation"], operators: Sequence[str]) -> None:
+        self.parts = parts
+        self.operators = operators
+        self.names = parts[0].names
+        self.outputs: list[Output] = []
+        for across in zip(*(part.outputs for part in parts), strict=True):
+            values = [output.value for output in across]
+            value = Value(across[0].name, common_kind(values), any(value.nullable for value in values))
+            self.outputs.append(replace(across[0], value=value))
+
+    def column(self, position: int) -> Value:
+        return self.outputs[position].value
+
+    def sql(self) -> str:
+        operators = ("", *self.operators)
+        return " ".join(f"{word} ({part.sql()})" for word, part in zip(operators, self.parts, strict=True))
+
+
+QueryRelation = SelectRelation | CombinedRelation

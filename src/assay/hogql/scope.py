@@ -1,0 +1,100 @@
+"""The names that one SELECT can see."""
+
+from dataclasses import dataclass, field
+
+from assay.hogql.compilation import Compilation
+from assay.hogql.relations import Relation
+from assay.hogql.values import Problem, Value
+from assay.syntax import query_nodes as sql
+from assay.syntax.errors import did_you_mean
+
+_RESERVED_ALIASES = ("team_id", "true", "false", "null")
+
+
+@dataclass(eq=False)
+class Defined:
+    """A definition of a WITH clause, which is resolved anew at each use."""
+
+    definition: sql.Definition
+    earlier: "Definitions"
+    used: bool = False
+
+
+Definitions = dict[str, Defined]
+
+
+@dataclass(frozen=True)
+class Alias:
+    value: Value
+    aggregates: bool = False
+
+
+@dataclass
+class Scope:
+    compilation: Compilation
+    definitions: Definitions = field(default_factory=dict)
+    tables: dict[str, Relation] = field(default_factory=dict)
+    """By alias, or else by name."""
+    merged: set[tuple[Relation, str]] = field(default_factory=set)
+    """Columns that USING has merged into their namesakes."""
+    aliases: dict[str, Alias] = field(default_factory=dict)
+    windows: dict[str, sql.Window] = field(default_factory=dict)
+
+    def add_table(self, name: str, relation: Relation) -> None:
+        if name in self.tables:
+            raise Problem(f"Two tables are called `{name}`", "Give each its own alias with AS.")
+        self.tables[name] = relation
+
+    def add_alias(self, name: str, alias: Alias) -> None:
+        if name.lower() in _RESERVED_ALIASES:
+            raise Problem(f"`{name}` cannot be an alias")
+        if self.aliases.setdefault(name, alias).value.sql != alias.value.sql:
+            raise Problem(f"The alias `{name}` is defined twice")
+
+    def holders(self, column: str) -> dict[str, Relation]:
+        return {
+            name: table
+            for name, table in self.tables.items()
+            if column in table.names and (table, column) not in self.merged
+        }
+
+    def column(self, name: str) -> Value:
+        holders = self.holders(name)
+        if len(holders) > 1:
+            spellings = " or ".join(f"`{table}.{name}`" for table in holders)
+            raise Problem(f"More than one table has a column `{name}`", f"Write {spellings}.")
+        if not holders:
+            raise Problem(f"There is no column `{name}`", self._advice(name))
+        return self.column_of(next(iter(holders)), name)
+
+    def column_of(self, table: str, name: str) -> Value:
+        relation = self.tables[table]
+        if name not in relation.names:
+            advice = self.compilation.catalogue.advice.get(name) or did_you_mean(name, relation.names)
+            raise Problem(f"`{table}` has no column `{name}`", advice)
+        return relation.column(relation.names.index(name))
+
+    def _advice(self, name: str) -> str | None:
+        catalogue = self.compilation.catalogue
+        columns = list(dict.fromkeys(column for table in self.tables.values() for column in table.names))
+        if name in catalogue.advice:
+            return catalogue.advice[name]
+        if "properties" in columns:
+            for key in (name, f"$ai_{name}"):
+                if key.startswith("$") and (key == name or key in catalogue.property_types):
+                    return f"Did you mean `properties.{key}`?"
+        known = did_you_mean(name, [*columns, *self.aliases, *self.tables, *self.definitions])
+        listed = f"The columns are {', '.join(columns[:30])}. " if columns else ""
+        return known or f"{listed}Text goes in single quotes."
+
+    def star(self, table: str | None) -> list[tuple[str, Value]]:
+        if table is not None and table not in self.tables:
+            raise Problem(f"There is no table `{table}` here", did_you_mean(table, self.tables))
+        if not self.tables:
+            raise Problem("`*` needs a FROM clause")
+        return [
+            (name, relation.column(position))
+            for relation in (self.tables.values() if table is None else [self.tables[table]])
+            for position, name in enumerate(relation.names)
+            if table is not None or (relation, name) not in self.merged
+        ]

@@ -1,0 +1,121 @@
+"""A resolved expression: its ClickHouse SQL, and what is known about its type."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import TYPE_CHECKING
+
+from assay.syntax.nodes import Constant
+
+if TYPE_CHECKING:
+    from assay.hogql.tables import Source
+
+
+class Problem(Exception):
+    """A fault in the query. Whoever knows the node adds the place."""
+
+    def __init__(self, message: str, suggestion: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.suggestion = suggestion
+
+
+class Kind(Enum):
+    TEXT = "text"
+    NUMBER = "number"
+    BOOL = "bool"
+    TIME = "time"
+    DATE = "date"
+    UUID = "uuid"
+    ARRAY = "array"
+    INTERVAL = "interval"
+    DURATION = "duration"
+    """An interval counted in hours or less, which turns a date into a time."""
+    JSON = "json"
+    """Text read from JSON. It takes paths, and becomes a number or a boolean where it meets one."""
+    PROPERTIES = "properties"
+    """A JSON object whose known keys have types."""
+    NULL = "null"
+    UNSET = "unset"
+    """An end of the date range that the request left open."""
+    ANY = "any"
+
+
+TEXTUAL = (Kind.TEXT, Kind.JSON, Kind.PROPERTIES)
+
+Reading = Callable[["Source"], str]
+"""Gives the SQL of one value for whichever stored table holds the row."""
+Reader = Callable[[Reading, str], str]
+"""Takes a reading and the user's name for it, and gives SQL that stands for it in the query."""
+
+
+@dataclass(frozen=True, slots=True)
+class Value:
+    sql: str
+    kind: Kind = Kind.ANY
+    nullable: bool = True
+    constant: Constant | None = None
+    items: tuple[Value, ...] | None = None
+    """The members of an array or tuple that was written out."""
+    stored: Value | None = None
+    """A cheaper form, which indexes understand: text with '' for null, a time in UTC, a list as an array."""
+    stored_is_partial: bool = False
+    """The stored form answers some questions, but the value cannot be computed from it."""
+    reader: Reader | None = None
+    """On `properties`: reads single properties from the table, without building the whole object."""
+    event_of: object | None = None
+    """On the `event` column: the table that it belongs to."""
+    events: Mapping[object, frozenset[str]] = field(default_factory=dict)
+    """On a condition: for each table, the only event names that can satisfy it."""
+
+    @property
+    def text(self) -> str | None:
+        """The value of a string constant."""
+        value = self.constant and self.constant.value
+        return value if isinstance(value, str) else None
+
+    @property
+    def integer(self) -> int | None:
+        value = self.constant and self.constant.value
+        return value if type(value) is int else None
+
+
+def quote(text: str) -> str:
+    """A string literal. This is the only way in which a user's text enters the printed SQL."""
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise Problem("This text holds half of a surrogate pair") from None
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("\0", "\\0") + "'"
+
+
+def constant(value: bool | float | str | None) -> Value:
+    if value is None:
+        sql, kind = "NULL", Kind.NULL
+    elif isinstance(value, str):
+        sql, kind = quote(value), Kind.TEXT
+    else:
+        sql, kind = repr(value).lower(), Kind.BOOL if isinstance(value, bool) else Kind.NUMBER
+    return Value(sql, kind, value is None, Constant(value))
+
+
+def joined(values: Iterable[Value]) -> str:
+    return ", ".join(value.sql for value in values)
+
+
+def call(name: str, *arguments: Value, kind: Kind = Kind.ANY, nullable: bool | None = None) -> Value:
+    """Like most of ClickHouse's functions, a call is null by default where an argument is."""
+    if nullable is None:
+        nullable = any(argument.nullable for argument in arguments)
+    return Value(f"{name}({joined(arguments)})", kind, nullable)
+
+
+def common_kind(values: Iterable[Value]) -> Kind:
+    kinds = {value.kind for value in values} - {Kind.NULL}
+    if len(kinds) == 1:
+        return kinds.pop()
+    if kinds and kinds <= set(TEXTUAL):
+        return Kind.JSON
+    return Kind.NUMBER if kinds == {Kind.NUMBER, Kind.BOOL} else Kind.ANY
