@@ -14,11 +14,19 @@ _WEEK = 7 * 86_400
 class NoWait(Model):
     """A generation is complete when it arrives."""
 
+    @property
+    def least_seconds(self) -> int:
+        return 0
+
 
 class FixedWindow(Model):
     strategy: Literal["fixed_window"] = "fixed_window"
     window_seconds: int = Field(1800, ge=1, le=_WEEK)
     """Grade this long after the first matching generation arrived."""
+
+    @property
+    def least_seconds(self) -> int:
+        return self.window_seconds
 
 
 class Inactivity(Model):
@@ -27,6 +35,10 @@ class Inactivity(Model):
     """Grade once nothing has arrived for this long. The default is 300 for a trace, 3600 for a session."""
     max_age_seconds: int = Field(ge=1, le=_WEEK)
     """Grade at the latest after this long. The default is 7200 for a trace, 86400 for a session."""
+
+    @property
+    def least_seconds(self) -> int:
+        return self.quiet_period_seconds
 
     @model_validator(mode="after")
     def _quiet_period_fits(self) -> Self:

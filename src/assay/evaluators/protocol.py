@@ -1,0 +1,62 @@
+"""What every evaluator does: it answers, or says in one of three ways why it cannot."""
+
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+import msgspec
+
+from assay.evaluators.target import Target
+
+Trigger = Literal["live", "manual", "backfill"]
+
+
+class Answer(msgspec.Struct, gc=False):
+    value: object
+    """Not yet checked against the output type. None means "does not apply"."""
+    reasoning: str = ""
+    confidence: float | None = None
+    cost_usd: float | None = None
+    properties: Mapping[str, Any] | None = None
+    """More properties for the result, such as the model and its tokens."""
+
+
+class Skip(Exception):
+    """This target cannot be graded. It gets a result without a verdict."""
+
+    def __init__(
+        self,
+        reason: str,
+        detail: str,
+        *,
+        cost_usd: float | None = None,
+        properties: Mapping[str, Any] | None = None,
+    ) -> None:
+        super().__init__(detail)
+        self.reason, self.cost_usd, self.properties = reason, cost_usd, properties
+
+
+class TryLater(Exception):
+    """A passing failure. The target stays queued."""
+
+    def __init__(self, detail: str, seconds: float | None = None) -> None:
+        super().__init__(detail)
+        self.seconds = seconds
+
+
+class Blocked(Exception):
+    """No target can be graded until something changes. The evaluation pauses itself and keeps its queue."""
+
+    def __init__(self, reason: str, detail: str, retry_seconds: float | None = 60) -> None:
+        super().__init__(detail)
+        self.reason = reason
+        self.retry_seconds = retry_seconds
+        """None waits for an edit."""
+
+
+class Evaluator(Protocol):
+    @property
+    def concurrency(self) -> int:
+        """How many targets it can usefully work on at once."""
+
+    async def evaluate(self, target: Target) -> Answer:
+        """Runs on the background loop, which it must not block. May raise Skip, TryLater or Blocked."""

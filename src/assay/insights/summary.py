@@ -1,0 +1,108 @@
+"""How an evaluation is doing over a period, and how all of a project's are."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+
+from assay.evaluations.evaluation import Evaluation
+from assay.insights.coverage import Accounting, account_for
+from assay.insights.distribution import Distribution, distribution
+from assay.insights.period import EARLIEST, Period, point_sql
+from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, rate_of
+from assay.scoring.results import of_evaluation
+from assay.scoring.targets import IS_GENERATION
+from assay.store.clickhouse import ClickHouse, literal
+from assay.times import from_micros
+
+
+class Point(Rate):
+    start: datetime
+
+
+class Trend(Rate):
+    evaluation_id: str
+    date_from: datetime
+    date_to: datetime
+    previous: Rate
+    """The period of the same length before this one."""
+    change: float | None
+    """Of the pass rate since the previous period, in points."""
+    cost_usd: float
+    series: list[Point]
+
+
+class Summary(Trend, Accounting, Distribution):
+    pass
+
+
+@dataclass
+class _Cells:
+    previous: list[Cell] = field(default_factory=list)
+    by_point: dict[int, list[Cell]] = field(default_factory=lambda: defaultdict(list))
+
+
+def summarize(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> Summary:
+    [trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
+    spread = distribution(
+        clickhouse, evaluation, f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
+    )
+    return Summary(**dict(trend), **dict(account_for(clickhouse, evaluation, period)), **dict(spread))
+
+
+def trends(
+    clickhouse: ClickHouse, project_id: int, evaluations: Sequence[Evaluation], period: Period
+) -> list[Trend]:
+    period = _from_first_event(clickhouse, project_id, period)
+    points = period.points()
+    cells: dict[str, _Cells] = defaultdict(_Cells)
+    # Most evaluations share one of a few rules, and each rule needs one query.
+    by_rule: dict[str, list[str]] = defaultdict(list)
+    for evaluation in evaluations:
+        by_rule[cell_sql(evaluation.output_config)].append(evaluation.id)
+    for columns, ids in by_rule.items():
+        sql = f"""
+            SELECT evaluation_id, if({period.sql()}, {point_sql(points)}, NULL) AS point, {columns}
+            FROM results FINAL
+            WHERE project = {project_id} AND evaluation_id IN {literal(ids)} AND {COUNTED}
+                AND {replace(period, start=period.previous().start).sql()}
+            GROUP BY evaluation_id, point, grade, sampling_rate
+        """
+        for id, point, *cell in clickhouse.rows(sql, list):
+            (cells[id].previous if point is None else cells[id].by_point[point]).append(Cell(*cell))
+    return [_trend(evaluation.id, period, points, cells[evaluation.id]) for evaluation in evaluations]
+
+
+def count_generations(clickhouse: ClickHouse, project_id: int, period: Period) -> int:
+    sql = f"SELECT count() FROM {clickhouse.events} WHERE project = {project_id} AND {IS_GENERATION}"
+    return clickhouse.rows(f"{sql} AND {period.sql()}", tuple[int])[0][0]
+
+
+def _trend(evaluation_id: str, period: Period, points: list[datetime], cells: _Cells) -> Trend:
+    current = [cell for point in cells.by_point.values() for cell in point]
+    rate, previous = rate_of(current), rate_of(cells.previous)
+    after, before = rate.pass_rate, previous.pass_rate
+    return Trend(
+        **dict(rate),
+        evaluation_id=evaluation_id,
+        date_from=period.start.astimezone(period.zone),
+        date_to=period.end.astimezone(period.zone),
+        previous=previous,
+        change=None if after is None or before is None else round(after - before, 2),
+        cost_usd=sum(cell.cost_usd or 0 for cell in current),
+        series=[
+            Point(start=start, **dict(rate_of(cells.by_point[int(start.timestamp())]))) for start in points
+        ],
+    )
+
+
+def _from_first_event(clickhouse: ClickHouse, project_id: int, period: Period) -> Period:
+    """Narrows "all time" to the time that there is traffic for, so that its chart has useful points."""
+    if period.start != EARLIEST:
+        return period
+    sql = f"""
+        SELECT toUnixTimestamp64Micro(timestamp) FROM events WHERE project = {project_id} AND {IS_GENERATION}
+        ORDER BY timestamp LIMIT 1
+    """
+    first = [from_micros(micros) for (micros,) in clickhouse.rows(sql, tuple[int])]
+    return replace(period, start=min([period.end, *first]))

@@ -1,0 +1,58 @@
+"""Who is asking, and in which project."""
+
+from dataclasses import dataclass
+
+from assay.errors import NotAuthenticated, PermissionDenied
+from assay.evaluations.evaluation import Evaluation
+from assay.insights.links import Links
+from assay.operations.services import Services
+from assay.store.accounts import Project
+from assay.store.api_keys import ApiKey
+from assay.store.clickhouse import ClickHouse
+from assay.store.store import Store
+
+FIRST_PROJECT = 1
+
+
+@dataclass(frozen=True)
+class Context:
+    services: Services
+    key: ApiKey
+    project: Project
+
+    @classmethod
+    def open(cls, services: Services, key: ApiKey, project_id: int | None = None) -> "Context":
+        """Without `project_id`, the key's own project, or the first."""
+        if project_id is not None and not key.opens(project_id):
+            raise PermissionDenied(f"This key opens only project {key.project_id}.")
+        current = (key.project_id or FIRST_PROJECT) if project_id is None else project_id
+        return cls(services, key, services.store.accounts.project(current))
+
+    @property
+    def store(self) -> Store:
+        return self.services.store
+
+    @property
+    def clickhouse(self) -> ClickHouse:
+        return self.services.store.clickhouse
+
+    @property
+    def links(self) -> Links:
+        return Links(self.services.settings.url, self.project.id)
+
+    def evaluation(self, id: str) -> Evaluation:
+        return self.services.evaluations.get(self.project.id, id)
+
+    def catch_up(self) -> None:
+        """Wait briefly until the events that were accepted so far can be read."""
+        self.store.inbox.catch_up(self.project.id)
+
+
+def authenticate(services: Services, bearer: str | None) -> ApiKey:
+    if not bearer:
+        raise NotAuthenticated("Send an API key in the header `Authorization: Bearer <key>`.")
+    if key := services.store.keys.by_value(bearer):
+        return key
+    if services.store.accounts.project_id_of(bearer):
+        raise NotAuthenticated("That is the capture token, which only sends events. Use an API key.")
+    raise NotAuthenticated("This API key is unknown or revoked.", code="authentication_failed")

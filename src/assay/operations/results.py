@@ -1,0 +1,233 @@
+"""Reading results: the summary, lists by outcome, and what happened to one generation."""
+
+from datetime import datetime
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, Field
+
+from assay.errors import InvalidInput
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.outputs import Grade
+from assay.evaluators.protocol import Trigger
+from assay.evaluators.target import target_id
+from assay.insights.coverage import bucket_of
+from assay.insights.distribution import Scores, distribution
+from assay.insights.results import Result, read_results
+from assay.insights.summary import Summary, Trend, count_generations, summarize, trends
+from assay.insights.tally import COUNTED
+from assay.model import Model
+from assay.operations.context import Context
+from assay.operations.operation import operation
+from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, QueryList
+from assay.operations.runs import find_generation
+from assay.scoring.results import IS_RESULT, of_evaluation
+from assay.store.clickhouse import literal
+
+
+class EvaluationInPeriod(OfEvaluation, InPeriod):
+    pass
+
+
+class BackfillOffer(Model):
+    """Earlier traffic is unscored. These are the arguments of a backfill that scores it."""
+
+    window_start: datetime
+    window_end: datetime
+
+
+class SummaryView(Summary):
+    name: str
+    status: str
+    status_reason_detail: str | None
+    backfill_offer: BackfillOffer | None
+    url: str
+
+
+@operation("GET evaluations/{id}/summary/", scope="evaluation:read", tool="llma-evaluation-summary")
+def get_summary(context: Context, request: EvaluationInPeriod) -> SummaryView:
+    """How an evaluation is doing: counts, the pass rate with its 95% interval, and a series over time.
+
+    `coverage` accounts for every target, so start here also when results are missing. Rates are
+    percentages, and leave out skips, N/A and generations that were only picked by hand.
+    """
+    evaluation = context.evaluation(request.id)
+    summary = summarize(context.clickhouse, evaluation, request.period(context))
+    offer = BackfillOffer(window_start=summary.date_from, window_end=summary.date_to)
+    return SummaryView(
+        **dict(summary),
+        name=evaluation.name,
+        status=evaluation.status,
+        status_reason_detail=evaluation.status_reason_detail,
+        backfill_offer=offer if summary.coverage.not_attempted or summary.manual_runs else None,
+        url=context.links.evaluation(evaluation.id),
+    )
+
+
+class GetOverview(InPeriod):
+    evaluation_ids: QueryList[str] | None = None
+
+
+class Overview(Model):
+    generations: int
+    results: list[Trend]
+
+
+@operation("GET evaluations/overview/", scope="evaluation:read")
+def get_overview(context: Context, request: GetOverview) -> Overview:
+    """The pass rate, its change and a series for every evaluation."""
+    project_id, period, ids = context.project.id, request.period(context), request.evaluation_ids
+    chosen = [each for each in context.services.evaluations.all(project_id) if ids is None or each.id in ids]
+    return Overview(
+        generations=count_generations(context.clickhouse, project_id, period),
+        results=trends(context.clickhouse, project_id, chosen, period),
+    )
+
+
+class ScoreDistribution(Model):
+    scores: Scores | None
+
+
+@operation("GET evaluations/{id}/score_distribution/", scope="evaluation:read")
+def get_score_distribution(context: Context, request: EvaluationInPeriod) -> ScoreDistribution:
+    """The histogram of a numeric evaluation's scores."""
+    evaluation = context.evaluation(request.id)
+    if evaluation.output_type != "numeric":
+        raise InvalidInput("Only a numeric evaluation has scores. The summary has the other distributions.")
+    where = f"{of_evaluation(evaluation)} AND {COUNTED} AND {request.period(context).sql()}"
+    return ScoreDistribution(scores=distribution(context.clickhouse, evaluation, where).scores)
+
+
+class ResultView(Result):
+    url: str
+    """The page of what was graded."""
+
+    @classmethod
+    def linked(cls, context: Context, evaluation: Evaluation, result: Result) -> "ResultView":
+        return cls(
+            **dict(result), url=context.links.target(evaluation.target, result.target_id, result.trace_id)
+        )
+
+
+def _posthog_outcome(name: object) -> object:
+    return {"passed": "pass", "failed": "fail"}.get(name, name) if isinstance(name, str) else name
+
+
+class ListResults(OfEvaluation, InPeriod, Paged):
+    limit: int = Field(25, ge=1, le=1000)
+    outcome: Annotated[Grade | None, BeforeValidator(_posthog_outcome)] = None
+    category: str | None = None
+    """A category key or a sentiment label."""
+    search: str | None = None
+    """Part of the reasoning, in any letter case."""
+    version: int | None = Field(None, ge=1, lt=2**32)
+    trigger: Trigger | None = None
+    by: Literal["timestamp", "created_at"] = "timestamp"
+    """Whether the period and the order go by the target's time, or by when it was scored."""
+
+    def sql(self, context: Context, evaluation: Evaluation) -> str:
+        tests = [self.period(context).sql(self.by)]
+        if self.outcome:
+            tests.append(f"{evaluation.output_config.grade_sql()} = {literal(self.outcome)}")
+        if self.category:
+            tests.append(
+                f"(has(categories, {literal(self.category)}) OR sentiment = {literal(self.category)})"
+            )
+        if self.search:
+            tests.append(f"positionCaseInsensitiveUTF8(reasoning, {literal(self.search)}) > 0")
+        if self.version:
+            tests.append(f"evaluation_version = {self.version}")
+        if self.trigger:
+            tests.append(f"trigger = {literal(self.trigger)}")
+        return " AND ".join(tests)
+
+
+@operation(
+    "GET evaluations/{id}/results/",
+    "GET evaluations/{id}/runs/",
+    scope="evaluation:read",
+    tool="llma-evaluation-results",
+)
+def list_results(context: Context, request: ListResults) -> Page[ResultView]:
+    """List an evaluation's results, newest first, with reasoning and trace links.
+
+    `outcome: "fail"` gives the failures under the current passing rule, with no SQL to write.
+    """
+    evaluation = context.evaluation(request.id)
+    where = request.sql(context, evaluation)
+    tail = f"ORDER BY {request.by} DESC, target_id DESC LIMIT {request.limit} OFFSET {request.offset}"
+    results = read_results(context.clickhouse, context.project.id, {evaluation.id: evaluation}, where, tail)
+    counting = (
+        f"SELECT count() FROM results FINAL WHERE {of_evaluation(evaluation)} AND {IS_RESULT} AND {where}"
+    )
+    [(count,)] = context.clickhouse.rows(counting, tuple[int])
+    return Page(count=count, results=[ResultView.linked(context, evaluation, result) for result in results])
+
+
+class OfGeneration(Model):
+    generation_id: str
+    """The generation's uuid."""
+
+
+class Fate(Model):
+    evaluation_id: str
+    name: str
+    status: str
+    """scored, skipped, queued, sampled_out, filtered_out or not_attempted."""
+    explanation: str
+    result: ResultView | None
+
+
+class Fates(Model):
+    generation_id: str
+    trace_id: str | None
+    url: str
+    evaluations: list[Fate]
+
+
+_EXPLANATIONS = {
+    "scored": "It was scored.",
+    "skipped": "It could not be graded. The result says why.",
+    "queued": "It is waiting to be scored.",
+    "sampled_out": "It matched a condition, and fell outside the sample.",
+    "filtered_out": "It matched no condition.",
+    "not_attempted": "It was imported, or the evaluation was off. A manual run or a backfill can score it.",
+}
+
+
+@operation(
+    "GET generations/{generation_id}/evaluations/", scope="evaluation:read", tool="llma-generation-status"
+)
+def explain_generation(context: Context, request: OfGeneration) -> Fates:
+    """What happened to one generation under each evaluation: its result, or why it has none."""
+    found = find_generation(context, request.generation_id, "generation_id")
+    event, evaluations = found.target.event, context.services.evaluations.all(context.project.id)
+    its_targets = f"target_id IN {literal({event.uuid, event.trace_id, event.session_id})}"
+    by_id = {evaluation.id: evaluation for evaluation in evaluations}
+    results = {
+        result.evaluation_id: result
+        for result in read_results(context.clickhouse, context.project.id, by_id, its_targets)
+        if result.target_id == target_id(by_id[result.evaluation_id].target, event)
+    }
+    states_sql = f"SELECT evaluation_id, state FROM results FINAL WHERE project = {context.project.id}"
+    states = dict(context.clickhouse.rows(f"{states_sql} AND {its_targets}", tuple[str, str]))
+
+    def fate(evaluation: Evaluation) -> Fate:
+        status = states.get(evaluation.id) or bucket_of(found.live_decision(evaluation))
+        held_up = (
+            f" {evaluation.status_reason_detail}" if status == "queued" and evaluation.status_reason else ""
+        )
+        result = results.get(evaluation.id)
+        return Fate(
+            evaluation_id=evaluation.id,
+            name=evaluation.name,
+            status=status,
+            explanation=_EXPLANATIONS[status] + held_up,
+            result=ResultView.linked(context, evaluation, result) if result else None,
+        )
+
+    return Fates(
+        generation_id=event.uuid,
+        trace_id=event.trace_id or None,
+        url=context.links.target("generation", event.uuid, event.trace_id),
+        evaluations=[fate(evaluation) for evaluation in evaluations],
+    )

@@ -1,0 +1,151 @@
+"""Running an evaluator on demand: a saved one on one target, or unsaved Hog on samples."""
+
+from typing import Any, Literal
+
+from pydantic import AliasChoices, Field
+
+from assay.errors import InvalidInput, NotFound
+from assay.evaluations.definition import EvaluatorSpec
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluators.target import target_id
+from assay.events.event import GENERATION
+from assay.insights.results import Graded
+from assay.model import Model
+from assay.operations.context import Context
+from assay.operations.operation import operation
+from assay.operations.samples import Sample, Sampling, Trial, canonical_id, pick
+from assay.scoring.targets import Found
+from assay.times import now_micros
+
+
+class RunEvaluation(Model):
+    evaluation_id: str = Field(validation_alias=AliasChoices("evaluationId", "evaluation_id", "id"))
+    target_event_id: str
+    """The generation's uuid. For an evaluation of traces or sessions, the one that it is in is graded."""
+    timestamp: str | None = None
+    """Not needed: the uuid alone finds the generation."""
+    event: Literal["$ai_generation"] = "$ai_generation"
+    distinct_id: str | None = None
+    """Not needed."""
+
+
+class Named(Model):
+    id: str
+    name: str
+
+
+class ManualRun(Model):
+    workflow_id: str
+    status: Literal["started"] = "started"
+    """PostHog's word. The run has finished, and `result` holds it."""
+    evaluation: Named
+    target_event_id: str
+    result: Graded
+    version: int
+    counted: bool
+    """Whether rates count this target, which they do only if live scoring or a backfill selected it."""
+    url: str
+
+
+@operation("POST evaluation_runs/", scope="evaluation:write", tool="llma-evaluation-run", status=202)
+def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
+    """Score one generation now and return the verdict, whether or not the evaluation is enabled or matches.
+
+    The result is stored and replaces the generation's earlier one, except that a skip never replaces a
+    verdict. Picking a generation by hand moves no pass rate.
+    """
+    evaluation = context.evaluation(request.evaluation_id)
+    found = _target_of(
+        context, evaluation, find_generation(context, request.target_event_id, "target_event_id")
+    )
+    outcome, counted = context.services.scoring.on_demand.manual_run(evaluation, found)
+    target = found.target
+    return ManualRun(
+        workflow_id=f"llma-eval-{evaluation.id}-{target.id}-manual-{now_micros() // 1000}",
+        evaluation=Named(id=evaluation.id, name=evaluation.name),
+        target_event_id=request.target_event_id,
+        result=Graded.of(outcome, evaluation.output_config),
+        version=evaluation.version,
+        counted=counted,
+        url=context.links.target(target.kind, target.id, target.event.trace_id),
+    )
+
+
+def find_generation(context: Context, id: str, attr: str) -> Found:
+    if uuid := canonical_id("generation", id):
+        context.catch_up()
+        if found := context.services.scoring.targets.load(context.project.id, "generation", [uuid]):
+            return found[uuid]
+    raise NotFound(f"This project has no {GENERATION} event with the uuid {id[:40]!r}.", attr=attr)
+
+
+def _target_of(context: Context, evaluation: Evaluation, generation: Found) -> Found:
+    kind, event = evaluation.target, generation.target.event
+    if kind == "generation":
+        return generation
+    if not (id := target_id(kind, event)):
+        raise InvalidInput(f"This evaluation grades a {kind}, and the generation has no `$ai_{kind}_id`.")
+    return context.services.scoring.targets.load(context.project.id, kind, [id], [event.timestamp])[id]
+
+
+class TestHog(Sampling):
+    source: str
+    """Hog code that returns the verdict. What it prints becomes the reasoning."""
+    allows_na: bool = False
+    """Null means N/A."""
+    output_type: Literal["boolean", "numeric", "categorical"] = "boolean"
+    output_config: dict[str, Any] = Field({})
+    """As an evaluation's: bounds, options and the passing rule."""
+    target_config: dict[str, Any] = Field({})
+
+
+class Trials(Model):
+    results: list[Trial]
+    message: str | None
+
+
+@operation(
+    "POST evaluations/test_hog/", scope="evaluation:read", tool="llma-evaluation-test-hog", effect="read"
+)
+def test_hog(context: Context, request: TestHog) -> Trials:
+    """Try Hog source on recent generations, on named ones (`sample_ids`) or on given `events`.
+
+    Nothing is saved. Each row has the raw result, the outcome under the rule, and any error with its line.
+    Useful globals: `reply_text`, `user_text`, `tool_calls`, `properties`, `input`, `output`, `event`.
+    """
+    spec = EvaluatorSpec.parse(
+        request.model_dump(include={"output_type", "target", "target_config"})
+        | {
+            "evaluation_type": "hog",
+            "evaluation_config": {"source": request.source},
+            "output_config": {"allows_na": request.allows_na} | request.output_config,
+        }
+    )
+    return try_on_samples(context, spec, request)
+
+
+def try_on_samples(context: Context, spec: EvaluatorSpec, sampling: Sampling) -> Trials:
+    found, message = pick(context, sampling)
+    outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found)
+    results = [
+        Trial.of_outcome(context, each.target, outcome, spec.output_config)
+        for each, outcome in zip(found, outcomes, strict=True)
+    ]
+    return Trials(results=results, message=message)
+
+
+class SampleTraffic(Sampling):
+    sample_count: int = Field(5, ge=1, le=100, validation_alias=AliasChoices("count", "sample_count"))
+    target_config: dict[str, Any] = Field({})
+
+
+class Samples(Model):
+    results: list[Sample]
+    message: str | None
+
+
+@operation("POST evaluations/sample_traffic/", scope="evaluation:read", effect="read")
+def sample_traffic(context: Context, request: SampleTraffic) -> Samples:
+    """Show the newest targets that a set of conditions takes."""
+    found, message = pick(context, request)
+    return Samples(results=[Sample.of_target(context, each.target) for each in found], message=message)

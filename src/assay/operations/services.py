@@ -1,0 +1,34 @@
+"""A running Assay, without its HTTP front."""
+
+from contextlib import ExitStack, closing
+
+from assay.evaluations.repository import Evaluations
+from assay.evaluators.factory import Evaluators
+from assay.scoring.engine import Scoring
+from assay.scoring.results import Results
+from assay.settings import Settings
+from assay.store.background import Background
+from assay.store.store import Store
+
+
+class Services:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        with ExitStack() as opened:
+            self.store = store = opened.enter_context(closing(Store(settings)))
+            self.results = opened.enter_context(closing(Results(store.clickhouse)))
+            self.background = background = opened.enter_context(closing(Background()))
+            self.evaluations = Evaluations(store.database)
+            self.evaluators = Evaluators(store, settings, background)
+            self.scoring = opened.enter_context(
+                closing(Scoring(store, background, self.results, self.evaluations, self.evaluators))
+            )
+            self._opened = opened.pop_all()
+
+    def reconsider(self) -> None:
+        """Approval, a key or a cap changed: calls under way stop, and paused evaluations try again."""
+        self.evaluations.retry_paused()
+        self.scoring.dispatcher.interrupt()
+
+    def close(self) -> None:
+        self._opened.close()

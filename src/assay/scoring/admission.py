@@ -1,0 +1,116 @@
+"""Decides, for claimed jobs, which to run now, which must wait, and which need no run."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.settling import Inactivity, Settling
+from assay.evaluators.target import Target
+from assay.scoring.outcome import Outcome, skipped
+from assay.scoring.result_rows import Provenance
+from assay.scoring.results import NewResult, Results, Standing
+from assay.scoring.roster import Ready, Roster
+from assay.scoring.targets import Found, Targets
+from assay.scoring.work import Work, read_work
+from assay.store.events import Decision
+from assay.store.inbox import Inbox
+from assay.store.jobs import Job
+from assay.times import MINUTE, SECOND, now_micros
+
+
+@dataclass(slots=True)
+class Admitted:
+    job: Job
+    target: Target
+    sampling_rate: float
+    replaces: Standing | None
+
+    def result(self, outcome: Outcome) -> NewResult:
+        counted = outcome.state in ("scored", "skipped")
+        provenance = Provenance("live", now_micros(), self.sampling_rate, counted=counted)
+        return NewResult(self.target, outcome, provenance, self.replaces)
+
+
+@dataclass
+class Admission:
+    to_run: list[Admitted] = field(default_factory=list)
+    settled: list[tuple[Admitted, Outcome]] = field(default_factory=list)
+    """Their outcome is known without a run."""
+    waiting: list[tuple[Job, int]] = field(default_factory=list)
+    needless: list[Job] = field(default_factory=list)
+
+
+class Admitter:
+    def __init__(self, inbox: Inbox, roster: Roster, targets: Targets, results: Results) -> None:
+        self._inbox, self._roster, self._targets, self._results = inbox, roster, targets, results
+
+    def admit(self, ready: Ready, jobs: Sequence[Job]) -> Admission:
+        evaluation, admission = ready.evaluation, Admission()
+        works = {job.key: read_work(job.payload) for job in jobs}
+        # Read before the events, so that one which is in neither place is really gone.
+        oldest_unstored = self._inbox.backlog(evaluation.project_id).oldest
+        found = self._load(evaluation, works)
+        standings = self._results.standings(evaluation, [each.target for each in found.values()])
+        gated = [each for id, each in found.items() if works[id].waits_for_gate]
+        gates = [
+            self._roster.get(evaluation.project_id, id).evaluation for id in ready.selector.gates if gated
+        ]
+        grades = self._targets.gate_grades(gates, gated)
+
+        if evaluation.target != "generation":
+            late = [each for id, each in standings.items() if works[id].received_at > each.created_at]
+            self._results.mark_partial(evaluation, late)
+
+        for job in jobs:
+            work, each, standing = works[job.key], found.get(job.key), standings.get(job.key)
+            if each is None and oldest_unstored is not None and work.kind == evaluation.target:
+                admission.waiting.append((job, SECOND))
+                continue
+            if each is None or _is_done(standing):
+                admission.needless.append(job)
+                continue
+            admitted = Admitted(job, each.target, work.sampling_rate, standing)
+            choice = (
+                ready.selector.choose(each.target.event, job.key, grades) if work.waits_for_gate else None
+            )
+            if not evaluation.enabled_at or (choice and choice.decision is not Decision.SELECTED):
+                state = Outcome("filtered_out" if evaluation.enabled else "not_attempted")
+                admission.settled.append((admitted, state))
+            elif choice and choice.waits:
+                admission.waiting.append(
+                    (job, min(MINUTE, SECOND // 2 + (now_micros() - work.received_at) // 8))
+                )
+            elif delay := _time_to_settle(evaluation.target_config, work, each.target, oldest_unstored):
+                admission.waiting.append((job, delay))
+            elif each.problem:
+                admission.settled.append((admitted, skipped(each.problem)))
+            else:
+                admitted.sampling_rate = choice.sampling_rate if choice else work.sampling_rate
+                admission.to_run.append(admitted)
+        return admission
+
+    def _load(self, evaluation: Evaluation, works: dict[str, Work]) -> dict[str, Found]:
+        """Jobs from before a change of target are left out."""
+        times = {id: work.timestamp for id, work in works.items() if work.kind == evaluation.target}
+        return self._targets.load(evaluation.project_id, evaluation.target, times.keys(), times.values())
+
+
+def _is_done(standing: Standing | None) -> bool:
+    if standing is None or not standing.counted:
+        return False
+    return standing.state == "scored" or standing.trigger != "manual"
+
+
+def _time_to_settle(settling: Settling, work: Work, target: Target, oldest_unstored: int | None) -> int:
+    """Microseconds until a trace or session counts as complete. Marks one that is cut short as partial."""
+    if target.kind == "generation":
+        return 0
+    if isinstance(settling, Inactivity):
+        quiet_at = max(event.received_at for event in target.events) + settling.quiet_period_seconds * SECOND
+        due = min(quiet_at, work.received_at + settling.max_age_seconds * SECOND)
+        target.partial |= due < quiet_at
+    else:
+        due = work.received_at + settling.least_seconds * SECOND
+    if oldest_unstored is not None and oldest_unstored < due <= now_micros():
+        return SECOND  # more of it may be in the inbox
+    return max(0, due - now_micros())

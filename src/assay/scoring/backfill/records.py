@@ -1,0 +1,117 @@
+"""A backfill, and its row in the database."""
+
+import uuid
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import Field
+
+from assay.errors import InvalidInput
+from assay.evaluations.conditions import Condition
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.settling import TargetKind
+from assay.model import Model
+from assay.scoring.results import Standing
+from assay.scoring.selection import Cursor
+from assay.store.jobs import NewJob
+from assay.store.store import Store
+from assay.store.tables.backfills import backfills
+from assay.store.tables.evaluations import evaluations
+from assay.times import now, now_micros, to_micros
+
+BACKFILL = "backfill"
+"""The kind of job. Its subject is the evaluation, and its key the backfill."""
+
+Status = Literal["running", "completed", "cancelled", "failed"]
+
+
+class Plan(Model):
+    window_start: datetime
+    window_end: datetime
+    """Not included."""
+    conditions: list[Condition]
+    rerun_existing: bool
+
+    def passes_over(self, standing: Standing | None) -> bool:
+        """A skip is tried again, and so is a hand-picked run, which only then counts in rates."""
+        return bool(standing and standing.counted and standing.state == "scored" and not self.rerun_existing)
+
+
+class Backfill(Plan):
+    id: str
+    evaluation_id: str
+    status: Status
+    status_detail: str | None = None
+    """What it is waiting for, or why it ended early."""
+    target: TargetKind
+    total_count: int
+    """Targets to score, as estimated at the start. Exact once it has completed."""
+    dispatched_count: int = 0
+    """Targets that it has scored."""
+    skipped_count: int = 0
+    """Targets that it passed over because they were scored already."""
+    created_by: str
+    created_at: datetime
+    finished_at: datetime | None = None
+    cursor: tuple[int, str] = Field(exclude=True)
+
+
+class Backfills:
+    def __init__(self, store: Store) -> None:
+        self._database, self._jobs = store.database, store.jobs
+
+    def of(self, evaluation_id: str) -> list[Backfill]:
+        """Newest first."""
+        query = backfills.select().where(backfills.c.evaluation_id == evaluation_id)
+        return [
+            Backfill(**row._mapping)
+            for row in self._database.all(query.order_by(backfills.c.created_at.desc()))
+        ]
+
+    def get(self, id: str) -> Backfill:
+        return Backfill(**self._database.all(backfills.select().where(backfills.c.id == id))[0]._mapping)
+
+    def start(self, evaluation: Evaluation, plan: Plan, total: int, author: str) -> Backfill:
+        backfill = Backfill(
+            **dict(plan),
+            id=str(uuid.uuid4()),
+            evaluation_id=evaluation.id,
+            status="running",
+            target=evaluation.target,
+            total_count=total,
+            created_by=author,
+            created_at=now(),
+            cursor=Cursor(to_micros(plan.window_end)),
+        )
+        running = backfills.select().where(
+            backfills.c.evaluation_id == evaluation.id, backfills.c.status == "running"
+        )
+        with self._database.write() as connection:
+            connection.execute(
+                evaluations.select().where(evaluations.c.id == evaluation.id).with_for_update()
+            )
+            if other := connection.execute(running).first():
+                raise InvalidInput(f"Backfill {other.id} is still running. Wait for it, or cancel it.")
+            connection.execute(backfills.insert().values(cursor=backfill.cursor, **backfill.model_dump()))
+            job = NewJob(BACKFILL, evaluation.id, backfill.id, evaluation.project_id, b"", now_micros())
+            self._jobs.add([job], connection)
+        return backfill
+
+    def advance(self, backfill: Backfill, cursor: Cursor, scored: int, passed_over: int) -> None:
+        self._update(
+            backfill.id,
+            cursor=tuple(cursor),
+            dispatched_count=backfill.dispatched_count + scored,
+            skipped_count=backfill.skipped_count + passed_over,
+            status_detail=None,
+        )
+
+    def note(self, id: str, detail: str) -> None:
+        self._update(id, status_detail=detail)
+
+    def end(self, id: str, status: Status, detail: str | None = None, **counts: int) -> None:
+        self._update(id, status=status, status_detail=detail, finished_at=now(), **counts)
+
+    def _update(self, id: str, **values: Any) -> None:
+        running = backfills.update().where(backfills.c.id == id, backfills.c.status == "running")
+        self._database.change(running.values(values))

@@ -1,0 +1,60 @@
+"""Opens a lane for each evaluation that has queued work."""
+
+import asyncio
+import logging
+
+import sqlalchemy as sa
+
+from assay.scoring.lane import Lane, LaneParts
+from assay.scoring.work import SCORE
+from assay.store.background import POLL_SECONDS, Background
+from assay.store.database import Database
+from assay.store.tables.evaluations import evaluations
+from assay.store.tables.queues import jobs
+from assay.times import now, now_micros
+
+log = logging.getLogger(__name__)
+
+
+class Dispatcher:
+    def __init__(self, background: Background, database: Database, parts: LaneParts) -> None:
+        self._background, self._database, self._parts = background, database, parts
+        self._lanes: dict[str, tuple[Lane, asyncio.Task[None]]] = {}
+        self.wake = background.repeat(self._open_lanes, POLL_SECONDS)
+
+    def interrupt(self, evaluation_id: str | None = None) -> None:
+        """Stop the calls of one evaluation, or of all, before returning. Lanes open again as edited."""
+
+        async def stop() -> None:
+            for id, (lane, _) in self._lanes.items():
+                if evaluation_id in (id, None):
+                    lane.stop()
+
+        self._background.run(stop())
+        self.wake()
+
+    async def _open_lanes(self) -> None:
+        for project_id, id in await asyncio.to_thread(self._database.all, _with_work()):
+            if id not in self._lanes:
+                lane = Lane(self._parts, await asyncio.to_thread(self._parts.roster.get, project_id, id))
+                self._lanes[id] = lane, asyncio.create_task(self._run(id, lane))
+
+    async def _run(self, id: str, lane: Lane) -> None:
+        try:
+            await lane.run()
+        except Exception:
+            log.exception("Scoring for evaluation %s failed. Its jobs return when their leases end", id)
+        finally:
+            del self._lanes[id]
+
+
+def _with_work() -> sa.Select[int, str]:
+    its_jobs = sa.exists().where(jobs.c.kind == SCORE, jobs.c.subject == evaluations.c.id)
+    may_run = sa.or_(evaluations.c.status_reason.is_(None), evaluations.c.retry_at <= now())
+    return sa.select(evaluations.c.project_id, evaluations.c.id).where(
+        sa.or_(
+            sa.and_(may_run, its_jobs.where(jobs.c.run_at <= now_micros())),
+            # Switched off: its jobs are called off now, also those that are not due.
+            sa.and_(evaluations.c.enabled_at.is_(None), its_jobs),
+        )
+    )

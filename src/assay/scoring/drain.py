@@ -1,0 +1,139 @@
+"""Moves events from the inbox to ClickHouse, scoring them on the way.
+
+Jobs are written first, then results, then events, and the inbox rows go last. A stored event therefore
+implies its results and jobs, and a batch that was cut short at any point can simply be done again.
+"""
+
+import logging
+import threading
+import time
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass, field
+
+from assay.evaluators.target import Target
+from assay.events.event import GENERATION, Event
+from assay.scoring.live import LiveBatch
+from assay.scoring.repeats import Repeats
+from assay.scoring.results import Results
+from assay.scoring.roster import Roster
+from assay.scoring.work import SCORE
+from assay.store.background import POLL_SECONDS
+from assay.store.events import Decisions, encode_events
+from assay.store.inbox import Delivery
+from assay.store.store import Store
+from assay.times import SECOND
+
+log = logging.getLogger(__name__)
+
+BATCH_SIZE = 16 << 20
+_PACE_SECONDS = 0.2
+"""Each batch makes new parts that ClickHouse must merge, so light traffic gathers this long."""
+_UNDECIDED = Decisions().encode()
+
+
+@dataclass
+class _Writes:
+    events: list[bytes] = field(default_factory=list)
+    scored: list[LiveBatch] = field(default_factory=list)
+
+
+class Drain:
+    def __init__(self, store: Store, roster: Roster, results: Results, on_jobs: Callable[[], None]) -> None:
+        self._store, self._roster, self._results, self._on_jobs = store, roster, results, on_jobs
+        self._repeats: dict[int, Repeats] = {}
+        self._batch_size = BATCH_SIZE
+        # ClickHouse releases the interpreter, so one batch is written while the next is scored.
+        self._writer = ThreadPoolExecutor(1, thread_name_prefix="drain-writer")
+        self._writing: list[Future[None]] = []
+        self._stopping = threading.Event()
+        self._thread = threading.Thread(target=self._run, name="drain", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._stopping.set()
+        self._store.inbox.arrived.set()
+        self._thread.join()
+        self._writer.shutdown()
+
+    def _run(self) -> None:
+        inbox = self._store.inbox
+        while not self._stopping.is_set():
+            inbox.arrived.clear()
+            started, size = time.monotonic(), self._batch_size
+            try:
+                deliveries = inbox.claim(size)
+                if deliveries:
+                    self._attempt(deliveries, self._take)
+            except Exception:
+                log.exception("Could not use the inbox")
+                self._stopping.wait(POLL_SECONDS)
+                continue
+            if not deliveries:
+                inbox.arrived.wait(POLL_SECONDS)
+            elif sum(len(delivery.body) for delivery in deliveries) < size:
+                self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
+
+    def _attempt(self, deliveries: Sequence[Delivery], step: Callable[[Sequence[Delivery]], None]) -> None:
+        try:
+            step(deliveries)
+        except Exception:
+            log.exception("Could not store %d requests. They stay in the inbox", len(deliveries))
+            # Going on one request at a time finds the bad one, if there is one, and lets the rest pass.
+            self._batch_size = 1
+            self._store.inbox.postpone(deliveries, SECOND * (5 if len(deliveries) == 1 else 1))
+            self._stopping.wait(POLL_SECONDS)
+
+    def _take(self, deliveries: Sequence[Delivery]) -> None:
+        by_project: dict[int, list[Delivery]] = defaultdict(list)
+        for delivery in deliveries:
+            by_project[delivery.project_id].append(delivery)
+        writes = _Writes()
+        for project_id, its_deliveries in by_project.items():
+            self._prepare(project_id, its_deliveries, writes)
+        wait(self._writing)
+        self._writing = [
+            self._writer.submit(self._attempt, deliveries, lambda _: self._write(deliveries, writes))
+        ]
+
+    def _prepare(self, project_id: int, deliveries: Sequence[Delivery], writes: _Writes) -> None:
+        retried = any(delivery.retried for delivery in deliveries)
+        if retried:
+            wait(self._writing)  # memory is no guide here, so ClickHouse must be up to date
+        live: list[Event] = []
+        others: list[Event] = []
+        for event in self._new_events(project_id, deliveries):
+            (live if event.event == GENERATION and event.origin != "import" else others).append(event)
+        writes.events.append(encode_events(project_id, others, [_UNDECIDED] * len(others)))
+        if live:
+            targets = [Target.of(event) for event in live]
+            scored = self._results.scored_before(project_id, targets) if retried else {}
+            batch = LiveBatch(self._roster, targets, scored)
+            writes.events.append(
+                encode_events(project_id, live, batch.score(self._roster.enabled(project_id)))
+            )
+            writes.scored.append(batch)
+
+    def _new_events(self, project_id: int, deliveries: Sequence[Delivery]) -> list[Event]:
+        repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
+        events: list[Event] = []
+        for delivery in deliveries:
+            events += delivery.events() if delivery.retried else repeats.drop_remembered(delivery.events())
+        new = repeats.drop_stored(events)
+        repeats.remember(events)
+        return new
+
+    def _write(self, deliveries: Sequence[Delivery], writes: _Writes) -> None:
+        store, queueing = self._store, [batch for batch in writes.scored if batch.jobs]
+        for batch in queueing:
+            store.jobs.add(batch.jobs)
+        if rows := b"".join([row for batch in writes.scored for row in batch.rows]):
+            self._results.insert(rows).result()
+        if events := b"".join(writes.events):
+            store.clickhouse.insert("events", events)
+        for batch in queueing:
+            store.jobs.bring_forward(SCORE, {job.subject for job in batch.jobs}, batch.held_until)
+            self._on_jobs()
+        store.inbox.finish(deliveries)
+        self._batch_size = min(BATCH_SIZE, self._batch_size * 16)

@@ -1,0 +1,69 @@
+"""The parts of scoring, put together."""
+
+from collections.abc import Sequence
+
+from assay.evaluations.conditions import Condition
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.repository import Evaluations
+from assay.evaluations.settling import TargetKind
+from assay.evaluators.factory import Evaluators
+from assay.scoring.admission import Admitter
+from assay.scoring.backfill.estimate import Estimate, estimate
+from assay.scoring.backfill.records import BACKFILL, Backfill, Backfills, Plan
+from assay.scoring.backfill.runner import BackfillRunner
+from assay.scoring.dispatcher import Dispatcher
+from assay.scoring.drain import Drain
+from assay.scoring.lane import LaneParts
+from assay.scoring.on_demand import OnDemand
+from assay.scoring.results import Results
+from assay.scoring.roster import Roster
+from assay.scoring.selection import Selection
+from assay.scoring.targets import Targets
+from assay.store.accounts import Project
+from assay.store.background import Background, Consumer
+from assay.store.store import Store
+
+
+class Scoring:
+    def __init__(
+        self,
+        store: Store,
+        background: Background,
+        results: Results,
+        evaluations: Evaluations,
+        evaluators: Evaluators,
+    ) -> None:
+        self._store, self._evaluations, self._results = store, evaluations, results
+        roster = Roster(store, evaluations, evaluators)
+        self.targets = Targets(store.clickhouse, results)
+        self.on_demand = OnDemand(background, evaluators, results)
+        admitter = Admitter(store.inbox, roster, self.targets, results)
+        self.dispatcher = Dispatcher(
+            background, store.database, LaneParts(store.jobs, roster, admitter, results)
+        )
+        self.backfills = Backfills(store)
+        runner = BackfillRunner(self.backfills, roster, results, self._selection_of)
+        self._backfill_jobs = Consumer(background, store.jobs, BACKFILL, runner.handle)
+        self._drain = Drain(store, roster, results, self.dispatcher.wake)
+
+    def selection(
+        self, project: Project, kind: TargetKind, conditions: Sequence[Condition], salt: str = ""
+    ) -> Selection:
+        """With an evaluation's id as `salt`, it samples the targets that live scoring would."""
+        return Selection(self.targets, self._evaluations, project, kind, conditions, salt)
+
+    def estimate(self, evaluation: Evaluation, plan: Plan) -> Estimate:
+        selection = self._selection_of(evaluation, plan)
+        return estimate(self._store.clickhouse, self.targets, self._results, selection, evaluation, plan)
+
+    def start_backfill(self, evaluation: Evaluation, plan: Plan, total: int, author: str) -> Backfill:
+        backfill = self.backfills.start(evaluation, plan, total, author)
+        self._backfill_jobs.wake()
+        return backfill
+
+    def _selection_of(self, evaluation: Evaluation, plan: Plan) -> Selection:
+        project = self._store.accounts.project(evaluation.project_id)
+        return self.selection(project, evaluation.target, plan.conditions, evaluation.id)
+
+    def close(self) -> None:
+        self._drain.close()

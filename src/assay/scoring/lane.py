@@ -1,0 +1,132 @@
+"""Works through one evaluation's queue. Each evaluation has its own lane, so none waits for another."""
+
+import asyncio
+import random
+import time
+from asyncio import to_thread
+from dataclasses import dataclass
+
+from assay.evaluators.protocol import Blocked, TryLater
+from assay.scoring.admission import Admitted, Admitter
+from assay.scoring.outcome import Outcome, run
+from assay.scoring.results import Results
+from assay.scoring.roster import Ready, Roster
+from assay.scoring.work import SCORE
+from assay.store.background import RENEW_SECONDS
+from assay.store.jobs import Job, JobQueue
+from assay.times import DAY, SECOND, now_micros
+
+_TICK_SECONDS = 0.2
+_MAX_CLAIM = 1000
+_MAX_BACKOFF_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class LaneParts:
+    jobs: JobQueue
+    roster: Roster
+    admitter: Admitter
+    results: Results
+
+
+class Lane:
+    def __init__(self, parts: LaneParts, ready: Ready) -> None:
+        self._parts, self._ready = parts, ready
+        self._slots = asyncio.Semaphore(ready.evaluator.concurrency)
+        self._running: dict[asyncio.Task[Outcome], Admitted] = {}
+        self._renewed_at = time.monotonic()
+        self._stopped = False
+        self._blocked: Blocked | None = None
+
+    def stop(self) -> None:
+        """No further call starts. Unfinished jobs go back to the queue."""
+        self._stopped = True
+        for task in self._running:
+            task.cancel()
+
+    async def run(self) -> None:
+        """Until the queue is empty, or the evaluation is edited or blocked."""
+        evaluation, finished = self._ready.evaluation, 0
+        try:
+            while True:
+                claimed = not self._stopped and await self._refill(finished)
+                if not claimed and not self._running:
+                    break
+                if self._running:
+                    await asyncio.wait(self._running, timeout=_TICK_SECONDS)
+                finished = await self._collect()
+                current = await to_thread(self._parts.roster.get, evaluation.project_id, evaluation.id)
+                if current is not self._ready:
+                    self.stop()
+        finally:
+            self.stop()
+        if self._blocked:
+            await to_thread(self._parts.roster.pause, evaluation, self._blocked)
+
+    async def _refill(self, finished: int) -> bool:
+        evaluation, jobs = self._ready.evaluation, self._parts.jobs
+        # Enough to stay busy through the next tick, and no more, so that other nodes get their share.
+        wanted = 1 if evaluation.status_reason else 2 * (self._ready.evaluator.concurrency + finished) + 8
+        room = min(wanted - len(self._running), _MAX_CLAIM) if evaluation.enabled else _MAX_CLAIM
+        if room <= 0:
+            return False
+        due_by = None if evaluation.enabled else now_micros() + 365 * DAY
+        if not (claimed := await to_thread(jobs.claim, SCORE, evaluation.id, room, due_by=due_by)):
+            return False
+        admission = await to_thread(self._parts.admitter.admit, self._ready, claimed)
+        for admitted in admission.to_run:
+            self._running[asyncio.create_task(self._evaluate(admitted))] = admitted
+        if admission.waiting:
+            await to_thread(jobs.postpone, admission.waiting, count_attempt=False)
+        await to_thread(self._store, admission.settled, admission.needless)
+        return len(admission.waiting) < len(claimed) or evaluation.enabled
+
+    async def _evaluate(self, admitted: Admitted) -> Outcome:
+        async with self._slots:
+            if self._stopped or self._blocked:
+                raise asyncio.CancelledError
+            try:
+                outcome = await run(
+                    self._ready.evaluator, self._ready.evaluation.output_config, admitted.target
+                )
+            except Blocked as cause:
+                self._blocked = cause
+                raise asyncio.CancelledError from None
+            self._blocked = self._blocked or self._ready.runaway.check(outcome)
+            return outcome
+
+    async def _collect(self) -> int:
+        """Store what has finished, and return how many that were."""
+        outcomes: list[tuple[Admitted, Outcome]] = []
+        failed: list[tuple[Job, int]] = []
+        called_off: list[tuple[Job, int]] = []
+        for task in [task for task in self._running if task.done()]:
+            admitted = self._running.pop(task)
+            if task.cancelled():
+                called_off.append((admitted.job, 0))
+            elif isinstance(failure := task.exception(), TryLater):
+                failed.append((admitted.job, _backoff(failure, admitted.job.attempts)))
+            else:
+                outcomes.append((admitted, task.result()))
+        await to_thread(self._store, outcomes, [])
+        for delays, count_attempt in ((failed, True), (called_off, False)):
+            if delays:
+                await to_thread(self._parts.jobs.postpone, delays, count_attempt=count_attempt)
+        self._stopped |= self._blocked is not None
+        if outcomes and self._ready.evaluation.status_reason and not self._blocked:
+            await to_thread(self._parts.roster.evaluations.resume, self._ready.evaluation)
+        if self._running and time.monotonic() - self._renewed_at > RENEW_SECONDS:
+            self._renewed_at = time.monotonic()
+            await to_thread(self._parts.jobs.renew, [admitted.job for admitted in self._running.values()])
+        return len(outcomes) + len(failed)
+
+    def _store(self, outcomes: list[tuple[Admitted, Outcome]], needless: list[Job]) -> None:
+        results = [admitted.result(outcome) for admitted, outcome in outcomes]
+        self._parts.results.store(self._ready.evaluation, results)
+        if done := [admitted.job for admitted, _ in outcomes] + needless:
+            self._parts.jobs.finish(done)
+
+
+def _backoff(failure: TryLater, attempts: int) -> int:
+    seconds = min(_MAX_BACKOFF_SECONDS, 2 ** min(attempts - 1, 10)) * random.uniform(0.5, 1)
+    return int(max(seconds, failure.seconds or 0) * SECOND)

@@ -1,0 +1,116 @@
+"""Scores one batch of a project's new generations: Hog inline, and everything else into the queue."""
+
+import time
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from functools import cache
+
+from assay.evaluations.conditions import WAITING
+from assay.evaluators.hog import HogEvaluator
+from assay.evaluators.target import Target, target_id
+from assay.scoring.outcome import run_inline
+from assay.scoring.result_rows import Provenance, TargetCells
+from assay.scoring.roster import Ready, Roster
+from assay.scoring.work import job_for
+from assay.store.events import Decision, Decisions
+from assay.store.jobs import LEASE, NewJob
+from assay.times import now_micros, to_micros
+
+INLINE_TIME_LIMIT = 0.05
+"""Seconds of CPU for one target. What needs more is run again from the queue."""
+_SHARE_OF_A_BATCH = 0.05
+_SHARE_OF_A_TARGET = 0.0005
+_SECONDS_OFF_INLINE = 5
+
+
+class TimeShare:
+    """One evaluation's CPU time in a batch."""
+
+    def __init__(self, targets: int) -> None:
+        self._seconds = _SHARE_OF_A_BATCH + _SHARE_OF_A_TARGET * targets
+        self._cpu_end = time.thread_time() + self._seconds
+        self._look_at = time.perf_counter() + self._seconds
+
+    def used_up(self) -> bool:
+        # Reading CPU time is a system call, and it cannot have run out before the wall clock has.
+        if time.perf_counter() < self._look_at:
+            return False
+        left = self._cpu_end - time.thread_time()
+        self._look_at = time.perf_counter() + left
+        return left <= 0
+
+
+class LiveBatch:
+    def __init__(self, roster: Roster, targets: Sequence[Target], scored: Mapping[str, set[str]]) -> None:
+        """`scored` holds, by evaluation, the targets that have a result from an interrupted attempt."""
+        self.rows: list[bytes] = []
+        self.jobs: list[NewJob] = []
+        self._now = now_micros()
+        self.held_until = self._now + LEASE
+        self._roster, self._targets, self._scored = roster, targets, scored
+        self._cells = [TargetCells.of(target) for target in targets]
+        self._grades: dict[str, dict[str, str]] = defaultdict(dict)
+
+    def score(self, enabled: Sequence[Ready]) -> list[bytes]:
+        """Fills `rows` and `jobs`, and returns each target's encoded Decisions."""
+        gates = {gate for ready in enabled for gate in ready.selector.gates}
+        decided = [self._score_all(ready, ready.evaluation.id in gates) for ready in enabled]
+
+        @cache
+        def encode(*decisions: Decision) -> bytes:
+            def having(wanted: Decision) -> tuple[int, ...]:
+                pairs = zip(enabled, decisions, strict=True)
+                return tuple(ready.evaluation.number for ready, decision in pairs if decision is wanted)
+
+            return Decisions(
+                *map(having, (Decision.SELECTED, Decision.SAMPLED_OUT, Decision.FILTERED_OUT))
+            ).encode()
+
+        return list(map(encode, *decided)) if enabled else [encode()] * len(self._targets)
+
+    def _score_all(self, ready: Ready, is_gate: bool) -> list[Decision]:
+        evaluation, output, kind = ready.evaluation, ready.evaluation.output_config, ready.evaluation.target
+        enabled_at = to_micros(evaluation.enabled_at) if evaluation.enabled_at else 0
+        scored, grades = self._scored.get(evaluation.id, ()), self._grades[evaluation.id]
+        hog, share = _inline_evaluator(ready), TimeShare(len(self._targets))
+        provenance = Provenance("live", self._now)
+        decisions: list[Decision] = []
+        for target, cells in zip(self._targets, self._cells, strict=True):
+            event = target.event
+            if event.received_at < enabled_at:
+                decisions.append(Decision.NOT_ATTEMPTED)
+                continue
+            if event.uuid in scored:
+                decisions.append(Decision.SELECTED)
+                grades[event.uuid] = WAITING  # a gate's waiters read the stored result
+                continue
+            id = target_id(kind, event)
+            choice = ready.selector.choose(event, id, self._grades)
+            decisions.append(choice.decision)
+            if choice.decision is not Decision.SELECTED:
+                continue
+
+            outcome = None
+            if hog and not choice.waits:
+                outcome = run_inline(hog, output, target, INLINE_TIME_LIMIT)
+                if outcome and (cause := ready.runaway.check(outcome)):
+                    self._roster.pause(evaluation, cause)
+                    hog = None
+                elif share.used_up():
+                    ready.inline_from, hog = time.monotonic() + _SECONDS_OFF_INLINE, None
+            if outcome:
+                if provenance.sampling_rate != choice.sampling_rate:
+                    provenance = provenance._replace(sampling_rate=choice.sampling_rate)
+                self.rows.append(ready.encoder.row(cells, outcome, provenance))
+            else:
+                self.jobs.append(job_for(evaluation, id, event, choice, self.held_until))
+            if is_gate:
+                grades[event.uuid] = (outcome.grade(output) or "") if outcome else WAITING
+        return decisions
+
+
+def _inline_evaluator(ready: Ready) -> HogEvaluator | None:
+    evaluation, evaluator = ready.evaluation, ready.evaluator
+    may_run = evaluation.target == "generation" and not evaluation.status_reason
+    in_good_standing = time.monotonic() >= ready.inline_from
+    return evaluator if isinstance(evaluator, HogEvaluator) and may_run and in_good_standing else None

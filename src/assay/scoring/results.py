@@ -1,0 +1,131 @@
+"""Stores results so that each evaluation and target has one current result, and a history of the others."""
+
+from collections.abc import Collection, Mapping, Sequence
+from concurrent.futures import Future
+from typing import NamedTuple
+
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluators.protocol import Trigger
+from assay.evaluators.target import Target
+from assay.scoring.outcome import Outcome, State
+from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
+from assay.store.clickhouse import ClickHouse, literal
+from assay.store.events import text_set, timestamp_among
+from assay.store.group_commit import GroupCommit
+
+IS_RESULT = "state IN ('scored', 'skipped')"
+
+
+class Standing(NamedTuple):
+    """A target's current row."""
+
+    target_id: str
+    timestamp: int
+    state: State
+    grade: str
+    trigger: Trigger
+    counted: bool
+    sampling_rate: float
+    backfill_id: str
+    created_at: int
+    first_scored_at: int
+
+    @property
+    def is_result(self) -> bool:
+        return self.state in ("scored", "skipped")
+
+
+class NewResult(NamedTuple):
+    target: Target
+    outcome: Outcome
+    provenance: Provenance
+    replaces: Standing | None = None
+
+
+def of_evaluation(evaluation: Evaluation) -> str:
+    return f"project = {evaluation.project_id} AND evaluation_id = {literal(evaluation.id)}"
+
+
+class Results:
+    def __init__(self, clickhouse: ClickHouse) -> None:
+        self._clickhouse = clickhouse
+        # Each insert makes a part, so the many small writes of queued work share theirs.
+        self._inserts = GroupCommit[bytes](
+            "results", lambda rows: clickhouse.insert("results", b"".join(rows))
+        )
+
+    def standings(self, evaluation: Evaluation, targets: Collection[Target]) -> dict[str, Standing]:
+        if not targets:
+            return {}
+        where = f"{of_evaluation(evaluation)} AND target_id IN {text_set(target.id for target in targets)}"
+        if evaluation.target == "generation":  # a trace's time can move when an earlier event comes late
+            where += f" AND {timestamp_among(target.event.timestamp for target in targets)}"
+        sql = f"""
+            SELECT target_id, toUnixTimestamp64Micro(timestamp), state,
+                {evaluation.output_config.grade_sql()}, trigger, counted, sampling_rate, backfill_id,
+                toUnixTimestamp64Micro(created_at), toUnixTimestamp64Micro(first_scored_at)
+            FROM results FINAL WHERE {where}
+        """
+        return {standing.target_id: standing for standing in self._clickhouse.rows(sql, Standing)}
+
+    def scored_before(self, project_id: int, targets: Collection[Target]) -> Mapping[str, set[str]]:
+        """By evaluation, the generations that an interrupted attempt left results for."""
+        sql = f"""
+            SELECT evaluation_id, groupArray(target_id) FROM results
+            WHERE project = {project_id} AND {timestamp_among(target.event.timestamp for target in targets)}
+                AND target_id IN {text_set(target.id for target in targets)}
+            GROUP BY evaluation_id
+        """
+        return dict(self._clickhouse.rows(sql, tuple[str, set[str]]))
+
+    def insert(self, rows: bytes) -> Future[None]:
+        return self._inserts.submit(rows)
+
+    def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
+        encoder = ResultEncoder(evaluation)
+        rows = [_encode(encoder, result) for result in results]
+        again = {
+            row: old
+            for row, new in zip(rows, results, strict=True)
+            if (old := new.replaces) and old.is_result and new.outcome.state in ("scored", "skipped")
+        }
+        if again:
+            # With old and new both in the history, two runs at once cannot lose either.
+            current = _rows_of(evaluation, again.values())
+            self._clickhouse.execute(f"INSERT INTO result_history SELECT * FROM {current}")
+            self._clickhouse.insert("result_history", b"".join(again))
+        if rows:
+            self.insert(b"".join(rows)).result()
+
+    def set_sampling_rate(self, evaluation: Evaluation, standings: Collection[Standing], rate: float) -> None:
+        self._amend(evaluation, standings, f"{rate} AS sampling_rate")
+
+    def mark_partial(self, evaluation: Evaluation, standings: Collection[Standing]) -> None:
+        mark = """replaceOne(properties, '"$ai_evaluation_partial":false', '"$ai_evaluation_partial":true')"""
+        self._amend(evaluation, standings, f"{mark} AS properties")
+
+    def _amend(self, evaluation: Evaluation, standings: Collection[Standing], column: str) -> None:
+        """Of two rows with the same precedence, the one inserted later wins."""
+        if standings:
+            amended = f"SELECT * REPLACE ({column}) FROM {_rows_of(evaluation, standings)}"
+            self._clickhouse.execute(f"INSERT INTO results {amended}")
+
+    def count_of_backfill(self, evaluation: Evaluation, backfill_id: str) -> int:
+        its_rows = f"{of_evaluation(evaluation)} AND backfill_id = {literal(backfill_id)}"
+        return self._clickhouse.rows(f"SELECT count() FROM results FINAL WHERE {its_rows}", tuple[int])[0][0]
+
+    def close(self) -> None:
+        self._inserts.close()
+
+
+def _rows_of(evaluation: Evaluation, standings: Collection[Standing]) -> str:
+    return f"""results FINAL WHERE {of_evaluation(evaluation)}
+        AND {timestamp_among(standing.timestamp for standing in standings)}
+        AND target_id IN {text_set(standing.target_id for standing in standings)}"""
+
+
+def _encode(encoder: ResultEncoder, new: NewResult) -> bytes:
+    old, provenance = new.replaces, new.provenance
+    if old and old.counted:
+        provenance = provenance._replace(first_scored_at=old.first_scored_at)
+    return encoder.row(TargetCells.of(new.target, old.timestamp if old else None), new.outcome, provenance)

@@ -1,0 +1,85 @@
+"""Evaluations made ready to run, and kept so until they are edited."""
+
+from datetime import timedelta
+
+import msgspec
+import sqlalchemy as sa
+
+from assay.evaluations.conditions import Selector
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.gates import in_gate_order
+from assay.evaluations.repository import Evaluations
+from assay.evaluators.factory import Evaluators
+from assay.evaluators.hog import LIMIT_HIT
+from assay.evaluators.protocol import Blocked, Evaluator
+from assay.scoring.notices import NOTICE, Notice
+from assay.scoring.outcome import Outcome
+from assay.scoring.result_rows import ResultEncoder
+from assay.store.accounts import Project
+from assay.store.jobs import NewJob
+from assay.store.store import Store
+from assay.times import now, now_micros
+
+LIMIT_HITS_TO_PAUSE = 5
+
+
+class Runaway:
+    """One limit hit may be one huge target. A run of them is the program."""
+
+    def __init__(self) -> None:
+        self._limit_hits = 0
+
+    def check(self, outcome: Outcome) -> Blocked | None:
+        self._limit_hits = self._limit_hits + 1 if outcome.skip_reason == LIMIT_HIT else 0
+        if self._limit_hits < LIMIT_HITS_TO_PAUSE:
+            return None
+        detail = f"{LIMIT_HITS_TO_PAUSE} runs in a row hit a limit ({outcome.reasoning}). Edit the source."
+        return Blocked("hog_error", detail, retry_seconds=None)
+
+
+class Ready:
+    def __init__(self, evaluation: Evaluation, evaluator: Evaluator, project: Project) -> None:
+        self.evaluation = evaluation
+        self.evaluator = evaluator
+        self.timezone = project.timezone
+        self.selector = Selector(evaluation.conditions, evaluation.id, project.zone)
+        self.encoder = ResultEncoder(evaluation)
+        self.inline_from = 0.0
+        """After it overran its time share, it gets none until this `time.monotonic()`."""
+        self.runaway = Runaway()
+
+
+class Roster:
+    def __init__(self, store: Store, evaluations: Evaluations, evaluators: Evaluators) -> None:
+        self._store, self.evaluations, self.evaluators = store, evaluations, evaluators
+        self._ready: dict[str, Ready] = {}
+
+    def enabled(self, project_id: int) -> list[Ready]:
+        """Each after its gates."""
+        project = self._store.accounts.project(project_id)
+        enabled = {each.id: each for each in self.evaluations.all(project_id) if each.enabled}
+        return [self._prepare(enabled[id], project) for id in in_gate_order(enabled)]
+
+    def get(self, project_id: int, id: str) -> Ready:
+        evaluation = self.evaluations.get(project_id, id, deleted=True)
+        return self._prepare(evaluation, self._store.accounts.project(project_id))
+
+    def pause(self, evaluation: Evaluation, cause: Blocked) -> None:
+        def notify(connection: sa.Connection) -> None:
+            notice = msgspec.json.encode(Notice(evaluation.id, cause.reason, str(cause)))
+            key = f"{cause.reason}/{evaluation.revision}"
+            job = NewJob(NOTICE, evaluation.id, key, evaluation.project_id, notice, now_micros())
+            self._store.jobs.add([job], connection)
+
+        retry_at = None if cause.retry_seconds is None else now() + timedelta(seconds=cause.retry_seconds)
+        self.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, notify)
+
+    def _prepare(self, evaluation: Evaluation, project: Project) -> Ready:
+        ready = self._ready.get(evaluation.id)
+        if not ready or (ready.evaluation.revision, ready.timezone) != (
+            evaluation.revision,
+            project.timezone,
+        ):
+            evaluator = self.evaluators.build(project.id, evaluation, "live")
+            ready = self._ready[evaluation.id] = Ready(evaluation, evaluator, project)
+        return ready

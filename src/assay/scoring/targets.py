@@ -1,0 +1,126 @@
+"""Reads stored generations, traces and sessions as targets."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from assay.evaluations.conditions import WAITING
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.settling import TargetKind
+from assay.evaluators.protocol import Skip
+from assay.evaluators.target import Target, target_id
+from assay.events.event import GENERATION, Event
+from assay.scoring.results import Results
+from assay.store.clickhouse import ClickHouse, instant, literal
+from assay.store.events import Decision, Decisions, read_events, text_set, timestamp_among, uuid_in
+from assay.times import DAY
+
+MAX_EVENTS = 2500
+"""In one trace or session."""
+MAX_SIZE = 64 << 20
+REACH: dict[TargetKind, int] = {"generation": 0, "trace": DAY, "session": 30 * DAY}
+"""How far apart in time the events of one target are looked for."""
+ID_COLUMNS: dict[TargetKind, str] = {"generation": "uuid", "trace": "trace_id", "session": "session_id"}
+IS_GENERATION = f"event = {literal(GENERATION)}"
+_STRUCTURAL = (GENERATION, "$ai_span", "$ai_trace", "$ai_embedding", "$ai_metric", "$ai_feedback")
+
+
+@dataclass(slots=True)
+class Found:
+    target: Target
+    decisions: Sequence[Decisions]
+    """Of each of its generations."""
+    problem: Skip | None = None
+    """Why it cannot be graded."""
+
+    def live_decision(self, evaluation: Evaluation) -> Decision:
+        return max([decisions.of(evaluation.number) for decisions in self.decisions])
+
+
+class _Extent(NamedTuple):
+    id: str
+    events: int
+    size: int
+    first_generation: str
+
+
+class Targets:
+    def __init__(self, clickhouse: ClickHouse, results: Results) -> None:
+        self._clickhouse, self._results = clickhouse, results
+
+    def generations(self, project_id: int, where: str, tail: str = "", max_size: int = 0) -> list[Found]:
+        stored = read_events(
+            self._clickhouse, project_id, f"{IS_GENERATION} AND {where}", tail, max_size=max_size
+        )
+        return [Found(Target.of(each.event), (each.decisions,)) for each in stored]
+
+    def load(
+        self, project_id: int, kind: TargetKind, ids: Collection[str], near: Collection[int] = ()
+    ) -> dict[str, Found]:
+        """`near` holds a generation's timestamp for each target, where that is known."""
+        if not ids:
+            return {}
+        if kind == "generation":
+            found = self.generations(
+                project_id, f"{uuid_in(ids)} AND {timestamp_among(near) if near else 'true'}"
+            )
+        else:
+            reach = REACH[kind]
+            when = (
+                f"timestamp BETWEEN {instant(min(near) - reach)} AND {instant(max(near) + reach)}"
+                if near
+                else "true"
+            )
+            found = self._wholes(project_id, kind, ids, f"event IN {literal(_STRUCTURAL)} AND {when}")
+        return {each.target.id: each for each in found}
+
+    def gate_grades(self, gates: Iterable[Evaluation], found: Collection[Found]) -> dict[str, dict[str, str]]:
+        """What a Selector needs to know of its gates, for stored generations."""
+        grades: dict[str, dict[str, str]] = defaultdict(dict)
+        for gate in gates:
+            queued = (each.target.id for each in found if each.live_decision(gate) is Decision.SELECTED)
+            standings = self._results.standings(gate, [each.target for each in found]).values()
+            grades[gate.id] = dict.fromkeys(queued, WAITING) | {
+                standing.target_id: standing.grade if standing.is_result else "" for standing in standings
+            }
+        return grades
+
+    def _wholes(self, project_id: int, kind: TargetKind, ids: Collection[str], scope: str) -> list[Found]:
+        column = ID_COLUMNS[kind]
+        extents = self._clickhouse.rows(
+            f"""
+            SELECT {column}, count(), sum(byteSize(input, output, output_choices, input_state, output_state)),
+                argMinIf(uuid, (timestamp, uuid), {IS_GENERATION})
+            FROM {self._clickhouse.events}
+            WHERE project = {project_id} AND {scope} AND {column} IN {text_set(ids)}
+            GROUP BY {column} HAVING countIf({IS_GENERATION}) > 0
+            """,
+            _Extent,
+        )
+        too_large = {each.id: each for each in extents if each.events > MAX_EVENTS or each.size > MAX_SIZE}
+        # Of one that is too large, only the generation that its skipped result needs is read.
+        stand_ins = uuid_in(each.first_generation for each in too_large.values())
+        wanted = f"""{scope} AND {column} IN {text_set(each.id for each in extents)}
+            AND ({column} NOT IN {text_set(too_large)} OR {stand_ins})"""
+        events: dict[str, list[Event]] = defaultdict(list)
+        decisions: dict[str, list[Decisions]] = defaultdict(list)
+        for stored in read_events(self._clickhouse, project_id, wanted, "ORDER BY timestamp, uuid"):
+            events[id := target_id(kind, stored.event)].append(stored.event)
+            decisions[id].append(stored.decisions)
+        return [
+            Found(_whole(kind, id, events[id]), decisions[id], _too_large(kind) if id in too_large else None)
+            for id in events
+        ]
+
+
+def _whole(kind: TargetKind, id: str, events: list[Event]) -> Target:
+    first = next(event for event in events if event.event == GENERATION)
+    known = {"", *(event.trace_id for event in events), *(event.text("$ai_span_id") for event in events)}
+    # A session holds only the events that name it, which parents often do not.
+    lacks_a_parent = kind == "trace" and any(event.text("$ai_parent_id") not in known for event in events)
+    return Target(kind, id, first, events, partial=lacks_a_parent)
+
+
+def _too_large(kind: TargetKind) -> Skip:
+    return Skip(f"{kind}_too_large", f"The {kind} has over {MAX_EVENTS} events or {MAX_SIZE >> 20} MB.")

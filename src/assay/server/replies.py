@@ -1,0 +1,95 @@
+"""Reading requests and writing errors, the same way on every route."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from typing import TypeVar
+
+import anyio
+import msgspec
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, HTTPConnection, Request
+from starlette.responses import Response
+
+from assay.errors import (
+    AssayError,
+    InvalidInput,
+    MethodNotAllowed,
+    NotAuthenticated,
+    NotFound,
+    TooLarge,
+    Unavailable,
+)
+from assay.store.cancellation import Cancellation, current_cancellation
+
+log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
+
+RETRY_AFTER_SECONDS = 2
+
+
+def json_response(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:
+    return Response(body, status, headers, media_type="application/json")
+
+
+def error_response(request: Request, failure: Exception) -> Response:
+    error = as_assay_error(request, failure)
+    headers = dict(failure.headers or {}) if isinstance(failure, HTTPException) else {}
+    if isinstance(error, Unavailable):
+        headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
+    if isinstance(error, NotAuthenticated):
+        headers["WWW-Authenticate"] = "Bearer"
+    detail = error.detail.encode(errors="replace").decode()
+    body = {"type": error.type, "code": error.code, "detail": detail, "attr": error.attr}
+    return json_response(msgspec.json.encode(body), error.status, headers)
+
+
+def as_assay_error(request: Request, failure: Exception) -> AssayError:
+    match failure:
+        case AssayError():
+            if failure.status == 500:
+                log.error("%s %s failed: %s", request.method, request.url.path, failure)
+            return failure
+        case HTTPException(status_code=404):
+            return NotFound("There is no such route. /api/docs lists them.")
+        case HTTPException(status_code=405, headers=headers):
+            return MethodNotAllowed(f"This route takes {(headers or {}).get('Allow')}, not {request.method}.")
+        case HTTPException() | ClientDisconnect():
+            return InvalidInput("The request could not be read.")
+    return AssayError("Assay failed unexpectedly. The server's log has the traceback.")
+
+
+def bearer_token(request: HTTPConnection) -> str | None:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else None
+
+
+async def read_body(request: Request, max_size: int) -> bytes:
+    chunks, size = [], int(request.headers.get("content-length", 0))
+    if size <= max_size:
+        size = 0
+        async for chunk in request.stream():
+            chunks.append(chunk)
+            if (size := size + len(chunk)) > max_size:
+                break
+    if size > max_size:
+        raise TooLarge(f"The request's body is over {max_size >> 20} MiB. Send less at a time.")
+    return b"".join(chunks)
+
+
+async def while_connected(request: Request, work: Callable[[], Result]) -> Result:
+    """Run blocking work in a thread, and interrupt its queries if the client leaves. Read the body first."""
+    cancellation = Cancellation()
+    current_cancellation.set(cancellation)
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        cancellation.cancel()
+
+    watching = asyncio.create_task(watch())
+    try:
+        return await anyio.to_thread.run_sync(work)
+    finally:
+        watching.cancel()

@@ -1,0 +1,66 @@
+import time
+from datetime import timedelta
+
+from assay.scoring import targets
+from tests.scoring.test_backfill import backfill
+from tests.support.client import eventually, generation
+
+COUNTS_EVENTS = {"source": "return length(evaluation_events)", "output_type": "numeric"}
+
+
+def step(trace, ago=None, **properties):
+    return generation(
+        ago=ago, properties={"$ai_trace_id": trace} | {f"$ai_{k}": v for k, v in properties.items()}
+    )
+
+
+def span(trace, id):
+    return {"event": "$ai_span", "distinct_id": "u", "properties": {"$ai_trace_id": trace, "$ai_span_id": id}}
+
+
+def test_a_trace_is_graded_once_with_parents_that_came_after_their_children(assay):
+    check = assay.hog(**COUNTS_EVENTS, target="trace", target_config={"window_seconds": 3})
+    assay.send(step("whole", parent_id="plan"), step("orphan", parent_id="never sent"), step(None))
+    assay.send(span("whole", "plan"), step("whole", parent_id="whole"))
+    assert assay.settled(check)["coverage"]["seen"] == 2
+    graded = {each["target_id"]: (each["score"], each["partial"]) for each in assay.results(check)}
+    assert graded == {"whole": (3, False), "orphan": (1, True)}
+
+
+def test_a_generation_that_comes_after_grading_marks_the_result_partial(assay):
+    check = assay.hog(**COUNTS_EVENTS, target="trace", target_config={"window_seconds": 1})
+    assay.send(step("t"))
+    assay.settled(check)
+    assay.send(step("t"))
+    eventually(lambda: assay.results(check)[0]["partial"])
+    assert [each["score"] for each in assay.results(check)] == [1]
+
+
+def test_a_session_that_never_goes_quiet_is_graded_at_its_maximum_age(assay):
+    settling = {"quiet_period_seconds": 3, "max_age_seconds": 4}
+    check = assay.hog(**COUNTS_EVENTS, target="session", target_config=settling)
+    assay.send(step("a", session_id="quiet"), step("b", session_id="busy"))
+    while len(assay.results(check)) < 2:
+        assay.send(step("b", session_id="busy"))
+        time.sleep(0.3)
+    graded = {each["target_id"]: each for each in assay.results(check)}
+    assert (graded["quiet"]["score"], graded["quiet"]["partial"]) == (1, False)
+    assert graded["busy"]["score"] > 1
+    assert graded["busy"]["partial"]
+
+
+def test_a_backfill_grades_each_session_once_across_pages(assay):
+    assay.send(*(step(f"t{n}", timedelta(hours=2, seconds=n), session_id=f"s{n % 7}") for n in range(140)))
+    check = assay.hog(**COUNTS_EVENTS, target="session")
+    assert backfill(assay, check)["dispatched_count"] == 7
+    assert [each["score"] for each in assay.results(check)] == [20] * 7
+    assert assay.summary(check)["coverage"]["seen"] == 7
+    assert assay.sql("SELECT count() FROM superseded_results") == [[0]]
+
+
+def test_a_manual_run_grades_the_trace_that_the_generation_is_in(assay, monkeypatch):
+    monkeypatch.setattr(targets, "MAX_EVENTS", 2)
+    check = assay.hog("return trace.event_count == 2", target="trace", enabled=False)
+    assay.send(small := step("small"), step("small"), large := step("large"), step("large"), step("large"))
+    assert assay.run(check, small)["result"]["outcome"] == "pass"
+    assert assay.run(check, large)["result"]["skip_reason"] == "trace_too_large"
