@@ -4,6 +4,7 @@ from contextlib import ExitStack, closing
 
 from assay.evaluations.repository import Evaluations
 from assay.evaluators.factory import Evaluators
+from assay.reports.engine import Reporting
 from assay.scoring.engine import Scoring
 from assay.scoring.results import Results
 from assay.settings import Settings
@@ -22,6 +23,9 @@ class Services:
             self.evaluators = Evaluators(store, settings, background)
             self.scoring = opened.enter_context(
                 closing(Scoring(store, background, self.results, self.evaluations, self.evaluators))
+            )
+            self.reporting = Reporting(
+                settings, store, background, self.evaluations, self.evaluators, self.scoring
             )
             self._opened = opened.pop_all()
 

@@ -11,6 +11,7 @@ from assay.operations.services import Services
 from assay.server.capture_routes import capture_routes
 from assay.server.replies import error_response, json_response
 from assay.server.rest import rest_routes
+from assay.server.web import web_routes
 
 
 def create_app(services: Services) -> Starlette:
@@ -22,6 +23,11 @@ def create_app(services: Services) -> Starlette:
 
     return Starlette(
         # Routes are tried in order, so the busiest come first.
-        routes=[*capture_routes(services.store), Route("/healthz", health), *rest_routes(services)],
+        routes=[
+            *capture_routes(services.store),
+            Route("/healthz", health),
+            *rest_routes(services),
+            *web_routes(services),
+        ],
         exception_handlers=dict.fromkeys((AssayError, HTTPException, ClientDisconnect, Exception), on_error),
     )
