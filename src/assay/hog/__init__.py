@@ -1,1 +1,15 @@
-"""The Hog language."""
+"""Hog, compiled to Python code objects: `assay.hog.compile(source).run(globals).result`."""
+
+from assay.hog.errors import HogCompileError, HogError, HogLimitError, HogRuntimeError
+from assay.hog.program import Program, Run, compile, compile_expression
+
+__all__ = [
+    "HogCompileError",
+    "HogError",
+    "HogLimitError",
+    "HogRuntimeError",
+    "Program",
+    "Run",
+    "compile",
+    "compile_expression",
+]

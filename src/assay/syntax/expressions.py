@@ -36,7 +36,14 @@ INTERVAL_UNITS = ("second", "minute", "hour", "day", "week", "month", "quarter",
 
 _COMPARISONS = ("==", "=", "!=", "<>", "<", "<=", ">", ">=", "=~", "~", "!~", "=~*", "~*", "!~*")
 _SPELLINGS = {"=": "==", "<>": "!=", "~": "=~", "~*": "=~*"}
-_LITERALS = {"true": True, "false": False, "null": None, "inf": math.inf, "nan": math.nan}
+_LITERALS = {
+    "true": True,
+    "false": False,
+    "null": None,
+    "inf": math.inf,
+    "infinity": math.inf,
+    "nan": math.nan,
+}
 _INTERVAL_TEXT = re.compile(rf"\s*(-?[0-9]{{1,18}})\s+({'|'.join(INTERVAL_UNITS)})s?\s*")
 _MAX_NUMBER_LENGTH = 200
 
@@ -66,12 +73,14 @@ class ExpressionParser(Cursor):
     def expression(self, loosest: int = Level.TERNARY) -> Expr:
         """Read an expression whose operators all bind at least as tightly as `loosest`."""
         with self.nested():
-            left = self._prefixed()
-            while (operator := self.next_operator()) and self.operators[operator] >= loosest:
-                at = self.token.at
-                self.expect(*operator.split())
-                left = self.operation(operator, left, at)
-            return left
+            return self._extended(self._prefixed(), loosest)
+
+    def _extended(self, left: Expr, loosest: int) -> Expr:
+        while (operator := self.next_operator()) and self.operators[operator] >= loosest:
+            at = self.token.at
+            self.expect(*operator.split())
+            left = self.operation(operator, left, at)
+        return left
 
     def next_operator(self) -> str | None:
         key = self.token.key
@@ -110,7 +119,7 @@ class ExpressionParser(Cursor):
     def _prefixed(self) -> Expr:
         at = self.token.at
         if self.accept("not"):
-            return nodes.Unary("not", self.expression(Level.NOT), at=at)
+            return nodes.Unary("not", self._negated(), at=at)
         if self.accept("-"):
             operand = self.expression(Level.SIGN)
             if isinstance(operand, nodes.Constant) and not isinstance(operand.value, bool | str | None):
@@ -118,7 +127,18 @@ class ExpressionParser(Cursor):
             return nodes.Unary("-", operand, at=at)
         if self.sees("+") and self.peek().kind is Kind.NUMBER:
             self.advance()
-        target = self.primary()
+        return self._postfixed(self.primary())
+
+    def _negated(self) -> Expr:
+        """PostHog reads `not (a) == b` as a call, so as `(not a) == b`."""
+        if not self.sees("("):
+            return self.expression(Level.NOT)
+        bracketed = self.primary()
+        operand = self._postfixed(bracketed)
+        is_call = operand is bracketed and not isinstance(operand, nodes.Tuple)
+        return operand if is_call else self._extended(operand, Level.NOT)
+
+    def _postfixed(self, target: Expr) -> Expr:
         while extended := self.postfix(target):
             target = extended
         return target
