@@ -4,7 +4,7 @@
     python -m benchmarks.statistics --full       # 200 trials for each cause and 2,000 for each error rate
     python -m benchmarks.statistics --only calibration --labelled FILE --label PROPERTY --judge FILE.hog
 
-The thresholds were chosen on the `--tuning` worlds. The default worlds are held out: each trial draws its own.
+The thresholds were chosen on the `--tuning` worlds. The others are held out: each trial draws its own.
 """
 
 import argparse
@@ -89,7 +89,8 @@ def first_alarm(
     random: np.random.Generator, rates: np.ndarray, extra_variance: float, swing: float
 ) -> int | None:
     """Hours until the first alarm, at 100 results an hour on average. The monitor starts knowing nothing."""
-    totals = random.poisson(100 * (1 + swing * np.sin(np.arange(len(rates)) * np.pi / 12)))
+    days = np.arange(len(rates)) / 24 + random.random()
+    totals = random.poisson(100 * (1 + random.uniform(0, swing) * np.sin(days * 2 * np.pi)))
     if extra_variance:
         strength = 99 / extra_variance - 1
         rates = random.beta(rates * strength, (1 - rates) * strength)
@@ -103,8 +104,8 @@ def first_alarm(
 
 
 def alerts(trials: int, tuning: bool) -> Iterator[Row]:
-    random = np.random.default_rng([tuning, 200])
-    swing = 0 if tuning else 0.6
+    random = np.random.default_rng([tuning, 201])
+    swing = 0 if tuning else 0.9
     for name, extra in [("steady", 0), ("doubled variance", 1)]:
         alarms = [first_alarm(random, np.full(MONTH, 0.05), extra, swing) is not None for _ in range(trials)]
         yield f"Months with a false alarm: {name}", share(alarms), "<= 5%"

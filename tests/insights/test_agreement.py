@@ -1,9 +1,10 @@
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from assay.insights.statistics.agreement import Confusion, corrected_rate
+from assay.insights.statistics.agreement import Confusion, carried_rate, corrected_rate
 from assay.insights.statistics.intervals import rate_difference, wilson
 from benchmarks.statistics import calibration
 
@@ -35,6 +36,20 @@ def test_the_interval_holds_with_few_labels_and_beats_labels_alone():
     few, many, narrower = (float(measured.split("%")[0]) for _, measured, _ in calibration(500, tuning=True))
     assert min(few, many) >= 93
     assert narrower >= 15
+
+
+@pytest.mark.parametrize("count", [50, 200])
+def test_old_labels_still_correct_the_rate_after_it_has_fallen(count):
+    random = np.random.default_rng(count)
+    cells = random.multinomial(count, [0.8 * 0.95, 0.2 * 0.4, 0.2 * 0.6, 0.8 * 0.05], 1000).tolist()
+    judged = random.binomial(5000, 0.6 * 0.95 + 0.4 * 0.4, 1000) / 5000
+    estimates = [carried_rate(Confusion(*each), rate, 5000) for each, rate in zip(cells, judged, strict=True)]
+    assert np.mean([bool(each) and each.low <= 0.6 <= each.high for each in estimates]) >= 0.93
+    assert np.median([each.rate for each in estimates if each]) == pytest.approx(0.6, abs=0.02)
+
+
+def test_a_judge_no_better_than_chance_is_not_carried_forward():
+    assert carried_rate(Confusion(true_pass=40, false_pass=10), 0.9, 1000) is None
 
 
 @settings(derandomize=True)

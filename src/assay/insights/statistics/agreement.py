@@ -1,8 +1,9 @@
 """How well a judge agrees with people's labels, and its pass rate corrected for its errors."""
 
 from dataclasses import dataclass
+from math import sqrt
 
-from assay.insights.statistics.intervals import wilson
+from assay.insights.statistics.intervals import Z95, wilson
 
 
 @dataclass(frozen=True)
@@ -58,3 +59,33 @@ def corrected_rate(labels: Confusion, judged_rate: float, judged_count: float) -
     centre = sum(share * within for share, within, _ in steadied)
     worth = centre * (1 - centre) / variance
     return Estimate(rate, *wilson(rate * worth, worth))
+
+
+def carried_rate(labels: Confusion, judged_rate: float, judged_count: float) -> Estimate | None:
+    """The same from labels on other results. It needs only that the judge errs as often as it did on those.
+
+    This is Rogan and Gladen's estimate with Lang and Reiczigel's interval. None if the labels do not show
+    the judge to be better than chance.
+    """
+    good, bad = labels.true_pass + labels.false_fail, labels.true_fail + labels.false_pass
+    if not good or not bad:
+        return None
+    skill = labels.true_pass / good + labels.true_fail / bad - 1
+    sensitivity, specificity = (labels.true_pass + 1) / (good + 2), (labels.true_fail + 1) / (bad + 2)
+    steadied_skill = sensitivity + specificity - 1
+    if min(skill, steadied_skill) <= 0:
+        return None
+    rate = (judged_rate + labels.true_fail / bad - 1) / skill
+    judged = (judged_rate * judged_count + Z95**2 / 2) / (judged_count + Z95**2)
+    centre = (judged + specificity - 1) / steadied_skill
+    on_good, on_bad = (
+        sensitivity * (1 - sensitivity) / (good + 2),
+        specificity * (1 - specificity) / (bad + 2),
+    )
+    variance = (
+        judged * (1 - judged) / (judged_count + Z95**2) + centre**2 * on_good + (1 - centre) ** 2 * on_bad
+    )
+    half = Z95 * sqrt(variance) / steadied_skill
+    centre += 2 * Z95**2 * (centre * on_good - (1 - centre) * on_bad)
+    figures = rate, min(rate, centre - half), max(rate, centre + half)
+    return Estimate(*(min(max(figure, 0), 1) for figure in figures))

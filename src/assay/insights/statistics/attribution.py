@@ -67,8 +67,8 @@ class Finding:
     p_value: float
     overall: Shift
     culprits: list[Culprit] = field(default_factory=list)
-    edit: tuple[int, int] | None = None
-    """The evaluator's version before and after."""
+    edited: tuple[int, int] | None = None
+    """The first and the last version of the evaluator whose results differ."""
 
 
 @dataclass(frozen=True)
@@ -199,7 +199,7 @@ class _Report:
         return replace(
             self.of("evaluator", edit, suspects),
             overall=self._shift(everywhere),
-            edit=(int(versions[versions < first].max()), first),
+            edited=(first, int(edited.max())),
         )
 
     def within(self, segment: Segment, change: Change) -> Change:

@@ -205,7 +205,7 @@ def _refine(sample: Sample, running: Floats, edges: Ints, start_edge: int, end_e
 
 
 def _measure_dispersion(change: Change) -> tuple[float, float]:
-    """Pearson's dispersion of stretches of an hour or more around the two levels, and its degrees of freedom."""
+    """Pearson's dispersion of stretches of time around the two levels, and its degrees of freedom."""
     sample = change.sample
     duration = sample.times[-1] - sample.times[0]
     count = int(max(4, min(np.clip(duration / (1.5 * HOUR), 16, _BINS), len(sample) // 3)))

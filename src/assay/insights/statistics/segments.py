@@ -31,6 +31,7 @@ _BINS = 24
 _SHORTLIST = 8
 _LEAST_RESULTS = 10
 _LEAST_GAIN = 9
+_MOST_NEWCOMERS = 10  # a property with more is an id, whose values come and go all the time
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +142,7 @@ class _Screen:
         codes = props[0].codes if len(props) == 1 else props[0].codes * shape[1] + props[1].codes
         cells = codes * self._bins + self._bin
         counts, failures = (
-            np.bincount(cells, weights, prod(shape) * self._bins).reshape(-1, self._bins)
+            np.bincount(cells, weights, prod(shape) * self._bins).astype(float).reshape(-1, self._bins)
             for weights in (self._weights, self._failures)
         )
         totals = counts.sum(axis=1).reshape(shape)
@@ -178,6 +179,8 @@ def _newcomers(sample: Sample, properties: list[Property]) -> Iterator[tuple[flo
         # Had it been there all along, this many of its results would have come sooner.
         missed = first * counts / np.maximum(len(sample) - first, 1)
         late = (missed >= 8) & (first >= 2 * _LEAST_RESULTS) & (counts >= _LEAST_RESULTS / 2)
+        if late.sum() > _MOST_NEWCOMERS:
+            continue
         found += [
             Segment(((prop, int(code)),), is_new=True)
             for code in np.flatnonzero(late[:-1])
@@ -186,7 +189,8 @@ def _newcomers(sample: Sample, properties: list[Property]) -> Iterator[tuple[flo
     for segment in found:
         held = segment.holds(sample)
         inside, before = sample.values[held], sample.values[: np.argmax(held)]
-        gain = two_sample_gain(*((side.mean(), np.float64(len(side))) for side in (inside, before)))
+        sides = [(np.array(side.mean()), np.array(side.size, float)) for side in (inside, before)]
+        gain = two_sample_gain(*sides)
         yield float(gain), replace(segment, rivals=len(found))
 
 

@@ -18,7 +18,7 @@ from typing import Literal
 Signal = Literal["alarm", "recovery"]
 
 # Evidence in nats, set by simulation so that 720 looks in a month rarely reach it by chance.
-_ALARM = 8.0
+_ALARM = 9.0
 _RECOVERY = 5.0
 # One sum listens for the odds of failure doubling, the other for a collapse, which it hears sooner.
 _ODDS_RATIOS = (1.9, 8.0)

@@ -1,0 +1,215 @@
+"""One diagnosis, from reading the results to the finished answer."""
+
+from dataclasses import replace
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from assay.evaluations.definition import EvaluatorSpec
+from assay.evaluations.evaluation import Evaluation
+from assay.insights.diagnosis.groups import Sides, failure_groups
+from assay.insights.diagnosis.headline import headline
+from assay.insights.diagnosis.measure import measure_of
+from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Segment, VersionMark
+from assay.insights.diagnosis.reading import Reader
+from assay.insights.diagnosis.replay import can_replay, replay
+from assay.insights.links import Links
+from assay.insights.period import Period
+from assay.insights.statistics.attribution import Culprit, Finding, NoChange, Shift, explain
+from assay.insights.summary import trends
+from assay.insights.tally import COUNTED, per_cent
+from assay.scoring.engine import Scoring
+from assay.scoring.results import of_evaluation
+from assay.store.clickhouse import ClickHouse, literal
+from assay.times import SECOND, from_micros
+
+# Finding nothing means little with fewer results than this, or if a rate could have moved this far unseen.
+_ENOUGH_RESULTS = 100
+_COARSEST_CHANGE = 0.25
+_MOST_REPLAYS = 3
+
+
+class Inquiry:
+    def __init__(
+        self,
+        clickhouse: ClickHouse,
+        scoring: Scoring,
+        evaluation: Evaluation,
+        specs: dict[int, EvaluatorSpec],
+        period: Period,
+        links: Links,
+    ) -> None:
+        self._clickhouse, self._scoring, self._links = clickhouse, scoring, links
+        self._evaluation, self._specs, self._period = evaluation, specs, period
+        self._scope = f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
+        self._measure = measure_of(evaluation.output_config, clickhouse, self._scope)
+        [self._trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
+        self._graded = self._trend.total - self._trend.counts.na - self._trend.counts.skipped
+        self._seen = Reader(clickhouse, evaluation, self._scope, self._measure, self._graded).observations()
+        # Each version, or the earlier one that it is known to behave like.
+        self._alike = np.arange(max([*specs, int(self._seen.versions.max(initial=0))]) + 1)
+        for version in sorted(specs)[1:]:
+            if _verdict_makers(specs[version]) == _verdict_makers(specs[version - 1]):
+                self._alike[version] = self._alike[version - 1]
+
+    def conclude(self) -> Diagnosis:
+        found, edit = self._explain()
+        diagnosis = Diagnosis(
+            headline="",
+            **(self._of_change(found, edit) if isinstance(found, Finding) else self._of_no_change(found)),
+            evaluation_id=self._evaluation.id,
+            date_from=self._trend.date_from,
+            date_to=self._trend.date_to,
+            metric=self._measure.metric,
+            value=self._value(),
+            graded=self._graded,
+            examined=len(self._seen),
+            properties_examined=[prop.name for prop in self._seen.properties],
+            series=self._trend.series,
+            versions=[
+                VersionMark(version=version, at=self._instant(self._seen.times[first]))
+                for version, first in zip(*np.unique(self._seen.versions, return_index=True), strict=True)
+            ],
+        )
+        if self._measure.counts_failures and len(self._seen):
+            link = partial(self._links.target, self._evaluation.target)
+            sides = self._sides(found)
+            diagnosis.failure_groups = failure_groups(
+                self._clickhouse, self._scope, self._measure, sides, link
+            )
+        diagnosis.headline = headline(diagnosis, self._measure.name, self._period.zone)
+        return diagnosis
+
+    def _explain(self) -> tuple[Finding | NoChange, Edit | None]:
+        """An edit that its replay clears is struck out, and the other causes get another hearing."""
+        edit = None
+        for attempt in range(_MOST_REPLAYS + 1):
+            found = explain(replace(self._seen, versions=self._alike[self._seen.versions]))
+            if isinstance(found, NoChange) or not found.edited:
+                break
+            edit = self._edit(found, *found.edited, may_replay=attempt < _MOST_REPLAYS)
+            if not edit.replay or edit.replay.confirms:
+                break
+            self._alike[np.isin(self._alike, self._run(*found.edited))] = self._alike[edit.from_version]
+        return found, edit
+
+    def _run(self, first: int, last: int) -> list[int]:
+        return [int(version) for version in np.flatnonzero((self._alike >= first) & (self._alike <= last))]
+
+    def _edit(self, found: Finding, first: int, last: int, *, may_replay: bool) -> Edit:
+        versions = self._seen.versions
+        old = int(versions[versions < first].max())
+        # Of several edits in a row, the version that scored the most speaks for them.
+        new = int(np.bincount(versions[np.isin(versions, self._run(first, last))]).argmax())
+        specs, proof = (self._specs[old], self._specs[new]), None
+        if may_replay and can_replay(self._evaluation, *specs):
+            scope = f"{self._scope} AND evaluation_version = {new}"
+            observed = _edit_effect(found)
+            proof = replay(
+                self._clickhouse, self._scoring, self._evaluation, scope, self._measure, specs, observed
+            )
+        return Edit(from_version=old, to_version=new, replay=proof)
+
+    def _of_change(self, found: Finding, edit: Edit | None) -> dict[str, Any]:
+        lead = found.culprits[0].shift if found.cause == "segment" else found.overall
+        rose = _difference(lead) > 0
+        directions = ("better", "worse") if self._measure.counts_failures else ("down", "up")
+        return {
+            "status": "changed",
+            "changed": True,
+            "changed_at": self._instant(found.start),
+            "changed_between": tuple(map(self._instant, found.start_range)),
+            "ended_at": None if found.end is None else self._instant(found.end),
+            "direction": directions[rose],
+            "cause": found.cause,
+            "segments": [self._segment(culprit) for culprit in found.culprits],
+            "edit": edit,
+            "overall": self._movement(found.overall),
+            "p_value": float(f"{found.p_value:.2g}"),
+        }
+
+    def _of_no_change(self, found: NoChange) -> dict[str, Any]:
+        if found.detectable is None:
+            return {"status": "too_little_data"}
+        is_rate = self._measure.metric != "mean_score"
+        too_little = len(self._seen) < _ENOUGH_RESULTS or (is_rate and found.detectable > _COARSEST_CHANGE)
+        detectable = min(found.detectable, 1) * 100 if is_rate else found.detectable
+        return {
+            "status": "too_little_data" if too_little else "unchanged",
+            "detectable_change": float(f"{detectable:.2g}"),
+        }
+
+    def _value(self) -> float | None:
+        trend, seen = self._trend, self._seen
+        if self._measure.metric == "category_share" and len(seen):
+            return per_cent(float(np.average(seen.values, weights=seen.weights)))
+        return {"pass_rate": trend.pass_rate, "negative_share": trend.negative_rate}.get(
+            self._measure.metric, trend.mean_score
+        )
+
+    def _sides(self, found: Finding | NoChange) -> Sides:
+        times = self._seen.times
+        if isinstance(found, NoChange):
+            middle = times[len(times) // 2]
+            is_after, after = f"timestamp >= {literal(self._instant(middle))}", int((times >= middle).sum())
+        elif found.edited:
+            is_after, after = f"evaluation_version IN {self._run(*found.edited)}", found.overall.after_count
+        else:
+            is_after, after = f"timestamp >= {literal(self._instant(found.start))}", found.overall.after_count
+            is_after += "" if found.end is None else f" AND timestamp < {literal(self._instant(found.end))}"
+        after = round(after * self._graded / len(times))
+        return Sides(is_after, self._graded - after, after)
+
+    def _movement(self, shift: Shift) -> Movement:
+        measure = self._measure
+        change = interval = None
+        if shift.interval:
+            change = measure.rounded(measure.scale * _difference(shift))
+            low, high = sorted(measure.rounded(measure.scale * bound) for bound in shift.interval)
+            interval = low, high
+        return Movement(
+            before=measure.shown(shift.before),
+            after=measure.shown(shift.after),
+            change=change,
+            interval=interval,
+            before_count=shift.before_count,
+            after_count=shift.after_count,
+        )
+
+    def _segment(self, culprit: Culprit) -> Segment:
+        return Segment(
+            **dict(self._movement(culprit.shift)),
+            filters=_decoded(culprit.filters),
+            is_new=culprit.is_new,
+            changed_at=self._instant(culprit.start),
+            share_before=per_cent(culprit.share_before),
+            share_after=per_cent(culprit.share_after),
+            rest=self._movement(culprit.rest),
+            same_as=_decoded(culprit.aliases),
+        )
+
+    def _instant(self, seconds: float) -> datetime:
+        return from_micros(round(seconds * SECOND)).astimezone(self._period.zone)
+
+
+def _verdict_makers(spec: EvaluatorSpec) -> dict[str, Any]:
+    """All results are graded by the current rule, so an edit of the rule alone cannot bend a series."""
+    return spec.model_dump(exclude={"output_config": {"passing_rule", "true_is_failure"}})
+
+
+def _edit_effect(found: Finding) -> float:
+    """How far the total moves if the edit is to blame. A segment that it hit tells that more exactly."""
+    if not found.culprits:
+        return _difference(found.overall)
+    return sum(_difference(culprit.shift) * culprit.share_after for culprit in found.culprits)
+
+
+def _difference(shift: Shift) -> float:
+    return (shift.after or 0) - (shift.before or 0)
+
+
+def _decoded(values: dict[str, str | None]) -> dict[str, Any]:
+    return {name: msgspec.json.decode(value or "null") for name, value in values.items()}

@@ -1,0 +1,62 @@
+"""The one number that a diagnosis follows, for each kind of output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from assay.evaluations.outputs import CategoricalOutput, NumericOutput, Output, Verdict
+from assay.insights.diagnosis.models import Metric
+from assay.store.clickhouse import ClickHouse, literal
+
+HAS_VERDICT = "state = 'scored' AND ifNull(applicable, true)"
+WEIGHT = "(100 / sampling_rate)"
+
+
+def random_order() -> str:
+    """SQL for a stable shuffle in which a result's chance of coming first is its share of the traffic."""
+    return f"-log((cityHash64(evaluation_id, target_id) + 1.0) / {2.0**64}) / {WEIGHT}"
+
+
+@dataclass(frozen=True)
+class Measure:
+    metric: Metric
+    name: str
+    sql: str
+    """A result's value. Where results can be bad, 1 is a bad one and 0 is not."""
+    of: Callable[[Verdict], float]
+    """The same in Python."""
+
+    @property
+    def counts_failures(self) -> bool:
+        return self.metric in ("pass_rate", "negative_share")
+
+    @property
+    def scale(self) -> float:
+        """What a difference of mean values is multiplied by for users."""
+        return {"pass_rate": -100, "mean_score": 1}.get(self.metric, 100)
+
+    def shown(self, mean: float | None) -> float | None:
+        return None if mean is None else self.rounded((self.metric == "pass_rate") * 100 + self.scale * mean)
+
+    def rounded(self, figure: float) -> float:
+        return float(f"{figure:.6g}") if self.metric == "mean_score" else round(figure, 3) + 0.0
+
+
+def measure_of(output: Output, clickhouse: ClickHouse, scope: str) -> Measure:
+    if fails := output.fails_sql():
+        return Measure("pass_rate", "pass rate", f"ifNull({fails}, 0)", lambda v: bool(output.fails(v)))
+    if isinstance(output, NumericOutput):
+        # Sums of squares must stay finite.
+        sql = "clamp(ifNull(score, 0), -1e100, 1e100)"
+        return Measure("mean_score", "mean score", sql, lambda v: v if isinstance(v, float) else 0)
+    if isinstance(output, CategoricalOutput):
+        common = clickhouse.rows(
+            f"""
+            SELECT arrayJoin(categories) AS key FROM results FINAL WHERE {scope}
+            GROUP BY key ORDER BY count() DESC, key LIMIT 1
+            """,
+            tuple[str],
+        )
+        key = common[0][0] if common else output.keys[0]
+        sql = f"has(categories, {literal(key)})"
+        return Measure("category_share", f"share of {key}", sql, lambda v: isinstance(v, list) and key in v)
+    return Measure("negative_share", "negative share", "sentiment = 'negative'", lambda v: v == "negative")

@@ -1,0 +1,170 @@
+"""Reads results, and the properties of what they graded, into arrays."""
+
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+import msgspec
+import numpy as np
+
+from assay.evaluations.evaluation import Evaluation
+from assay.insights.diagnosis.measure import HAS_VERDICT, WEIGHT, Measure
+from assay.insights.statistics.observations import Ints, Observations, Property
+from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
+from assay.store.clickhouse import ClickHouse, instant, literal
+from assay.times import SECOND
+
+MOST_EXAMINED = 100_000
+MOST_PROPERTIES = 24
+MOST_VALUES = 60
+_SCOUTED = 1500
+_LONGEST_VALUE = 300
+
+# These come first, so that of two properties that say the same, the one that is more likely a cause is named.
+_KNOWN = ("$ai_model", "$ai_prompt_version", "$ai_prompt_name", "$ai_provider", "$ai_span_name")
+_ID_OR_MEASURE = re.compile(
+    r"\$(ai_)?(trace|session|span|parent)_id|\$ai_(?!max_tokens)\w*(_tokens?|_usd|_price|latency)"
+)
+_DATE = re.compile(r'"\d{4}-\d\d-\d\d')
+_ROW = np.dtype(
+    [
+        *(("key", "<u8"), ("session", "<u8"), ("person", "<u8"), ("trace", "<u8")),
+        *(("time", "<i8"), ("value", "<f8"), ("weight", "<f8"), ("version", "<u4")),
+    ]
+)
+
+
+@dataclass(frozen=True)
+class Reader:
+    clickhouse: ClickHouse
+    evaluation: Evaluation
+    scope: str
+    """The SQL condition for the results of the period."""
+    measure: Measure
+    graded: int
+
+    def observations(self) -> Observations:
+        stored = self.clickhouse.query(
+            f"""
+            SELECT {self._result_key},
+                if(session_id = '', 0, cityHash64(session_id)), cityHash64(distinct_id),
+                cityHash64(if(trace_id = '', target_id, trace_id)), toUnixTimestamp64Micro(timestamp),
+                toFloat64({self.measure.sql}), toFloat64({WEIGHT}), evaluation_version
+            FROM results FINAL WHERE {self.scope} AND {HAS_VERDICT} AND {self._sampled(self._result_key)}
+            """,
+            "RowBinary",
+        )
+        rows = np.frombuffer(stored, _ROW)
+        rows = rows[np.lexsort((rows["key"], rows["time"]))]
+        return Observations(
+            rows["time"] / SECOND,
+            rows["value"].copy(),
+            rows["weight"].copy(),
+            _conversations(rows),
+            rows["version"].astype(np.intp),
+            self._properties(rows) if len(rows) else [],
+        )
+
+    @cached_property
+    def _result_key(self) -> str:
+        by_uuid = self.evaluation.target == "generation"
+        return "cityHash64(toUUIDOrZero(target_id))" if by_uuid else "cityHash64(target_id)"
+
+    def _sampled(self, key: str, most: int = 0) -> str:
+        """A smaller sample is part of a larger one, for both take the lowest keys."""
+        most = most or MOST_EXAMINED
+        return f"{key} <= {2**64 * most // self.graded}" if self.graded > most else "true"
+
+    def _generations(self, rows: np.ndarray, most: int = 0) -> tuple[str, str]:
+        """The key of a generation's target, and the FROM and WHERE for those of sampled results."""
+        kind = self.evaluation.target
+        key = f"cityHash64({ID_COLUMNS[kind]})"
+        first, last = int(rows["time"][0]), int(rows["time"][-1]) + REACH[kind]
+        return (
+            key,
+            f"""
+            FROM {self.clickhouse.events}
+            WHERE project = {self.evaluation.project_id} AND {IS_GENERATION}
+                AND timestamp BETWEEN {instant(first)} AND {instant(last)} AND {key} IN (
+                    SELECT {self._result_key} FROM results
+                    WHERE {self.scope} AND {self._sampled(self._result_key, most)}
+                )
+            """,
+        )
+
+    def _properties(self, rows: np.ndarray) -> list[Property]:
+        if not (names := self._names(rows)):
+            return []
+        key, source = self._generations(rows)
+        values = [_shortened(f"fields[{literal(name)}]") for name in names]
+        grouping = ""
+        if self.evaluation.target != "generation":
+            values, grouping = [_all_of(value) for value in values], f"GROUP BY {key}"
+        answer = self.clickhouse.query(
+            f"""
+            WITH CAST(JSONExtractKeysAndValuesRaw(properties), 'Map(String, String)') AS fields
+            SELECT {key}, {", ".join(values)} {source} {grouping}
+            """,
+            "JSONCompactColumns",
+        )
+        keys, *columns = msgspec.json.decode(answer)
+        if not keys:
+            return []
+        at = _positions(np.array(keys, dtype=np.uint64), rows["key"])
+        return [self._property(name, column, at) for name, column in zip(names, columns, strict=True)]
+
+    def _names(self, rows: np.ndarray) -> list[str]:
+        """The properties whose values recur, judged by a small sample."""
+        _, source = self._generations(rows, _SCOUTED)
+        seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        sql = f"SELECT JSONExtractKeysAndValuesRaw(properties) {source} LIMIT {10 * _SCOUTED}"
+        scouted = self.clickhouse.rows(sql, tuple[list[tuple[str, str]]])
+        for (fields,) in scouted:
+            for name, value in fields:
+                seen[name][value] += 1
+        useful = [name for name, values in seen.items() if _can_segment(name, values, len(scouted))]
+        others = sorted(useful, key=lambda name: (len(seen[name]), name.startswith("$"), name))
+        return list(dict.fromkeys([*(name for name in _KNOWN if name in seen), *others]))[:MOST_PROPERTIES]
+
+    def _property(self, name: str, column: list[str], at: Ints) -> Property:
+        common = [value for value, count in Counter(column).most_common(MOST_VALUES) if count >= 5]
+        codes = defaultdict(lambda: len(common), {value: code for code, value in enumerate(common)})
+        # One more entry, for results whose generation is gone.
+        coded = np.fromiter(map(codes.__getitem__, [*column, ""]), np.intp, len(column) + 1)
+        is_read = name in str(self.evaluation.evaluation_config)
+        may_be_verdict = name not in _KNOWN and (is_read or len(common) <= 2)
+        return Property(name, [value or None for value in common], coded[at], may_be_verdict)
+
+
+def _can_segment(name: str, values: Counter[str], generations: int) -> bool:
+    commonest, count = values.most_common(1)[0]
+    if _ID_OR_MEASURE.fullmatch(name) or _DATE.match(commonest) or count == generations:
+        return False
+    return count >= max(3, values.total() / MOST_VALUES)
+
+
+def _shortened(value: str) -> str:
+    """JSON text, or '' for null. Long values that differ only late, as prompts do, stay different."""
+    short = f"toJSONString(concat(leftUTF8({value}, 100), '… ', hex(cityHash64({value}))))"
+    return f"multiIf({value} = 'null', '', length({value}) > {_LONGEST_VALUE}, {short}, {value})"
+
+
+def _all_of(value: str) -> str:
+    """A trace or session has the value that its generations share, or else the list of theirs."""
+    listed = f"arraySort(groupUniqArrayIf({value}, {value} != ''))"
+    return f"if(length({listed}) > 1, concat('[', arrayStringConcat({listed}, ','), ']'), {listed}[1])"
+
+
+def _positions(keys: np.ndarray, wanted: np.ndarray) -> Ints:
+    """Where each wanted key is among `keys`, or `len(keys)`."""
+    order = np.argsort(keys)
+    nearest = order[np.minimum(np.searchsorted(keys, wanted, sorter=order), len(keys) - 1)]
+    return np.where(keys[nearest] == wanted, nearest, len(keys))
+
+
+def _conversations(rows: np.ndarray) -> Ints:
+    """The session, or else the person where the app tells people apart, or else the trace."""
+    people, traces = (len(np.unique(rows[column])) for column in ("person", "trace"))
+    fallback = rows["person" if max(10, len(rows) / 200) <= people <= traces else "trace"]
+    return np.where(rows["session"] != 0, rows["session"], fallback).astype(np.intp)

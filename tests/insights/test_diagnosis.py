@@ -1,0 +1,236 @@
+import random
+import subprocess
+import sys
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from assay.insights.diagnosis import groups, reading
+from tests.support.client import generation
+
+START = datetime.now(UTC).replace(microsecond=0) - timedelta(days=6)
+CHANGE = START + timedelta(days=3)
+CHECK = """
+if (reply_text contains 'Sorry') { print(f'Refused order {properties.order}'); return false }
+if (length(reply_text) < 3) { print(f'Too short: {length(reply_text)} characters'); return false }
+return true
+"""
+
+
+def traffic(reply, count=900, **fixed):
+    """`reply(properties, after, dice)` gives each generation's answer, and may change its properties."""
+    dice = random.Random(7)
+    for number in range(count):
+        at = START + timedelta(days=6) * number / count
+        properties = {
+            "$ai_model": dice.choice(["small", "medium", "large"]),
+            "$ai_latency": dice.random(),
+            "region": dice.choice(["eu", "us"]),
+            "order": number,
+            **fixed,
+        }
+        text = reply(properties, at >= CHANGE, dice) or ("ok" if dice.random() < 0.05 else "Here you are")
+        yield generation(text, at=at, properties=properties)
+
+
+def small_model_refuses(properties, after, dice):
+    return "Sorry" if after and properties["$ai_model"] == "small" and dice.random() < 0.5 else None
+
+
+def steady(properties, after, dice):
+    return None
+
+
+def diagnose(assay, evaluation, **params):
+    return assay.get(f"evaluations/{evaluation['id']}/diagnosis/", **params)
+
+
+def send_around_an_edit(assay, evaluation, events, **edit):
+    events = list(events)
+    assay.send(*events[: len(events) // 2])
+    assay.edit(evaluation, **edit)
+    assay.send(*events[len(events) // 2 :])
+    assay.settled(evaluation)
+
+
+def test_a_planted_regression_is_found_with_its_time_size_and_failures(assay):
+    evaluation = assay.hog(CHECK)
+    events = {event["uuid"]: event for event in traffic(small_model_refuses)}
+    assay.send(*events.values())
+    assay.settled(evaluation)
+
+    found = diagnose(assay, evaluation)
+
+    assert next(iter(found)) == "headline"
+    assert found["headline"].startswith("The pass rate of traffic with $ai_model = small fell from 9")
+    assert (found["changed"], found["cause"], found["direction"]) == (True, "segment", "worse")
+    earliest, latest = map(datetime.fromisoformat, found["changed_between"])
+    assert earliest <= CHANGE <= latest
+    assert abs(datetime.fromisoformat(found["changed_at"]) - CHANGE) < timedelta(hours=8)
+    [segment] = found["segments"]
+    assert segment["filters"] == {"$ai_model": "small"}
+    assert segment["interval"][0] < -47.5 < segment["interval"][1] < 0
+    assert abs(segment["rest"]["change"]) < 5
+    assert set(found["properties_examined"]) == {"$ai_model", "$ai_provider", "region"}
+    assert found["value"] == assay.summary(evaluation)["pass_rate"]
+    assert sum(point["total"] for point in found["series"]) == found["graded"] == 900
+
+    refused, short = found["failure_groups"]
+    assert (refused["pattern"], short["pattern"]) == ("Refused order <n>", "Too short: <n> characters")
+    assert (refused["trend"], short["trend"]) in {("new", "steady"), ("growing", "steady")}
+    assert refused["count"] + short["count"] == assay.summary(evaluation)["counts"]["fail"]
+    for example in refused["examples"]:
+        sent = events[example["target_id"]]["properties"]
+        assert example["reasoning"] == f"Refused order {sent['order']}"
+        assert sent["$ai_trace_id"] in example["url"]
+
+    assert not diagnose(assay, evaluation, date_to=(CHANGE - timedelta(hours=1)).isoformat())["changed"]
+
+
+def test_steady_traffic_is_unchanged_whatever_is_run_by_hand(assay):
+    unselected = [generation("Sorry") for _ in range(15)]
+    assay.send(*unselected)
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(steady))
+    for event in unselected:
+        assay.run(evaluation, event)
+    found = diagnose(assay, evaluation)
+    assert found["headline"].startswith("Nothing changed: the pass rate is 9")
+    assert (found["changed"], found["changed_at"], found["cause"], found["segments"]) == (
+        False,
+        None,
+        None,
+        [],
+    )
+    assert 3 < found["detectable_change"] < 12
+    assert found["graded"] == 900
+
+
+@pytest.mark.parametrize("count", [0, 1, 40])
+def test_few_results_are_too_little_data(assay, count):
+    evaluation = assay.hog(CHECK)
+    if count:
+        assay.send(*traffic(steady, count))
+    found = diagnose(assay, evaluation, date_from="all")
+    assert (found["status"], found["changed"], found["cause"]) == ("too_little_data", False, None)
+    assert "too little data" in found["headline"]
+
+
+def test_an_edit_is_proved_by_running_both_versions(assay):
+    evaluation = assay.hog(CHECK)
+    events = traffic(lambda _, __, dice: "Yes!" if dice.random() < 0.25 else None, 600)
+    send_around_an_edit(assay, evaluation, events, evaluation_config={"source": CHECK.replace("< 3", "< 5")})
+    found = diagnose(assay, evaluation)
+    assert found["cause"] == "evaluator"
+    assert datetime.fromisoformat(found["changed_at"]) == CHANGE
+    edit = found["edit"]
+    assert (edit["from_version"], edit["to_version"], edit["replay"]["confirms"]) == (1, 2, True)
+    assert edit["replay"]["old"] == pytest.approx(96, abs=3)
+    assert edit["replay"]["new"] == pytest.approx(found["overall"]["after"], abs=0.01)
+    assert "because the evaluator was edited (version 1 to 2)" in found["headline"]
+    assert [mark["version"] for mark in found["versions"]] == [1, 2]
+
+
+def test_an_edit_that_changed_nothing_is_cleared_even_at_the_moment_of_the_change(assay):
+    evaluation = assay.hog(CHECK)
+    edit = {"source": "// Tidied\n" + CHECK}
+    send_around_an_edit(assay, evaluation, traffic(small_model_refuses), evaluation_config=edit)
+    found = diagnose(assay, evaluation)
+    assert (found["cause"], found["segments"][0]["filters"]) == ("segment", {"$ai_model": "small"})
+    assert (found["edit"]["replay"]["differing"], found["edit"]["replay"]["confirms"]) == (0, False)
+
+
+def test_a_new_prompt_version_is_named_and_not_the_flag_that_the_evaluator_reads(assay):
+    def rollout(properties, after, dice):
+        properties |= {"$ai_prompt_version": 2 if after else 1, "release": "b" if after else "a"}
+        properties["fine"] = dice.random() > (0.4 if after else 0.03)
+
+    evaluation = assay.hog("return properties.fine")
+    assay.send(*traffic(rollout, 400))
+    found = diagnose(assay, evaluation)
+    [segment] = found["segments"]
+    assert (found["cause"], segment["filters"], segment["is_new"]) == (
+        "segment",
+        {"$ai_prompt_version": 2},
+        True,
+    )
+    assert segment["same_as"] == {"release": "b"}
+    assert found["headline"].startswith("Traffic with $ai_prompt_version = 2 appeared")
+
+
+def test_more_of_a_hard_kind_of_traffic_is_a_mix_shift_whatever_the_property_is_called(assay):
+    name = "it's a `topic`\\"
+
+    def refunds_grow(properties, after, dice):
+        properties[name] = "返金 '%s'" if dice.random() < (0.6 if after else 0.1) else None
+        return "Sorry" if properties[name] and dice.random() < 0.5 else None
+
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(refunds_grow))
+    found = diagnose(assay, evaluation)
+    assert (found["cause"], found["segments"][0]["filters"]) == ("traffic_mix", {name: "返金 '%s'"})
+    assert found["segments"][0]["share_after"] == pytest.approx(60, abs=8)
+
+
+def test_scores_without_a_rule_are_diagnosed_on_their_mean_and_with_one_on_their_pass_rate(assay):
+    evaluation = assay.hog("return length(reply_text)", output_type="numeric")
+    assay.send(*traffic(lambda _, after, dice: "x" * dice.randint(10, 80 if after else 50), 400))
+    found = diagnose(assay, evaluation)
+    assert (found["metric"], found["cause"], found["direction"]) == ("mean_score", "broad", "up")
+    assert found["overall"]["interval"][0] < 15 < found["overall"]["interval"][1]
+
+    assay.edit(evaluation, output_config={"passing_rule": {"operator": "gte", "threshold": 40}})
+    found = diagnose(assay, evaluation)
+    assert (found["metric"], found["cause"], found["direction"]) == ("pass_rate", "broad", "better")
+
+
+def test_categories_without_a_rule_are_diagnosed_on_the_commonest(assay):
+    options = [{"key": key, "label": key} for key in ("answer", "refusal")]
+    source = "return reply_text contains 'Sorry' ? 'refusal' : 'answer'"
+    evaluation = assay.hog(source, output_type="categorical", output_config={"options": options})
+    assay.send(*traffic(small_model_refuses, 400))
+    found = diagnose(assay, evaluation)
+    assert found["headline"].startswith("The share of answer of traffic with $ai_model = small fell from 100")
+
+
+def test_sentiment_is_diagnosed_on_the_negative_share(assay):
+    evaluation = assay.post("evaluations/", {"name": "Mood", "evaluation_type": "sentiment", "enabled": True})
+    angry, glad = "This is terrible, I hate it!", "Great, thank you so much!"
+    times = [START + timedelta(hours=hour) for hour in range(120)]
+    assay.send(*(generation(question=angry if at >= CHANGE else glad, at=at) for at in times))
+    assay.settled(evaluation)
+    found = diagnose(assay, evaluation)
+    assert (found["metric"], found["direction"]) == ("negative_share", "worse")
+    assert (found["overall"]["before"], found["overall"]["after"]) == (0, 100)
+
+
+def test_a_trace_is_segmented_by_the_values_of_all_its_generations(assay):
+    source = "return not arrayExists(e -> e.properties.refused, events)"
+    evaluation = assay.hog(source, target="trace", target_config={"window_seconds": 1})
+    events = []
+    for answer in traffic(steady, 200):
+        properties, at = answer["properties"], datetime.fromisoformat(answer["timestamp"])
+        properties["refused"] = at >= CHANGE and properties["$ai_model"] == "small"
+        routing = {"$ai_model": "router", "$ai_trace_id": properties["$ai_trace_id"]}
+        events += [generation(at=at - timedelta(seconds=1), properties=routing), answer]
+    assay.send(*events)
+    assay.settled(evaluation)
+    assert diagnose(assay, evaluation)["segments"][0]["filters"] == {"$ai_model": ["router", "small"]}
+
+
+def test_a_long_period_is_sampled_and_rare_wordings_stand_for_the_unread(assay, monkeypatch):
+    monkeypatch.setattr(reading, "MOST_EXAMINED", 600)
+    monkeypatch.setattr(groups, "MOST_WORDINGS", 80)
+    evaluation = assay.hog("""print(f'Refused "{event.uuid}"'); return not (reply_text contains 'Sorry')""")
+    assay.send(*traffic(small_model_refuses, 1500))
+    failures = assay.settled(evaluation)["counts"]["fail"]
+    found = diagnose(assay, evaluation)
+    assert (found["graded"], found["examined"]) == (1500, pytest.approx(600, abs=90))
+    assert found["segments"][0]["filters"]["$ai_model"] == "small"
+    assert [group["count"] for group in found["failure_groups"]] == [pytest.approx(failures, rel=0.35)]
+
+
+def test_the_server_starts_without_numpy():
+    loading = "from assay.operations.operation import all_operations; all_operations()"
+    code = f"{loading}; import sys; print([name for name in ('numpy', 'scipy') if name in sys.modules])"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "[]"
