@@ -65,6 +65,5 @@ def decompress(body: bytes, content_encoding: str) -> bytes:
                 f"The body is not valid {name}, which its Content-Encoding names: {error}",
                 code="invalid_encoding",
             ) from None
-    if len(body) > limits.MAX_BODY_BYTES:
-        raise limits.body_too_large()
+    limits.check_body_size(body)
     return body

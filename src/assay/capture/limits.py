@@ -18,8 +18,9 @@ MAX_CLOCK_LEAD = 23 * 60 * MINUTE
 _ADVICE = "Send smaller batches."
 
 
-def body_too_large() -> TooLarge:
-    return TooLarge(f"The request's body is over {MAX_BODY_BYTES // 2**20} MiB. {_ADVICE}")
+def check_body_size(body: bytes) -> None:
+    if len(body) > MAX_BODY_BYTES:
+        raise TooLarge(f"Decompressed, the request's body is over {MAX_BODY_BYTES >> 20} MiB. {_ADVICE}")
 
 
 def check_event_count(count: int) -> None:

@@ -6,7 +6,8 @@ Kind = Literal["text", "reasoning", "media", "tool_call", "tool_result"]
 
 _TYPES: dict[Kind, str] = {
     "text": "text input_text output_text refusal text-plain",
-    "reasoning": "thinking redacted_thinking reasoning reasoning_content reasoning_text summary_text",
+    "reasoning": "thinking redacted_thinking reasoning reasoning_content reasoning_text summary_text"
+    " anthropic_redacted_thinking",
     "media": "image image_url input_image output_image image_generation_call audio input_audio output_audio"
     " audio_url video video_url file input_file document document_url blob uri media binary"
     " anthropic_image anthropic_document",

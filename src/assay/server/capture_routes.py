@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from assay.capture import limits
+from assay.capture import limits, otlp
 from assay.capture.batch import Batch
 from assay.capture.encoding import decompress
 from assay.capture.posthog import V0_ANSWER, read_batch, v1_answer
@@ -20,21 +20,49 @@ from assay.store.refusals import count_refusals
 from assay.store.store import Store
 from assay.times import now_micros
 
-V1_PATHS = ("/i/v1/ai/events", "/i/v1/analytics/events")
-V0_PATHS = ("/batch", "/i/v0/ai/batch", "/i/v0/e", "/e", "/capture", "/track")
+Reader = Callable[[bytes, str], tuple[Batch, Response]]
+"""From a body and its content type to the events, and the answer to give once they are kept."""
 
 _SMALL_BODY = 1 << 20
 """Up to this, reading a body takes less time than handing it to a thread would save."""
 _TOKEN_CACHE_SECONDS = 2
 
 
+def _posthog_v1(body: bytes, content_type: str) -> tuple[Batch, Response]:
+    batch = read_batch(body, now_micros())
+    headers = {limits.MAX_EVENT_BYTES_HEADER: str(limits.MAX_EVENT_BYTES)}
+    return batch, json_response(v1_answer(batch), headers=headers)
+
+
+def _posthog_v0(body: bytes, content_type: str) -> tuple[Batch, Response]:
+    return read_batch(body, now_micros()), json_response(V0_ANSWER)
+
+
+def _otlp_traces(body: bytes, content_type: str) -> tuple[Batch, Response]:
+    export = otlp.read_traces(body, content_type, now_micros())
+    return export.batch, Response(export.reply, media_type=export.media_type)
+
+
+def _otlp_logs(body: bytes, content_type: str) -> tuple[Batch, Response]:
+    export = otlp.read_logs(body, content_type)
+    return export.batch, Response(export.reply, media_type=export.media_type)
+
+
+_PATHS: dict[Reader, tuple[str, ...]] = {
+    _posthog_v1: ("/i/v1/ai/events", "/i/v1/analytics/events"),
+    _otlp_traces: ("/v1/traces", "/i/v0/ai/otel"),
+    _posthog_v0: ("/batch", "/i/v0/ai/batch", "/i/v0/e", "/e", "/capture", "/track"),
+    _otlp_logs: ("/v1/logs",),
+}
+
+
 def capture_routes(store: Store) -> list[Route]:
     capture = Capture(store)
-    endpoints = dict.fromkeys(V1_PATHS, capture.posthog_v1) | dict.fromkeys(V0_PATHS, capture.posthog_v0)
     # The SDKs follow no redirect that could join the two spellings.
     return [
-        Route(path + slash, endpoint, methods=["POST"])
-        for path, endpoint in endpoints.items()
+        Route(path + slash, partial(capture.accept, read), methods=["POST"])
+        for read, paths in _PATHS.items()
+        for path in paths
         for slash in ("", "/")
     ]
 
@@ -44,21 +72,11 @@ class Capture:
         self._store = store
         self._projects: dict[str, tuple[int, float]] = {}
 
-    async def posthog_v1(self, request: Request) -> Response:
-        batch = await self._accept(request, read_batch)
-        return json_response(
-            v1_answer(batch), headers={limits.MAX_EVENT_BYTES_HEADER: str(limits.MAX_EVENT_BYTES)}
-        )
-
-    async def posthog_v0(self, request: Request) -> Response:
-        await self._accept(request, read_batch)
-        return json_response(V0_ANSWER)
-
-    async def _accept(self, request: Request, read: Callable[[bytes, int], Batch]) -> Batch:
+    async def accept(self, read: Reader, request: Request) -> Response:
         token = bearer_token(request)
         project_id = await self._project_of(token) if token else None
         try:
-            batch = await self._read(request, read)
+            batch, answer = await self._read(request, read)
         except (InvalidInput, TooLarge) as failure:
             if project_id:
                 await self._count(project_id, [(failure.code, failure.detail)])
@@ -68,13 +86,13 @@ class Capture:
             await asyncio.wrap_future(self._store.inbox.append(project_id, batch.events))
         if batch.refusals:
             await self._count(project_id, [(refusal.reason, refusal.detail) for refusal in batch.refusals])
-        return batch
+        return answer
 
-    async def _read(self, request: Request, read: Callable[[bytes, int], Batch]) -> Batch:
+    async def _read(self, request: Request, read: Reader) -> tuple[Batch, Response]:
         body = await read_body(request, limits.MAX_BODY_BYTES)
         if encoding := request.headers.get("content-encoding"):
             body = await run_in_threadpool(decompress, body, encoding)
-        parse = partial(read, body, now_micros())
+        parse = partial(read, body, request.headers.get("content-type", ""))
         return parse() if len(body) <= _SMALL_BODY else await run_in_threadpool(parse)
 
     async def _project_of(self, token: str | None) -> int:

@@ -58,6 +58,8 @@ def _message(message: Any) -> Any:
         is_text = len(parts) == 1 and type(parts[0]) is dict and parts[0].get("type") == "text"
         message["content"] = parts[0].get("text") if is_text else parts
     message.pop("vector", None)
+    if "user" in message and len(message) == 1:  # older OpenLLMetry, on the completions API
+        return {"role": "user", "content": message["user"]}
     return message
 
 
