@@ -1,0 +1,65 @@
+"""What the benchmarks share: a server of their own, its use of the machine, and the table they print."""
+
+import os
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+from rich.console import Console
+from rich.table import Table
+
+from tests.support.servers import ServerProcess
+
+
+@contextmanager
+def scratch_folder():
+    with tempfile.TemporaryDirectory(prefix="assay-benchmark-") as folder:
+        yield Path(folder)
+
+
+@contextmanager
+def assay_server(**environment):
+    """`assay serve` on an empty folder."""
+    with scratch_folder() as folder, ServerProcess(folder / "data", **environment) as server:
+        yield server
+
+
+class Usage:
+    """The CPU time and memory of a process and its children."""
+
+    def __init__(self, pid):
+        self._root = psutil.Process(pid)
+
+    def cpu_seconds(self):
+        return self._sum(lambda process: sum(process.cpu_times()[:2]))
+
+    def memory_mb(self):
+        return self._sum(lambda process: process.memory_info().rss) / 2**20
+
+    def wait_until_quiet(self, seconds=120):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            before = self.cpu_seconds()
+            time.sleep(2)
+            if self.cpu_seconds() - before < 0.2:
+                return
+
+    def _sum(self, measure):
+        total = 0
+        for process in [self._root, *self._root.children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                total += measure(process)
+        return total
+
+
+def folder_size(folder):
+    return sum(file.stat().st_size for file in Path(folder).rglob("*") if file.is_file())
+
+
+def print_table(columns, rows):
+    table = Table(*columns, caption=f"{os.cpu_count()} cores, load average {os.getloadavg()[0]:.1f}")
+    for row in rows:
+        table.add_row(*map(str, row))
+    Console(width=150).print(table)

@@ -1,0 +1,71 @@
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from assay.insights.period import Period
+from tests.support.client import generation
+from tests.support.servers import new_project
+
+
+def test_changing_the_rule_regrades_history(assay):
+    rule = {"operator": "gte", "threshold": 3}
+    check = assay.hog("return properties.n", output_type="numeric", output_config={"passing_rule": rule})
+    assay.send(*(generation(n=n) for n in (1, 2, 3, 3, 5)))
+    assert assay.summary(check)["pass_rate"] == 60
+    assay.edit(check, output_config={"passing_rule": {"operator": "lte", "threshold": 1}})
+    assert assay.summary(check)["pass_rate"] == 20
+    assert [each["score"] for each in assay.results(check, outcome="pass")] == [1]
+
+    assay.edit(check, output_config={"passing_rule": None})
+    summary = assay.summary(check)
+    assert (summary["pass_rate"], summary["interval"], summary["total"]) == (None, None, 5)
+    assert summary["mean_score"] == summary["scores"]["mean"] == 2.8
+    assert [each["count"] for each in summary["scores"]["histogram"]] == [1, 1, 2, 0, 1]
+
+
+def test_the_rate_is_over_all_rows_with_an_interval_and_the_period_before(assay):
+    check = assay.hog("return properties.ok", output_config={"allows_na": True})
+    days = [
+        generation(ok=True, ago=timedelta(days=2)),
+        generation(ok=True, ago=timedelta(days=8)),
+        generation(),
+    ]
+    assay.send(*days, *(generation(ok=n < 50) for n in range(100)))
+    summary = assay.summary(check)
+    assert summary["counts"] == {"pass": 51, "fail": 50, "na": 1, "skipped": 0}
+    assert (summary["pass_rate"], summary["interval"]) == (50.5, [40.91, 60.04])
+    assert (summary["previous"]["pass_rate"], summary["change"]) == (100, -49.5)
+    assert [point["pass_rate"] for point in summary["series"] if point["total"]] == [100, 50]
+    assert assay.get("evaluations/overview/")["results"][0]["series"] == summary["series"]
+
+
+def test_category_frequencies_include_the_unused_options(assay):
+    options = [{"key": key, "label": key} for key in "abc"]
+    config = {"options": options, "selection_mode": "multiple"}
+    check = assay.hog("return properties.keys", output_type="categorical", output_config=config)
+    assay.send(generation(keys=["a", "b"]), generation(keys=["a"]), generation(keys=[]))
+    assert assay.summary(check)["categories"] == {"a": 2, "b": 1, "c": 0}
+    assert [each["categories"] for each in assay.results(check, category="b")] == [["a", "b"]]
+
+
+def test_days_are_the_projects_own(server):
+    assay = new_project(server.settings.url, timezone="Asia/Seoul")
+    check = assay.hog("return true")
+    assay.send(generation(at=datetime(2026, 3, 10, 16, tzinfo=UTC)))
+    series = assay.summary(check, date_from="2026-03-01", date_to="2026-03-11")["series"]
+    assert [point["start"] for point in series if point["total"]] == ["2026-03-11T00:00:00+09:00"]
+    assert len(series) == 11
+    assert assay.summary(check, date_from="2026-03-01", date_to="2026-03-10")["total"] == 0
+    assert assay.summary(check, date_from="all")["total"] == 1
+
+
+def test_hours_are_neither_lost_nor_doubled_when_the_clocks_change():
+    points = Period.parse("2026-10-25", "2026-10-25", ZoneInfo("Europe/Berlin")).points()
+    assert len({point.timestamp() for point in points}) == 25
+
+
+@pytest.mark.parametrize("dates", [{"date_from": "last week"}, {"date_from": "-1d", "date_to": "-2d"}])
+def test_a_bad_period_is_refused_by_name(assay, dates):
+    check = assay.hog("return true")
+    assert assay.get(f"evaluations/{check['id']}/summary/", 400, **dates)["attr"] == "date_from"

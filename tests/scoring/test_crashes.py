@@ -1,0 +1,78 @@
+"""`CRASHES=50 pytest tests/scoring/test_crashes.py` is the long form."""
+
+import os
+
+import pytest
+
+from assay.settings import Settings
+from assay.store.store import Store
+from tests.support.client import Client, eventually, generation
+from tests.support.crashing import send_while_killing
+from tests.support.servers import API_KEY, ServerProcess, serving
+
+KILLS = int(os.environ.get("CRASHES", 4))
+
+
+@pytest.mark.timeout(120 + 20 * KILLS)
+def test_kill_9_loses_no_accepted_event_and_repeats_none(tmp_path):
+    with ServerProcess(tmp_path / "data") as server:
+        client = server.client()
+        inline = client.hog("return reply_text == 'good'")
+        queued = client.hog(
+            "return true",
+            target="trace",
+            target_config={"window_seconds": 1},
+            conditions=[{"rollout_percentage": 10}],
+        )
+        accepted = send_while_killing(server, KILLS)
+        client = server.client()
+        client.wait_until_stored()
+        coverage = client.settled(queued)["coverage"]
+        assert coverage["scored"] + coverage["sampled_out"] == coverage["seen"] == len(accepted)
+        assert client.summary(inline)["coverage"]["scored"] == len(accepted)
+
+    store = Store(Settings(data=tmp_path / "data"))
+    try:
+        # Read without FINAL, which would hide a second write that no merge has removed yet.
+        stored = store.clickhouse.rows("SELECT uuid FROM events", tuple[str])
+        [(results,)] = store.clickhouse.rows("SELECT count() FROM results", tuple[int])
+    finally:
+        store.close()
+    assert sorted(uuid for (uuid,) in stored) == sorted(accepted)
+    assert results == len(accepted) + coverage["scored"]
+
+
+def test_a_batch_that_fails_between_results_and_events_is_not_scored_again(tmp_path, monkeypatch):
+    with serving(tmp_path) as server:
+        client, clickhouse = Client(server.settings.url, API_KEY), server.services.store.clickhouse
+        check, insert, inserted = client.hog("return true"), clickhouse.insert, []
+
+        def failing_once(table, rows):
+            inserted.append(table)
+            if inserted == ["results", "events"]:
+                raise OSError("No space left on device")
+            insert(table, rows)
+
+        monkeypatch.setattr(clickhouse, "insert", failing_once)
+        client.send(generation(), generation())
+        assert inserted == ["results", "events", "events"]
+        assert client.summary(check)["coverage"]["seen"] == client.summary(check)["counts"]["pass"] == 2
+
+
+def test_a_full_inbox_answers_503_and_recovers(tmp_path, monkeypatch):
+    with serving(tmp_path, max_backlog_mb=1) as server, monkeypatch.context() as stalled:
+        client = Client(server.settings.url, API_KEY)
+        stalled.setattr(server.services.store.inbox, "claim", lambda size: [])
+
+        def send():
+            body = {"api_key": client.token, "batch": [generation("x" * 600_000)]}
+            return client.http.post("/batch/", json=body, headers={"Authorization": ""})
+
+        first, second, refused = send(), send(), send()
+        assert (first.status_code, second.status_code, refused.status_code) == (200, 200, 503)
+        assert int(refused.headers["Retry-After"]) > 0
+
+        stalled.undo()
+        eventually(lambda: send().status_code == 200)
+        client.wait_until_stored()
+        assert client.sql("SELECT count() FROM events") == [[3]]
