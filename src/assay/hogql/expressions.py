@@ -270,7 +270,7 @@ class Resolver:
             if window not in self.scope.windows:
                 raise Problem(f"There is no window `{window}`", did_you_mean(window, self.scope.windows))
             window = self.scope.windows[window]
-        partition = window.partition_by and f"PARTITION BY {joined(self.values(window.partition_by))}"
+        partition = f"PARTITION BY {joined(self.values(window.partition_by))}" if window.partition_by else ""
         return " ".join(filter(None, (partition, self.order_by(window.order_by, self.value), window.frame)))
 
     def order_by(self, orderings: Sequence[sql.Ordering], resolve: Callable[[Expr], Value]) -> str:

@@ -82,11 +82,11 @@ class _Select:
         tables = [self._print_table(table) for table in self._joined]
         clauses = [
             self._where(),
-            node.grouping and self._group_by(node.grouping),
-            node.having and f"HAVING {resolver.condition(node.having).sql}",
-            node.qualify and f"QUALIFY {resolver.condition(node.qualify).sql}",
+            self._group_by(node.grouping) if node.grouping else "",
+            f"HAVING {resolver.condition(node.having).sql}" if node.having else "",
+            f"QUALIFY {resolver.condition(node.qualify).sql}" if node.qualify else "",
             resolver.order_by(node.order_by, self._key),
-            node.limit_by and self._limit_by(node.limit_by),
+            self._limit_by(node.limit_by) if node.limit_by else "",
         ]
         return SelectRelation(
             self._compilation,

@@ -67,7 +67,7 @@ def project_catalogue(clickhouse: ClickHouse, evaluations: Evaluations, project_
         ),
         Table(
             "ai_events",
-            "Captured $ai_ events, with common properties as columns. Results too, if the query names their event.",
+            "Captured $ai_ events, with common properties as columns. Results too, if WHERE names them.",
             _AI_COLUMNS,
             [
                 captured_events(lambda: f"{captured} AND startsWith(event, '$ai_')"),

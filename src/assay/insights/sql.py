@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -17,6 +17,7 @@ from assay.evaluations.repository import Evaluations
 from assay.hogql.compiler import MAX_ROWS, compile_condition, compile_query
 from assay.hogql.engine_errors import explain
 from assay.insights.catalogue import BARE_CATALOGUE, BARE_EVENTS, project_catalogue
+from assay.insights.period import Period
 from assay.model import Model
 from assay.store.accounts import Project
 from assay.store.clickhouse import ClickHouse, ClickHouseError, Table
@@ -24,11 +25,9 @@ from assay.syntax import nodes
 from assay.syntax.errors import SourceError
 from assay.syntax.nodes import Expr
 from assay.syntax.queries import parse_sql_expression
-from assay.times import now, parse_instant
 
 _TIME_TYPE = re.compile(r"DateTime(?:64)?(?:\((?:\d+, )?'([^']+)'\))?")
 _UTC_TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z")
-_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 
 
 class CamelModel(Model):
@@ -43,16 +42,8 @@ class DateRange(Model):
     date_to: str | None = None
     """The same. A date without a time includes that whole day."""
 
-    def bounds(self, zone: ZoneInfo) -> tuple[datetime | None, datetime | None]:
-        """The start, which is included, and the end, which is not."""
-        try:
-            start, end = (
-                parse_instant(text, zone, now()) if text and text != "all" else None
-                for text in (self.date_from, self.date_to)
-            )
-            return start, end + timedelta(days=1) if end and _DAY.fullmatch(self.date_to or "") else end
-        except (ValueError, OverflowError) as failure:
-            raise InvalidInput(str(failure), attr="dateRange") from None
+    def period(self, zone: ZoneInfo, default_from: str = "all") -> Period:
+        return Period.parse(self.date_from or default_from, self.date_to, zone)
 
 
 class QueryFilters(CamelModel):
@@ -156,9 +147,11 @@ def _all_of(conditions: Sequence[Expr]) -> Expr:
 
 
 def _filter_placeholders(filters: QueryFilters, zone: ZoneInfo) -> dict[str, Expr | None]:
+    dates = filters.date_range or DateRange()
+    period = dates.period(zone)
     start, end = (
-        bound and nodes.Call("toDateTime", (nodes.Constant(bound.isoformat()),))
-        for bound in (filters.date_range or DateRange()).bounds(zone)
+        nodes.Call("toDateTime", (nodes.Constant(bound.isoformat()),)) if given else None
+        for given, bound in ((dates.date_from, period.start), (dates.date_to, period.end))
     )
     conditions = _conditions(filters.properties or [], zone)
     for operator, bound in ((">=", start), ("<", end)):

@@ -95,6 +95,8 @@ class QueryExpressionParser(ExpressionParser, ABC):
         token = self.token
         if self.accept("*"):
             return sql.Star(at=token.at)
+        if self.accept("and", "(") or self.accept("or", "("):
+            return self.call(token.key, token.at)
         if self.sees("exists", "("):
             self.advance()
             return sql.Exists(self.bracketed_query(), at=token.at)

@@ -1,0 +1,143 @@
+"""Finds traces, and reads them with their results."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from uuid import UUID
+
+import msgspec
+
+from assay.evaluations.filters import Filter
+from assay.evaluations.repository import Evaluations
+from assay.events.event import Event
+from assay.insights.links import Links
+from assay.insights.period import Period
+from assay.insights.results import read_results
+from assay.insights.sql import events_condition, run_guarded
+from assay.insights.trace_model import TRACE_EVENTS, Trace, TraceResult, build_trace
+from assay.store.accounts import Project
+from assay.store.clickhouse import ClickHouse, instant, literal
+from assay.store.events import read_events
+
+MAX_EVENTS = 10_000
+MAX_BYTES = 64 << 20
+MAX_LISTED_EVENTS = 1_000
+
+_IN_A_TRACE = f"event IN {literal(TRACE_EVENTS)}"
+_MARGIN = timedelta(minutes=10)
+_LOOK_BACKS = (timedelta(minutes=15), timedelta(hours=4), timedelta(days=3), timedelta(days=45))
+
+
+@dataclass(frozen=True)
+class Traces:
+    clickhouse: ClickHouse
+    evaluations: Evaluations
+    project: Project
+    links: Links
+
+    def read(self, id: str, period: Period | None = None, filters: Sequence[Filter] = ()) -> Trace | None:
+        """The whole trace with this id, or the one that holds the event with this uuid.
+
+        With a period or filters, only if one of its events matches them.
+        """
+        if not (found := self._locate(id)):
+            return None
+        trace_id, where, count = found
+        if period or filters:
+            near = period and replace(period, start=period.start - _MARGIN, end=period.end + _MARGIN)
+            matching = f"SELECT 1 {self._matching(filters, near)} AND {where} LIMIT 1"
+            if not run_guarded(self.clickhouse, matching).rows:
+                return None
+        tail = f"ORDER BY timestamp, uuid LIMIT {MAX_EVENTS}"
+        stored = read_events(self.clickhouse, self.project.id, where, tail, max_size=MAX_BYTES)
+        events = [each.event for each in stored]
+        if not events:  # retention deleted them just now
+            return None
+        column = "trace_id" if events[0].trace_id else "target_id"
+        results = self._results(f"{column} = {literal(trace_id)}")
+        return self._build(trace_id, events, results, truncated=len(events) < count)
+
+    def newest(self, period: Period, filters: Sequence[Filter], limit: int, offset: int = 0) -> list[str]:
+        """The ids of traces that have a matching event, by the time of the first such event."""
+        wanted, whole = limit + offset, self._matching(filters, period)
+        # A page usually lies in the last minutes of a long period, so look there first.
+        for look_back in _LOOK_BACKS:
+            if (since := period.end - look_back) <= period.start:
+                break
+            recent = self._starts(f"{whole} AND timestamp >= {literal(since)}", wanted + limit)
+            if len(recent) >= wanted:
+                earlier = f"{whole} AND timestamp < {literal(since)} AND trace_id IN {literal(recent)}"
+                began_earlier = set(self._starts(earlier, len(recent)))
+                if len(recent := [id for id in recent if id not in began_earlier]) >= wanted:
+                    return recent[offset:wanted]
+        return self._starts(whole, wanted)[offset:]
+
+    def at_random(self, period: Period, filters: Sequence[Filter], limit: int) -> list[str]:
+        return self._starts(self._matching(filters, period), limit, order="rand()")
+
+    def outlines(self, ids: Sequence[str]) -> list[Trace]:
+        """These traces in this order, without messages and other large properties."""
+        if not ids:
+            return []
+        where = f"trace_id IN {literal(ids)}"
+        sql = f"""
+            SELECT uuid, event, distinct_id, toUnixTimestamp64Micro(timestamp), properties {self._ours}
+            AND {_IN_A_TRACE} AND {where} ORDER BY timestamp, uuid LIMIT {MAX_LISTED_EVENTS + 1} BY trace_id
+        """
+        events: dict[str, list[Event]] = defaultdict(list)
+        for uuid, name, user, at, json in self.clickhouse.rows(sql, tuple[str, str, str, int, str]):
+            event = Event(uuid, name, user, at, msgspec.json.decode(json), received_at=at)
+            events[event.trace_id].append(event)
+        times = [event.timestamp for each in events.values() for event in each] or [0]
+        results: dict[str | None, list[TraceResult]] = defaultdict(list)
+        for result in self._results(f"{where} AND timestamp >= {instant(min(times))}"):
+            results[result.trace_id].append(result)
+        return [
+            self._build(id, found[:MAX_LISTED_EVENTS], results[id], truncated=len(found) > MAX_LISTED_EVENTS)
+            for id in ids
+            if (found := events[id])
+        ]
+
+    @property
+    def _ours(self) -> str:
+        return f"FROM {self.clickhouse.events} WHERE project = {self.project.id}"
+
+    def _matching(self, filters: Sequence[Filter], period: Period | None) -> str:
+        condition = events_condition(filters, self.project.zone)
+        return f"{self._ours} AND {_IN_A_TRACE} AND {period.sql() if period else 1} AND {condition}"
+
+    def _starts(self, matching: str, count: int, order: str = "min(timestamp) DESC, trace_id") -> list[str]:
+        sql = (
+            f"SELECT trace_id {matching} AND trace_id != '' GROUP BY trace_id ORDER BY {order} LIMIT {count}"
+        )
+        return [id for (id,) in run_guarded(self.clickhouse, sql).rows]
+
+    def _locate(self, id: str) -> tuple[str, str, int] | None:
+        """The trace's id, the condition for its events, and their number."""
+        where = f"{_IN_A_TRACE} AND trace_id = {literal(id)}"
+        [(count,)] = self.clickhouse.rows(f"SELECT count() {self._ours} AND {where}", tuple[int])
+        if id and count:
+            return id, where, count
+        try:
+            uuid = str(UUID(id))
+        except ValueError:
+            return None
+        where = f"{_IN_A_TRACE} AND uuid = {literal(uuid)}"
+        for (trace_id,) in self.clickhouse.rows(f"SELECT trace_id {self._ours} AND {where}", tuple[str]):
+            # An event that belongs to no trace is a trace of its own.
+            return self._locate(trace_id) if trace_id else (uuid, where, 1)
+        return None
+
+    def _results(self, where: str) -> list[TraceResult]:
+        evaluations = {evaluation.id: evaluation for evaluation in self.evaluations.all(self.project.id)}
+        tail = "ORDER BY timestamp, evaluation_name, target_id"
+        return [
+            TraceResult(**dict(result), evaluation_name=evaluations[result.evaluation_id].name)
+            for result in read_results(self.clickhouse, self.project.id, evaluations, where, tail)
+        ]
+
+    def _build(
+        self, id: str, events: Sequence[Event], results: list[TraceResult], *, truncated: bool
+    ) -> Trace:
+        return build_trace(id, events, results, self.project.zone, self.links.trace(id), truncated=truncated)
