@@ -33,14 +33,16 @@ cases = (
 def row(verdict):
     result = str(verdict).lower() if isinstance(verdict, bool) else "NULL"
     score = literal(verdict) if isinstance(verdict, float) else "NULL"
-    return f"('scored', {str(verdict is not None).lower()}, {result}, {score}, {literal(verdict if isinstance(verdict, list) else [])})"
+    categories = literal(verdict if isinstance(verdict, list) else [])
+    return f"('scored', {str(verdict is not None).lower()}, {result}, {score}, {categories})"
 
 
 @settings(max_examples=150)
 @given(cases)
 def test_python_and_sql_give_the_same_grade(server, case):
     output, verdicts = case
-    columns = "state String, applicable Bool, result Nullable(Bool), score Nullable(Float64), categories Array(String)"
+    columns = "state String, applicable Bool, result Nullable(Bool), score Nullable(Float64)"
+    columns += ", categories Array(String)"
     sql = f"SELECT {output.grade_sql()} FROM values('{columns}', {', '.join(map(row, verdicts))})"
     grades = server.services.store.clickhouse.rows(sql, tuple[str])
     assert [grade or None for (grade,) in grades] == [output.grade(verdict) for verdict in verdicts]
