@@ -2,6 +2,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 import pytest
+from scipy.stats import binomtest
 
 from assay.insights.period import Period
 from tests.support.client import generation
@@ -34,7 +35,9 @@ def test_the_rate_is_over_all_rows_with_an_interval_and_the_period_before(assay)
     assay.send(*days, *(generation(ok=n < 50) for n in range(100)))
     summary = assay.summary(check)
     assert summary["counts"] == {"pass": 51, "fail": 50, "na": 1, "skipped": 0}
-    assert (summary["pass_rate"], summary["interval"]) == (50.5, [40.91, 60.04])
+    assert summary["pass_rate"] == 50.5
+    wilson = binomtest(51, 101).proportion_ci(method="wilson")
+    assert summary["interval"] == [round(100 * end, 2) for end in wilson]
     assert (summary["previous"]["pass_rate"], summary["change"]) == (100, -49.5)
     assert [point["pass_rate"] for point in summary["series"] if point["total"]] == [100, 50]
     assert assay.get("evaluations/overview/")["results"][0]["series"] == summary["series"]

@@ -63,12 +63,6 @@ class Evaluations:
 
     def update(self, before: Evaluation, after: Definition, author: str) -> Evaluation | None:
         """None if someone else edited it after `before` was read."""
-        if after.output_type != before.output_type:
-            raise InvalidInput(
-                "`output_type` cannot change, because earlier results would no longer fit. Create a new"
-                " evaluation.",
-                attr="output_type",
-            )
         changes = _changes(before, after)
         if not changes:
             return before

@@ -4,7 +4,7 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field
 
-from assay.errors import NotFound
+from assay.errors import InvalidInput, NotFound
 from assay.evaluations.definition import READ_ONLY_FIELDS, Definition, EvaluationType
 from assay.evaluations.evaluation import Activity, Evaluation, Version
 from assay.operations.context import Context
@@ -115,6 +115,11 @@ def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
         context.catch_up()  # what arrived before the edit is scored by the evaluation as it was
     while saved is None:
         before = services.evaluations.get(context.project.id, id, deleted=True)
+        if changes.get("output_type", before.output_type) != before.output_type:
+            raise InvalidInput(
+                "`output_type` cannot change, since earlier results would not fit. Create a new evaluation.",
+                attr="output_type",
+            )
         after = before.edited(changes)
         services.evaluators.check(context.project.id, after, before)
         saved = services.evaluations.update(before, after, context.key.name)

@@ -13,14 +13,16 @@ from assay.scoring.result_rows import Provenance, TargetCells
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import job_for
 from assay.store.events import Decision, Decisions
-from assay.store.jobs import LEASE, NewJob
-from assay.times import now_micros, to_micros
+from assay.store.jobs import NewJob
+from assay.times import SECOND, now_micros, to_micros
 
 INLINE_TIME_LIMIT = 0.05
 """Seconds of CPU for one target. What needs more is run again from the queue."""
 _SHARE_OF_A_BATCH = 0.05
 _SHARE_OF_A_TARGET = 0.0005
 _SECONDS_OFF_INLINE = 5
+_HOLD = 3 * SECOND
+"""A new job waits for its event to be stored, or this long if the server dies first."""
 
 
 class TimeShare:
@@ -46,7 +48,7 @@ class LiveBatch:
         self.rows: list[bytes] = []
         self.jobs: list[NewJob] = []
         self._now = now_micros()
-        self.held_until = self._now + LEASE
+        self.held_until = self._now + _HOLD
         self._roster, self._targets, self._scored = roster, targets, scored
         self._cells = [TargetCells.of(target) for target in targets]
         self._grades: dict[str, dict[str, str]] = defaultdict(dict)
