@@ -72,3 +72,18 @@ def test_hours_are_neither_lost_nor_doubled_when_the_clocks_change():
 def test_a_bad_period_is_refused_by_name(assay, dates):
     check = assay.hog("return true")
     assert assay.get(f"evaluations/{check['id']}/summary/", 400, **dates)["attr"] == "date_from"
+
+
+def test_results_are_found_by_outcome_reasoning_and_the_generations_properties(assay):
+    check = assay.hog("print(f'Team {properties.team}') return properties.n % 2 == 0")
+    assay.send(*(generation(n=n, team="ab"[n < 4], ago=timedelta(minutes=n)) for n in range(10)))
+    team_b = '[{"key": "team", "value": "b"}]'
+
+    def found(**search):
+        page = assay.get(f"evaluations/{check['id']}/results/", **search)
+        return page["count"], [each["outcome"] for each in page["results"]]
+
+    assert found(outcome="failed", properties=team_b) == (2, ["fail", "fail"])
+    assert found(search="TEAM A", limit=3) == (6, ["pass", "fail", "pass"])
+    assert found(search="TEAM A", offset=5) == (6, ["fail"])
+    assert found(search="it's", by="created_at", properties=team_b) == (0, [])

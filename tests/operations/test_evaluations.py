@@ -148,3 +148,14 @@ def test_a_bad_definition_is_refused_with_its_field_and_the_way_out(assay, field
 
 def test_the_output_type_cannot_change(assay):
     assert assay.edit(assay.hog("return true"), 400, output_type="numeric")["attr"] == "output_type"
+
+
+def test_deleting_a_directory_moves_its_evaluations_to_the_top(assay):
+    directory = assay.post("evaluation_directories/", {"name": "Safety"})
+    assert assay.post("evaluation_directories/", {"name": "SAFETY"}, 400)["attr"] == "name"
+    assert assay.hog("return true", 400, directory_id="other")["attr"] == "directory_id"
+    assay.hog("return true", directory_id=directory["id"])
+    assert [each["evaluation_count"] for each in assay.get("evaluation_directories/")] == [1]
+
+    assay.delete(f"evaluation_directories/{directory['id']}/", 204)
+    assert assay.get("evaluations/", directory_id__isnull=True)["count"] == 1

@@ -1,17 +1,16 @@
 """Reading results: the summary, lists by outcome, and what happened to one generation."""
 
 from datetime import datetime
-from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
 from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.outputs import Grade
-from assay.evaluators.protocol import Trigger
+from assay.evaluations.filters import Filter
 from assay.evaluators.target import target_id
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
+from assay.insights.result_search import ResultSearch, search_results
 from assay.insights.results import Result, read_results
 from assay.insights.summary import Summary, Trend, count_generations, summarize, trends
 from assay.insights.tally import COUNTED
@@ -20,7 +19,7 @@ from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, QueryList
 from assay.operations.runs import find_generation
-from assay.scoring.results import IS_RESULT, of_evaluation
+from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import literal
 
 
@@ -108,37 +107,10 @@ class ResultView(Result):
         )
 
 
-def _posthog_outcome(name: object) -> object:
-    return {"passed": "pass", "failed": "fail"}.get(name, name) if isinstance(name, str) else name
-
-
-class ListResults(OfEvaluation, InPeriod, Paged):
+class ListResults(ResultSearch, OfEvaluation, InPeriod, Paged):
     limit: int = Field(25, ge=1, le=1000)
-    outcome: Annotated[Grade | None, BeforeValidator(_posthog_outcome)] = None
-    category: str | None = None
-    """A category key or a sentiment label."""
-    search: str | None = None
-    """Part of the reasoning, in any letter case."""
-    version: int | None = Field(None, ge=1, lt=2**32)
-    trigger: Trigger | None = None
-    by: Literal["timestamp", "created_at"] = "timestamp"
-    """Whether the period and the order go by the target's time, or by when it was scored."""
-
-    def sql(self, context: Context, evaluation: Evaluation) -> str:
-        tests = [self.period(context).sql(self.by)]
-        if self.outcome:
-            tests.append(f"{evaluation.output_config.grade_sql()} = {literal(self.outcome)}")
-        if self.category:
-            tests.append(
-                f"(has(categories, {literal(self.category)}) OR sentiment = {literal(self.category)})"
-            )
-        if self.search:
-            tests.append(f"positionCaseInsensitiveUTF8(reasoning, {literal(self.search)}) > 0")
-        if self.version:
-            tests.append(f"evaluation_version = {self.version}")
-        if self.trigger:
-            tests.append(f"trigger = {literal(self.trigger)}")
-        return " AND ".join(tests)
+    properties: QueryList[Filter] | None = None
+    """Filters on the generation, such as `{"key": "$ai_model", "value": "gpt-4o"}`."""
 
 
 @operation(
@@ -153,13 +125,10 @@ def list_results(context: Context, request: ListResults) -> Page[ResultView]:
     `outcome: "fail"` gives the failures under the current passing rule, with no SQL to write.
     """
     evaluation = context.evaluation(request.id)
-    where = request.sql(context, evaluation)
-    tail = f"ORDER BY {request.by} DESC, target_id DESC LIMIT {request.limit} OFFSET {request.offset}"
-    results = read_results(context.clickhouse, context.project.id, {evaluation.id: evaluation}, where, tail)
-    counting = (
-        f"SELECT count() FROM results FINAL WHERE {of_evaluation(evaluation)} AND {IS_RESULT} AND {where}"
+    page = range(request.offset, request.offset + request.limit)
+    count, results = search_results(
+        context.clickhouse, evaluation, request, request.period(context), context.project.zone, page
     )
-    [(count,)] = context.clickhouse.rows(counting, tuple[int])
     return Page(count=count, results=[ResultView.linked(context, evaluation, result) for result in results])
 
 

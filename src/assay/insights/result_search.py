@@ -1,0 +1,86 @@
+"""Finds an evaluation's results by outcome, reasoning, version and the properties of what was graded."""
+
+from dataclasses import replace
+from typing import Annotated, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field
+
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.filters import Filter
+from assay.evaluations.outputs import Grade
+from assay.evaluators.protocol import Trigger
+from assay.insights.period import EARLIEST, Period
+from assay.insights.results import Result, read_results
+from assay.insights.sql import events_condition, run_guarded
+from assay.model import Model
+from assay.scoring.results import IS_RESULT, of_evaluation
+from assay.scoring.targets import ID_COLUMNS, IS_GENERATION
+from assay.store.clickhouse import ClickHouse, literal
+from assay.store.events import text_set, timestamp_among
+
+
+def _posthog_outcome(name: object) -> object:
+    return {"passed": "pass", "failed": "fail"}.get(name, name) if isinstance(name, str) else name
+
+
+class ResultSearch(Model):
+    outcome: Annotated[Grade | None, BeforeValidator(_posthog_outcome)] = None
+    category: str | None = None
+    """A category key or a sentiment label."""
+    search: str | None = None
+    """Part of the reasoning, in any letter case."""
+    properties: list[Filter] | None = None
+    version: int | None = Field(None, ge=1, lt=2**32)
+    trigger: Trigger | None = None
+    by: Literal["timestamp", "created_at"] = "timestamp"
+    """Whether the period and the order go by the target's time, or by when it was scored."""
+
+
+def search_results(
+    clickhouse: ClickHouse,
+    evaluation: Evaluation,
+    search: ResultSearch,
+    period: Period,
+    zone: ZoneInfo,
+    page: range,
+) -> tuple[int, list[Result]]:
+    """How many results match, and those at the positions `page`, newest first."""
+    tests = [of_evaluation(evaluation), IS_RESULT, period.sql(search.by), *_tests(evaluation, search)]
+    if search.properties:
+        same_time = search.by == "timestamp" and evaluation.target == "generation"
+        when = period if same_time else replace(period, start=EARLIEST, open_ended=True)
+        tests.append(f"""target_id IN (
+            SELECT toString({ID_COLUMNS[evaluation.target]}) FROM events
+            WHERE project = {evaluation.project_id} AND {IS_GENERATION} AND {when.sql()}
+                AND {events_condition(search.properties, zone)}
+        )""")
+    # Sorting keys alone keeps the reasoning of every match out of memory.
+    keys = f"(-toUnixTimestamp64Micro({search.by}), target_id, toUnixTimestamp64Micro(timestamp))"
+    sql = f"""
+        SELECT count(), arraySlice(groupArraySorted({page.stop})({keys}), {page.start + 1})
+        FROM results FINAL WHERE {" AND ".join(tests)}
+    """
+    [(count, found)] = run_guarded(clickhouse, sql).rows
+    if not found:
+        return count, []
+    chosen = (
+        f"target_id IN {text_set(id for _, id, _ in found)} AND {timestamp_among(at for *_, at in found)}"
+    )
+    order = f"ORDER BY {search.by} DESC, target_id"
+    return count, read_results(clickhouse, evaluation.project_id, {evaluation.id: evaluation}, chosen, order)
+
+
+def _tests(evaluation: Evaluation, search: ResultSearch) -> list[str]:
+    tests = []
+    if search.outcome:
+        tests.append(f"{evaluation.output_config.grade_sql()} = {literal(search.outcome)}")
+    if search.category:
+        tests.append(f"has(arrayPushBack(categories, sentiment), {literal(search.category)})")
+    if search.search:
+        tests.append(f"positionCaseInsensitiveUTF8(reasoning, {literal(search.search)}) > 0")
+    if search.version:
+        tests.append(f"evaluation_version = {search.version}")
+    if search.trigger:
+        tests.append(f"trigger = {literal(search.trigger)}")
+    return tests
