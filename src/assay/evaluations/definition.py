@@ -45,6 +45,10 @@ class ModelConfiguration(Editable):
     """Pins one key. Otherwise the project's key for this provider is used."""
     temperature: float | None = Field(None, ge=0, le=2)
     seed: int | None = Field(None, ge=-(2**63), lt=2**63)
+    max_input_tokens: int | None = Field(None, ge=300, le=2_000_000)
+    """A longer exchange loses its middle. The default is 50,000."""
+    max_output_tokens: int | None = Field(None, ge=16, le=200_000)
+    """For the judge's thinking and its reply. The default is 4,096."""
 
 
 class EvaluatorSpec(Editable):

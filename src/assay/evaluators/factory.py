@@ -7,6 +7,7 @@ from assay.evaluations.definition import Definition, EvaluatorSpec, HogConfig
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Evaluator, Trigger
 from assay.evaluators.target import Target
+from assay.llm.gateway import Models
 from assay.settings import Settings
 from assay.store.background import Background
 from assay.store.store import Store
@@ -15,6 +16,7 @@ from assay.store.store import Store
 class Evaluators:
     def __init__(self, store: Store, settings: Settings, background: Background) -> None:
         self._store, self._settings, self._background = store, settings, background
+        self.models = Models(store)
 
     def build(self, project_id: int, spec: EvaluatorSpec, trigger: Trigger) -> Evaluator:
         """`spec` is an Evaluation where it is saved, and a bare spec in a dry run."""

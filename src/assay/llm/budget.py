@@ -1,0 +1,194 @@
+"""The daily caps. A call's highest possible cost is written down before it is made, and corrected after.
+
+So a crash can only leave too much on the books, and every node reads the same books.
+"""
+
+import asyncio
+import math
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from datetime import date
+from typing import NamedTuple
+
+import sqlalchemy as sa
+
+from assay.llm.batches import Batches
+from assay.llm.failures import OverCap, not_approved
+from assay.store.accounts import Project
+from assay.store.database import Database
+from assay.store.tables.accounts import organization, projects
+from assay.store.tables.providers import model_spending
+from assay.times import now
+
+COST_CAP, CALL_CAP = "daily_cost_cap_reached", "daily_call_cap_reached"
+_NANO = 1_000_000_000
+_RECHECK_SECONDS = 0.1
+
+
+@dataclass(frozen=True)
+class Payer:
+    """Whose caps a call counts against, beside the project's."""
+
+    evaluation_id: str = ""
+    daily_cost_cap_usd: float | None = None
+    daily_call_cap: int | None = None
+    share: float = 1
+    """It may call only while the day's spending is within this share of each cap."""
+
+
+class Spent(NamedTuple):
+    calls: int
+    cost_usd: float
+
+
+@dataclass(slots=True)
+class Hold:
+    project: Project
+    payer: Payer
+    day: date
+    nanodollars: int
+    granted: bool = False
+
+
+class _Release(NamedTuple):
+    hold: Hold
+    calls: int
+    nanodollars: int
+
+
+class _Books:
+    """One project's day, by evaluation, with the changes of one transaction."""
+
+    def __init__(self) -> None:
+        self.calls, self.nanodollars = Counter[str](), Counter[str]()
+        self.changed: set[str] = set()
+
+    def add(self, evaluation_id: str, calls: int, nanodollars: int) -> None:
+        self.calls[evaluation_id] += calls
+        self.nanodollars[evaluation_id] += nanodollars
+        self.changed.add(evaluation_id)
+
+    def refusal(self, hold: Hold) -> OverCap | None:
+        project, payer, id = hold.project, hold.payer, hold.payer.evaluation_id
+        for code, owner, cap, total in (
+            (CALL_CAP, "project", project.daily_call_cap, self.calls.total() + 1),
+            (CALL_CAP, "evaluation", payer.daily_call_cap, self.calls[id] + 1),
+            (COST_CAP, "project", project.daily_cost_cap_usd, self.nanodollars.total() + hold.nanodollars),
+            (COST_CAP, "evaluation", payer.daily_cost_cap_usd, self.nanodollars[id] + hold.nanodollars),
+        ):
+            # A cost cap of zero stops the models without a price too.
+            if cap is not None and (
+                not cap or total > cap * payer.share * (_NANO if code == COST_CAP else 1)
+            ):
+                return OverCap(code, _explain(code, owner, cap, hold))
+        return None
+
+
+def _explain(code: str, owner: str, cap: float, hold: Hold) -> str:
+    amount, setting = (
+        (f"{cap:,} calls", "daily_call_cap") if code == CALL_CAP else (f"{cap:g} USD", "daily_cost_cap_usd")
+    )
+    problem = f"Another model call could pass the {owner}'s daily cap of {amount}."
+    if hold.payer.share < 1:
+        problem = f"Backfills stop at {hold.payer.share:.0%} of the {owner}'s daily cap of {amount}."
+    return f"{problem} Raise its `{setting}`, or wait until midnight ({hold.project.timezone})."
+
+
+class Budget:
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._entries: Batches[Hold | _Release, Exception | None] = Batches(self._write)
+        self._in_flight = Counter[int]()
+        """By project, the nanodollars held by this node. Only `_write` touches it."""
+
+    async def reserve(self, project: Project, payer: Payer, most_usd: float) -> Hold:
+        """Raises OverCap, or NotReady without approval. Every hold must be released."""
+        while True:
+            hold = Hold(project, payer, today(project), math.ceil(most_usd * _NANO))
+            try:
+                refusal = await self._entries.submit(hold)
+            except asyncio.CancelledError:
+                self.release(hold, 0, sent=False)
+                raise
+            if refusal is None:
+                return hold
+            if not isinstance(refusal, _MayFitSoon):
+                raise refusal
+            await asyncio.sleep(_RECHECK_SECONDS)
+
+    def release(self, hold: Hold, cost_usd: float | None, *, sent: bool = True) -> None:
+        """With an unknown cost, all that was held counts as spent."""
+        change = 0 if cost_usd is None else round(cost_usd * _NANO) - hold.nanodollars
+        if hold.nanodollars or change or not sent:
+            self._entries.submit(_Release(hold, 0 if sent else -1, change))
+
+    def spent(self, project_id: int, day: date) -> dict[str, Spent]:
+        """By evaluation, calls under way included. '' stands for dry runs and reports."""
+        rows = self._database.all(_of_day(project_id, day))
+        return {row.evaluation_id: Spent(row.calls, row.nanodollars / _NANO) for row in rows}
+
+    def _write(self, entries: list[Hold | _Release]) -> list[Exception | None]:
+        by_day: dict[tuple[int, date], list[int]] = defaultdict(list)
+        for position, entry in enumerate(entries):
+            hold = entry if isinstance(entry, Hold) else entry.hold
+            by_day[hold.project.id, hold.day].append(position)
+        answers: list[Exception | None] = [None] * len(entries)
+        with self._database.write() as connection:
+            approved = bool(connection.scalar(sa.select(organization.c.is_ai_data_processing_approved)))
+            for (project_id, day), positions in sorted(by_day.items()):
+                books = self._open(connection, project_id, day)
+                for position in positions:
+                    answers[position] = self._enter(books, entries[position], approved)
+                self._save(connection, project_id, day, books)
+        return answers
+
+    def _enter(self, books: _Books, entry: Hold | _Release, approved: bool) -> Exception | None:
+        if isinstance(entry, _Release):
+            if entry.hold.granted:
+                books.add(entry.hold.payer.evaluation_id, entry.calls, entry.nanodollars)
+                self._in_flight[entry.hold.project.id] -= entry.hold.nanodollars
+            return None
+        if not approved:
+            return not_approved()
+        if refusal := books.refusal(entry):
+            # Calls under way will cost less than is held for them.
+            return (
+                _MayFitSoon() if refusal.code == COST_CAP and self._in_flight[entry.project.id] else refusal
+            )
+        books.add(entry.payer.evaluation_id, 1, entry.nanodollars)
+        self._in_flight[entry.project.id] += entry.nanodollars
+        entry.granted = True
+        return None
+
+    def _open(self, connection: sa.Connection, project_id: int, day: date) -> _Books:
+        if not self._database.is_sqlite:  # which has one writer anyway
+            lock = sa.select(projects.c.id).where(projects.c.id == project_id).with_for_update(key_share=True)
+            connection.execute(lock)
+        books = _Books()
+        for row in connection.execute(_of_day(project_id, day)):
+            books.calls[row.evaluation_id], books.nanodollars[row.evaluation_id] = row.calls, row.nanodollars
+        return books
+
+    def _save(self, connection: sa.Connection, project_id: int, day: date, books: _Books) -> None:
+        for id in books.changed:
+            totals = {"calls": books.calls[id], "nanodollars": books.nanodollars[id]}
+            its_row = _its_day(project_id, day) & (model_spending.c.evaluation_id == id)
+            if not connection.execute(model_spending.update().where(its_row), totals).rowcount:
+                identity = {"project_id": project_id, "day": day, "evaluation_id": id}
+                connection.execute(model_spending.insert(), identity | totals)
+
+
+class _MayFitSoon(Exception):
+    pass
+
+
+def today(project: Project) -> date:
+    return now().astimezone(project.zone).date()
+
+
+def _its_day(project_id: int, day: date) -> sa.ColumnElement[bool]:
+    return (model_spending.c.project_id == project_id) & (model_spending.c.day == day)
+
+
+def _of_day(project_id: int, day: date) -> sa.Executable:
+    return model_spending.select().where(_its_day(project_id, day))

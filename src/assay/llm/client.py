@@ -1,0 +1,156 @@
+"""One request to one model, through pydantic-ai. Importing this takes seconds, so it is done on a thread."""
+
+import asyncio
+import re
+import warnings
+from typing import Any
+
+import httpx2
+from pydantic_ai import exceptions as errors
+from pydantic_ai.direct import model_request
+from pydantic_ai.messages import ModelRequest, ModelResponse, SystemPromptPart, UserPromptPart
+from pydantic_ai.models import Model, ModelRequestParameters
+from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.settings import ModelSettings
+from pydantic_ai.tools import ToolDefinition
+
+from assay.llm.failures import ModelFailure, NotReady, Passing, Unanswerable
+from assay.llm.keys import ProviderKey
+from assay.llm.providers import AZURE_API_VERSION, PROVIDERS
+from assay.llm.requests import OVERFLOW, REJECTED, Reply, Request, Unsent, provider_message
+from assay.llm.throttle import RATE_LIMITED
+
+# An option that a model does not take is left out, which is what is wanted.
+warnings.filterwarnings("ignore", category=errors.UnsupportedSettingWarning)
+
+_TOO_LONG = re.compile(
+    r"context (size|length|window)|too (long|large)|too many tokens|maximum.{0,30}tokens", re.IGNORECASE
+)
+_FILTERED = re.compile(r"content[ _](filter|policy|management)|moderation|flagged|guardrail", re.IGNORECASE)
+_FAILURES: tuple[tuple[type[Exception], type[ModelFailure], str, str], ...] = (
+    (errors.ModelQuotaExceededError, NotReady, "provider_key_quota_exceeded", "has no quota or credit left"),
+    (errors.ModelAuthenticationError, NotReady, "provider_key_invalid", "refused the key"),
+    (errors.ModelNotFoundError, NotReady, "model_not_found", "does not know the model or the address"),
+    (errors.ModelRateLimitError, Passing, RATE_LIMITED, "is limiting the rate of calls"),
+    (errors.ModelContextWindowExceededError, Unanswerable, OVERFLOW, "found the prompt too long"),
+    (errors.ContentFilterError, Unanswerable, "content_filtered", "filtered the content"),
+    (errors.ModelRequestRejectedError, Unanswerable, REJECTED, "rejected the request"),
+    (errors.ModelConnectionError, Passing, "provider_unavailable", "cannot be reached"),
+    (Exception, Passing, "provider_unavailable", "failed"),
+)
+
+
+class Client:
+    def __init__(self, key: ProviderKey, secret: str, model: str) -> None:
+        self._key, self._secret = key, secret
+        # It follows no redirect, so the secret goes to the key's address alone.
+        http = httpx2.AsyncClient(
+            timeout=httpx2.Timeout(key.timeout_seconds + 1, connect=min(10, key.timeout_seconds / 2)),
+            limits=httpx2.Limits(max_connections=None, max_keepalive_connections=key.concurrency),
+        )
+        self._model = _model(key, secret or "none", model, http, "max_tokens")
+        self._renamed_limit = _model(key, secret or "none", model, http, "max_completion_tokens")
+        self._takes_tools = PROVIDERS[key.provider].protocol == "anthropic"
+
+    async def send(self, request: Request) -> Reply:
+        """Raises ModelFailure, whose text never holds the secret."""
+        model = self._renamed_limit if "max_tokens" in request.without else self._model
+        settings = ModelSettings(max_tokens=request.max_tokens, max_retries=0)
+        if request.temperature is not None and "temperature" not in request.without:
+            settings["temperature"] = request.temperature
+        if request.seed is not None and "seed" not in request.without:
+            settings["seed"] = request.seed
+        parts = [SystemPromptPart(request.prompt.system), UserPromptPart(request.prompt.user)]
+        try:
+            async with asyncio.timeout(self._key.timeout_seconds):
+                response = await model_request(
+                    model,
+                    [ModelRequest(parts)],  # type: ignore[arg-type]
+                    model_settings=settings,
+                    model_request_parameters=self._output(request),
+                    instrument=False,
+                )
+        except TimeoutError:
+            detail = f"{self._key.name!r} gave no answer within {self._key.timeout_seconds:g} seconds."
+            raise Passing("provider_timeout", detail) from None
+        except Exception as error:
+            raise self._failure(error) from None
+        return _reply(response)
+
+    def _output(self, request: Request) -> ModelRequestParameters:
+        if "schema" in request.without:
+            return ModelRequestParameters()
+        if self._takes_tools and not self._model.profile.get("supports_json_schema_output"):
+            tool = ToolDefinition(name="answer", parameters_json_schema=request.schema, kind="output")
+            return ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
+        if not self._model.profile.get("supports_json_schema_output"):
+            return ModelRequestParameters()
+        answer = OutputObjectDefinition(request.schema, name="answer", strict=True)
+        return ModelRequestParameters(output_mode="native", output_object=answer)
+
+    def _failure(self, error: Exception) -> ModelFailure:
+        status = getattr(error, "status_code", None)
+        said = provider_message(getattr(error, "body", None) or str(error), self._secret)
+        kind, code, what = next(row[1:] for row in _FAILURES if isinstance(error, row[0]))
+        # Compatible servers give these two as any 400, and OpenAI gives one as a 429 that never ends.
+        if (code == REJECTED and _TOO_LONG.search(said)) or said.startswith("Request too large"):
+            kind, code, what = Unanswerable, OVERFLOW, "found the prompt too long"
+        elif status in (400, 403) and _FILTERED.search(said):
+            kind, code, what = Unanswerable, "content_filtered", "filtered the content"
+        elif status == 403 and code == "provider_key_invalid":
+            code, what = "provider_key_permission_denied", "does not let the key do this"
+        elif status == 404 and kind is not NotReady:
+            kind, code, what = NotReady, "model_not_found", "does not know the model or the address"
+        detail = f"The provider of {self._key.name!r} {what}{f' ({status})' if status else ''}: {said}"
+        if getattr(error, "phase", None) in ("pool", "connect"):
+            return Unsent(code, detail)
+        failure = kind(code, detail, getattr(error, "retry_after", None))
+        failure.was_free = status is not None and status not in (408, 504)
+        return failure
+
+
+def _reply(response: ModelResponse) -> Reply:
+    text = "".join(call.args_as_json_str() for call in response.tool_calls) or response.text or ""
+    usage = response.usage
+    return Reply(
+        text, response.finish_reason, usage.input_tokens, usage.output_tokens, usage.cache_read_tokens
+    )
+
+
+def _model(key: ProviderKey, secret: str, name: str, http: httpx2.AsyncClient, limit_name: str) -> Model:
+    """Each SDK is imported only if it is needed. The secret is always given, or it would read its own."""
+    protocol = PROVIDERS[key.provider].protocol
+    access: dict[str, Any] = {"api_key": secret, "base_url": key.base_url, "http_client": http}
+    if protocol == "anthropic":
+        from pydantic_ai.models.anthropic import AnthropicModel
+        from pydantic_ai.providers.anthropic import AnthropicProvider
+
+        access["base_url"] = key.base_url.removesuffix("/v1")
+        return AnthropicModel(name, provider=AnthropicProvider(**access))
+    if protocol == "gemini":
+        from pydantic_ai.models.google import GoogleModel
+        from pydantic_ai.providers.google import GoogleProvider
+
+        access["base_url"] = key.base_url.removesuffix("/v1beta")
+        return GoogleModel(name, provider=GoogleProvider(**access))
+
+    from openai import AsyncAzureOpenAI, AsyncOpenAI
+    from pydantic_ai.models.openai import OpenAIChatModel
+    from pydantic_ai.profiles.openai import OpenAIModelProfile
+    from pydantic_ai.providers.azure import AzureProvider
+    from pydantic_ai.providers.openai import OpenAIProvider
+    from pydantic_ai.providers.openai_compatible import OpenAICompatibleProvider
+
+    # Any of these servers is asked for a schema once. If it refuses, that is remembered.
+    profile = OpenAIModelProfile(supports_json_schema_output=True)
+    if protocol == "azure":
+        access["azure_endpoint"] = access.pop("base_url")
+        azure = AsyncAzureOpenAI(api_version=key.api_version or AZURE_API_VERSION, max_retries=0, **access)
+        return OpenAIChatModel(name, provider=AzureProvider(openai_client=azure), profile=profile)
+    client = AsyncOpenAI(max_retries=0, **access)
+    if protocol == "openai":
+        return OpenAIChatModel(name, provider=OpenAIProvider(openai_client=client), profile=profile)
+    # Local servers know only the older name of the token limit, and gateways to OpenAI may refuse it.
+    profile["openai_chat_supports_max_completion_tokens"] = limit_name != "max_tokens"
+    provider = OpenAICompatibleProvider(key.provider, openai_client=client)
+    return OpenAIChatModel(name, provider=provider, profile=profile)

@@ -1,0 +1,47 @@
+"""Why a model gave no answer. The class says what the caller can do about it, and `code` names the cause."""
+
+from typing import TYPE_CHECKING
+
+from assay.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from assay.llm.usage import Usage
+
+APPROVAL_ADVICE = (
+    "The organisation has not approved sending evaluated text to a model. An administrator can approve it on"
+    ' the settings page, or with PATCH /api/organizations/@current/ {"is_ai_data_processing_approved": true}.'
+)
+
+
+class ModelFailure(InvalidInput):
+    def __init__(self, code: str, detail: str, retry_seconds: float | None = None) -> None:
+        super().__init__(detail, code=code)
+        self.retry_seconds = retry_seconds
+        self.was_free = False
+        """The provider answered with an error, for which it does not charge."""
+        self.usage: Usage | None = None
+        """What was paid before the failure."""
+
+
+class NotReady(ModelFailure):
+    """No question can be answered until someone gives approval, or mends the key or the model's name."""
+
+
+class OverCap(ModelFailure):
+    """The call does not fit into today's cap."""
+
+
+class Passing(ModelFailure):
+    """The same question may be answered later."""
+
+
+class Outage(Passing):
+    """The provider has been failing for a while, so it was not asked."""
+
+
+class Unanswerable(ModelFailure):
+    """This question gets no answer, though others may."""
+
+
+def not_approved() -> NotReady:
+    return NotReady("ai_data_processing_not_approved", APPROVAL_ADVICE)

@@ -1,0 +1,231 @@
+"""Every model call goes through here, and so under approval, redaction and the caps."""
+
+import asyncio
+import json
+from asyncio import to_thread
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from pydantic import BaseModel
+
+from assay.events.prices import Prices
+from assay.llm.batches import Batches
+from assay.llm.budget import Budget, Payer
+from assay.llm.failures import ModelFailure, NotReady, Unanswerable, not_approved
+from assay.llm.keys import Health, Keyring, KeyState, ProviderKey, ProviderKeys
+from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, Section, render
+from assay.llm.redaction import redactor
+from assay.llm.replies import objects_in
+from assay.llm.requests import OVERFLOW, Reply, Request
+from assay.llm.route import Account, Route
+from assay.llm.usage import Usage, prices_of
+from assay.store.accounts import Project
+from assay.store.store import Store
+from assay.times import now
+
+Value = TypeVar("Value")
+Shape = TypeVar("Shape", bound=BaseModel)
+
+MAX_INPUT_TOKENS = 50_000
+MAX_OUTPUT_TOKENS = 4096
+_LEAST_ROOM = 1000
+_OUTPUT_TOKENS_WHEN_TIGHT = 1024
+_NOTICEABLE_TOKENS = 500
+_KEY_STATES: dict[str, KeyState] = {
+    "provider_key_invalid": "invalid",
+    "provider_key_permission_denied": "error",
+    "provider_key_quota_exceeded": "error",
+}
+
+
+@dataclass(frozen=True)
+class ModelChoice:
+    provider: str
+    model: str
+    provider_key_id: str | None = None
+    temperature: float | None = None
+    seed: int | None = None
+    max_input_tokens: int | None = None
+    max_output_tokens: int | None = None
+
+    @property
+    def room(self) -> int:
+        """Bytes for the material."""
+        return (self.max_input_tokens or MAX_INPUT_TOKENS) * BYTES_PER_TOKEN
+
+
+@dataclass(frozen=True)
+class Question(Generic[Value]):
+    instructions: str
+    """They must describe the reply's form too, for models that take no schema."""
+    sections: Sequence[Section]
+    schema: dict[str, Any]
+    read: Callable[[list[dict[str, Any]]], Value]
+    """Gets the reply's JSON objects. If it raises ValueError or Unanswerable, the model is asked again."""
+
+    def prompt(self, project: Project, room: int) -> Prompt:
+        try:
+            redact = redactor(tuple(project.redaction_patterns))
+        except ValueError as failure:
+            raise NotReady("redaction_pattern_invalid", f"Mend `redaction_patterns`: {failure}.") from None
+        return render(self.instructions, self.sections, redact, room)
+
+
+@dataclass(frozen=True)
+class Completion(Generic[Value]):
+    value: Value
+    usage: Usage
+
+
+class _Standing(NamedTuple):
+    approved: bool
+    project: Project
+    keyring: Keyring
+
+
+class Models:
+    """The coroutines run on the background loop, and raise ModelFailure."""
+
+    def __init__(self, store: Store) -> None:
+        self._accounts = store.accounts
+        self.keys = ProviderKeys(store.database, store.vault)
+        self.budget = Budget(store.database)
+        # Read afresh for every question, so that a change on any node holds from the next call.
+        self._standings = Batches(self._read_standings)
+        self._routes: dict[tuple[str, str], tuple[datetime | None, Route]] = {}
+        self._connecting = asyncio.Lock()
+
+    def default_model(self, project_id: int) -> ModelChoice | None:
+        """The `default_model` of the project's active key."""
+        key = self.keys.of_project(project_id).active
+        return ModelChoice(key.provider, key.default_model, key.id) if key and key.default_model else None
+
+    async def complete(
+        self,
+        project_id: int,
+        instructions: str,
+        material: str,
+        shape: type[Shape],
+        model: ModelChoice | None = None,
+    ) -> Completion[Shape]:
+        """A structured completion. `material` is fenced as data. Without `model`, the project's default."""
+        if not (model := model or await to_thread(self.default_model, project_id)):
+            raise NotReady("no_default_model", "Set `default_model` on the project's active provider key.")
+        schema = shape.model_json_schema()
+        question = Question(
+            f"{instructions}\n\nReply with one JSON object that fits this schema: {json.dumps(schema)}",
+            [Section("material", material)],
+            schema,
+            lambda objects: shape.model_validate(objects[-1]),
+        )
+        return await self.ask(project_id, model, question, Payer())
+
+    async def ask(
+        self, project_id: int, model: ModelChoice, question: Question[Value], payer: Payer
+    ) -> Completion[Value]:
+        standing = await self._standings.submit(project_id)
+        if not standing.approved:
+            raise not_approved()
+        key = standing.keyring.key_for(model.provider, model.provider_key_id)
+        route = await self._route(key, model.model)
+        request, prices = await to_thread(_prepare, standing.project, key, model, question)
+        account = Account(standing.project, payer, prices, Usage(key.provider, model.model, key.id))
+        try:
+            value = await _answer(route, request, question, account)
+        except ModelFailure as failure:
+            failure.usage = account.usage if account.usage.calls else None
+            if failure.code in _KEY_STATES:
+                await self._record_use(key, Health(_KEY_STATES[failure.code], failure.detail))
+            raise
+        await self._record_use(key, Health("ok"))
+        return Completion(value, account.usage)
+
+    def _read_standings(self, project_ids: list[int]) -> list[_Standing]:
+        approved = self._accounts.organization().is_ai_data_processing_approved
+        read = {
+            id: _Standing(approved, self._accounts.project(id), self.keys.of_project(id))
+            for id in set(project_ids)
+        }
+        return [read[id] for id in project_ids]
+
+    async def _route(self, key: ProviderKey, model: str) -> Route:
+        async with self._connecting:
+            known = self._routes.get((key.id, model))
+            if known is None or known[0] != key.updated_at:
+                known = self._routes[key.id, model] = (
+                    key.updated_at,
+                    await to_thread(self._connect, key, model),
+                )
+            return known[1]
+
+    def _connect(self, key: ProviderKey, model: str) -> Route:
+        from assay.llm.client import Client
+
+        return Route(Client(key, self.keys.secret(key), model), self.budget, key.concurrency)
+
+    async def _record_use(self, key: ProviderKey, health: Health) -> None:
+        is_recent = key.last_used_at and now() - key.last_used_at < timedelta(minutes=1)
+        if key.source == "stored" and (key.state != health.state or not is_recent):
+            key.state, key.last_used_at = health.state, now()  # other questions share this copy
+            await to_thread(self.keys.record_use, key, health)
+
+
+def _prepare(
+    project: Project, key: ProviderKey, model: ModelChoice, question: Question[Value]
+) -> tuple[Request, Prices | None]:
+    prompt = question.prompt(project, model.room)
+    max_tokens = model.max_output_tokens or MAX_OUTPUT_TOKENS
+    request = Request(prompt, question.schema, max_tokens, model.temperature, model.seed)
+    return request, prices_of(key, key.provider, model.model, prompt.likely_tokens)
+
+
+async def _answer(route: Route, request: Request, question: Question[Value], account: Account) -> Value:
+    """A reply that cannot be used gets one more try, in which the model is told what was wrong."""
+    request, reply = await _fitted(route, request, question, account)
+    try:
+        return _read(reply, question)
+    except Unanswerable as failure:
+        hint = f"Your last reply could not be used ({failure.code}). Reply with the JSON object alone."
+    prompt = request.prompt._replace(system=f"{request.prompt.system}\n\n{hint}")
+    _, reply = await _fitted(route, replace(request, prompt=prompt), question, account)
+    return _read(reply, question)
+
+
+async def _fitted(
+    route: Route, request: Request, question: Question[Value], account: Account
+) -> tuple[Request, Reply]:
+    """Cuts the material until the model's context holds it."""
+    try:
+        reply = await route.ask(request, account)
+    except Unanswerable as failure:
+        room = max(_LEAST_ROOM, len(request.prompt.user.encode()) * 2 // 5)
+        if failure.code != OVERFLOW:
+            raise
+        prompt = await to_thread(question.prompt, account.project, room)
+        max_tokens = min(request.max_tokens, _OUTPUT_TOKENS_WHEN_TIGHT)
+        if prompt.size >= request.prompt.size and max_tokens == request.max_tokens:
+            raise
+        return await _fitted(route, replace(request, prompt=prompt, max_tokens=max_tokens), question, account)
+    if reply.input_tokens and request.prompt.fewest_tokens - reply.input_tokens > _NOTICEABLE_TOKENS:
+        account.usage.truncated_by = "provider"
+    elif request.prompt.truncated:
+        account.usage.truncated_by = "assay"
+    if reply.finish_reason == "content_filter":
+        raise Unanswerable("content_filtered", "The model refused, or its provider filtered the reply.")
+    if reply.finish_reason == "length":
+        raise Unanswerable(
+            "output_limit_exceeded",
+            f"The model used all {request.max_tokens:,} output tokens before it finished. Raise"
+            " `model_configuration.max_output_tokens`, or choose a model that thinks less.",
+        )
+    return request, reply
+
+
+def _read(reply: Reply, question: Question[Value]) -> Value:
+    try:
+        return question.read(objects_in(reply.text, question.schema["properties"]))
+    except ValueError as failure:
+        detail = f"{str(failure)[:300]} The model replied: {reply.text[:300]!r}"
+        raise Unanswerable("unparsable_response", detail) from None

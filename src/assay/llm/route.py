@@ -1,0 +1,146 @@
+"""The way to one model with one key, and what has been learnt about it."""
+
+from dataclasses import replace
+from time import monotonic
+from typing import TYPE_CHECKING
+
+from assay.events.prices import Prices
+from assay.llm.budget import Budget, Payer
+from assay.llm.failures import ModelFailure, NotReady, Passing, Unanswerable
+from assay.llm.prompts import OWN_CALL, Prompt
+from assay.llm.requests import REJECTED, Reply, Request, Unsent
+from assay.llm.throttle import FAILURES_IN_AN_OUTAGE, RATE_LIMITED, Throttle
+from assay.llm.usage import Usage, cost_of
+from assay.store.accounts import Project
+
+if TYPE_CHECKING:
+    from assay.llm.client import Client
+
+STRIKES = 6
+"""A prompt is given up after failing so often while the provider answered others in between."""
+_REJECTIONS_TO_STOP = 10
+_MAX_SUSPECTS = 10_000
+_HIDDEN_TOKENS = 1000
+"""An allowance for what a provider adds to a prompt, beside the schema."""
+_CANARY = Prompt(f"{OWN_CALL}\nThis checks that you can be reached.", "Reply with the word OK.")
+
+
+class Account:
+    """Who pays for the calls of one question, and what they have come to."""
+
+    def __init__(self, project: Project, payer: Payer, prices: Prices | None, usage: Usage) -> None:
+        self.project, self.payer, self.prices, self.usage = project, payer, prices, usage
+
+    def most_for(self, request: Request) -> float:
+        tokens = request.prompt.size + len(str(request.schema)) + _HIDDEN_TOKENS
+        return cost_of(self.prices, tokens, request.max_tokens) if self.prices else 0
+
+    def charge(self, request: Request, reply: Reply) -> float:
+        usage = self.usage
+        usage.input_tokens += reply.input_tokens
+        usage.output_tokens += reply.output_tokens
+        if self.prices is None:
+            return 0
+        # Some servers report no usage.
+        read = reply.input_tokens or request.prompt.likely_tokens
+        cost = cost_of(self.prices, read, reply.output_tokens or len(reply.text) / 4, reply.cached_tokens)
+        usage.cost_usd = round((usage.cost_usd or 0) + cost, 12)
+        return cost
+
+
+class Route:
+    def __init__(self, client: "Client", budget: Budget, concurrency: int) -> None:
+        self._client, self._budget = client, budget
+        self._throttle = Throttle(concurrency)
+        self._refused: frozenset[str] = frozenset()
+        self._rejections_in_a_row = 0
+        self._overrun = 0.0
+        """The dearest call that cost more than its limits allow, as on a server that ignores them."""
+        self._suspects: dict[int, tuple[int, int]] = {}
+        """By prompt: its strikes, and the count of successes when it last failed."""
+        self._canary_at = -1
+
+    async def ask(self, request: Request, account: Account) -> Reply:
+        """Leaves out, now and later, the options that the model refuses. Raises ModelFailure."""
+        wanted, is_untried = request.options, not self._throttle.successes
+        request = replace(request, without=self._refused)
+        while True:
+            try:
+                reply = await self._in_turn(request, account)
+            except Unanswerable as failure:
+                if failure.code != REJECTED:
+                    raise
+                request = self._simplified(request, failure, is_untried)
+                continue
+            self._refused |= request.without
+            self._rejections_in_a_row = 0
+            account.usage.dropped_options = sorted(wanted & request.without - {"max_tokens"})
+            return reply
+
+    def _simplified(self, request: Request, rejection: Unanswerable, is_untried: bool) -> Request:
+        if simpler := request.simplified(rejection.detail, guess=is_untried):
+            return simpler
+        self._rejections_in_a_row += 1
+        if self._rejections_in_a_row < _REJECTIONS_TO_STOP:
+            raise rejection
+        raise NotReady("model_not_supported", f"Every request is rejected. {rejection.detail}")
+
+    async def _in_turn(self, request: Request, account: Account) -> Reply:
+        began = await self._throttle.enter()
+        try:
+            reply = await self._call(request, account)
+        except Passing as failure:
+            self._throttle.failed(began, failure)
+            await self._judge_failure(request, account, failure)
+            raise
+        finally:
+            self._throttle.leave()
+        self._throttle.succeeded(began)
+        if self._suspects:
+            self._suspects.pop(hash(request.prompt), None)
+        return reply
+
+    async def _call(self, request: Request, account: Account) -> Reply:
+        most = account.most_for(request)
+        hold = await self._budget.reserve(account.project, account.payer, most and max(most, self._overrun))
+        cost, sent = None, True
+        try:
+            reply = await self._client.send(request)
+            cost = account.charge(request, reply)
+        except ModelFailure as failure:
+            sent = not isinstance(failure, Unsent)
+            cost = 0 if failure.was_free or not sent else None
+            raise
+        finally:
+            account.usage.calls += sent
+            self._budget.release(hold, cost, sent=sent)
+        self._overrun = max(self._overrun, cost if cost > most else 0)
+        return reply
+
+    async def _judge_failure(self, request: Request, account: Account, failure: Passing) -> None:
+        """Tells a prompt that breaks the provider from a provider that is down."""
+        if failure.code == RATE_LIMITED or failure.retry_seconds or isinstance(failure, Unsent):
+            return
+        throttle, suspect = self._throttle, hash(request.prompt)
+        strikes, successes = self._suspects.pop(suspect, (0, -1))
+        if successes == throttle.successes or throttle.failures_in_a_row >= FAILURES_IN_AN_OUTAGE:
+            await self._send_canary(request, account)
+        strikes += successes != throttle.successes
+        if strikes >= STRIKES:
+            detail = f"It failed {STRIKES} times while other calls succeeded. {failure.detail}"
+            raise Unanswerable("provider_error", detail)
+        if len(self._suspects) < _MAX_SUSPECTS:
+            self._suspects[suspect] = strikes, throttle.successes
+
+    async def _send_canary(self, request: Request, account: Account) -> None:
+        """A harmless prompt, for when no other call shows how the provider is. Once in an outage."""
+        if self._canary_at == self._throttle.successes:
+            return
+        self._canary_at = self._throttle.successes
+        canary = Request(_CANARY, {}, 16, without=request.without | {"schema"})
+        began = monotonic()
+        try:
+            await self._call(canary, account)
+        except ModelFailure:
+            return
+        self._throttle.succeeded(began)
