@@ -53,7 +53,7 @@ QUIET = {
 def world(seed: list[int], tuning: bool) -> World:
     if tuning:
         return World()
-    random = np.random.default_rng([*seed, 1])
+    random = np.random.default_rng([*seed, 2])
     return World(
         days=random.choice([3, 5, 10, 14, 30]),
         cardinalities=tuple(random.integers(2, 13, random.integers(4, 10))),

@@ -157,6 +157,11 @@ def the_last_results_all_fail(flow):
     flow.chance[-20:] = 1
 
 
+@story("broad", replace(BUSY, cardinalities=(1,)), rate=0)
+def flawless_traffic_of_one_kind_has_a_short_outage(flow):
+    flow.chance[4000:4025] = 1
+
+
 @story("broad")
 def a_harmless_release_goes_out_every_day(flow):
     flow.changed_at = 3.5 * 24 * HOUR
@@ -216,6 +221,11 @@ def nights_are_always_worse(flow):
 @story(None)
 def one_long_conversation_goes_wrong(flow):
     flow.conversations[-80:], flow.chance[-80:] = flow.conversations[-1], 1
+
+
+@story(None, replace(BUSY, turns=6, cohesion=0.9))
+def conversations_fail_together_and_carry_no_id(flow):
+    return replace(flow.observe(), conversations=np.arange(len(flow.times)))
 
 
 @story(None)

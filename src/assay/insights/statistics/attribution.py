@@ -78,9 +78,12 @@ class NoChange:
 
 
 def explain(observations: Observations) -> Finding | NoChange:
-    if not len(observations) or not (overall := find_change(sample := prepare(observations))):
+    if not len(observations):
         return NoChange(None)
-    properties = usable_properties(sample, observations.properties)
+    properties = usable_properties(observations)
+    sample = prepare(replace(observations, properties=properties))
+    if not (overall := find_change(sample)):
+        return NoChange(None)
     examined = [examine(s, sample, overall.dispersion) for s in shortlist(sample, properties, overall)]
     suspects = [suspect for suspect in examined if suspect]
     edit = by_version(overall, observations.versions)
@@ -121,7 +124,7 @@ def _localise(overall: Change, suspects: list[Suspect]) -> list[Suspect]:
     dispersion = min(overall.dispersion, *(s.change.dispersion for s in suspects if s.is_significant))
     rest, peeled = overall.sample, list[Suspect]()
     while len(peeled) < _MOST_SEGMENTS and any(suspect.is_significant for suspect in suspects):
-        best = max(suspects, key=lambda suspect: suspect.score(dispersion))
+        best = _narrowed(max(suspects, key=lambda suspect: suspect.score(dispersion)), suspects)
         peeled.append(best)
         rest = rest.where(~best.segment.holds(rest))
         if len(rest) < 10:
@@ -138,6 +141,26 @@ def _localise(overall: Change, suspects: list[Suspect]) -> list[Suspect]:
             return peeled
         peeled.pop()
     return []
+
+
+def _narrowed(best: Suspect, suspects: list[Suspect]) -> Suspect:
+    """A pair within the best segment, if the rest of that segment was like the pair and stayed so."""
+    change = best.change
+    for pair in suspects:
+        if best.segment.is_new or not set(best.segment.filters) < set(pair.segment.filters):
+            continue
+        held = pair.segment.holds(change.sample)
+        before, after = (
+            Change(change.sample.where(side), held[side], change.start)
+            for side in (~change.changed, change.changed)
+        )
+        others = change.applied_to(change.sample.where(~held))
+        stands_out = (
+            after.gain > 4 * _NOTICEABLE * change.dispersion and after.difference * change.difference > 0
+        )
+        if stands_out and max(before.gain, others.gain) < _NOTICEABLE * change.dispersion:
+            return pair
+    return best
 
 
 def _rest_held(overall: Change, peeled: list[Suspect]) -> bool:

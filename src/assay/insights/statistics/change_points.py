@@ -74,6 +74,8 @@ class Change:
     def p_value(self) -> float:
         """Corrected for the splits tried."""
         dispersion, freedom = self._noise
+        if self.end is not None:  # wobble is lopsided, and a short spell does not average that out
+            dispersion = max(dispersion, 2 * dispersion - 1)
         tail = max(chdtrc(1, self.gain), fdtrc(1, freedom, self.gain / max(dispersion, 1e-9)))
         return min(1.0, float(tail) * self.looks)
 

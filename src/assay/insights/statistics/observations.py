@@ -11,6 +11,7 @@ Ints = NDArray[np.intp]
 Mask = NDArray[np.bool_]
 
 HOUR = 3600.0
+_LONGEST_PAUSE, _LONGEST_BURST = HOUR / 12, HOUR / 2
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,10 +127,14 @@ def _entropy(rate: Floats) -> Floats:
 
 def prepare(observations: Observations) -> Sample:
     values, units = _scaled(observations.values), _units(observations)
+    centred = values
+    alone = np.bincount(units)[units] == 1
+    if alone.mean() > 0.5 and (found := _bursts(observations, values)):
+        bursts, centred = found
+        units = np.where(alone, units.max() + 1 + bursts, units)
     sampling = observations.weights / observations.weights.min()
-    return Sample(
-        np.arange(len(values)), observations.times, values, sampling, units, _correlation(values, units)
-    )
+    correlation = _correlation(centred, units)
+    return Sample(np.arange(len(values)), observations.times, values, sampling, units, correlation)
 
 
 def _scaled(values: Floats) -> Floats:
@@ -159,6 +164,36 @@ def _units(observations: Observations) -> Ints:
         return units
     hours = (times // HOUR).astype(np.intp) * long_lived
     return np.unique(hours * len(first) + units, return_inverse=True)[1]
+
+
+def _bursts(observations: Observations, values: Floats) -> tuple[Ints, Floats] | None:
+    """Where no id marks conversations, results alike in every property and close in time may be one.
+
+    Returns them, and the values less the level of their kind, since kinds that differ are no correlation.
+    """
+    kinds = np.zeros(len(values), dtype=np.intp)
+    for prop in observations.properties:
+        kinds = kinds * 1_000_003 + prop.codes  # may wrap around, as a hash does
+    kinds = np.unique(kinds, return_inverse=True)[1]
+    order = np.argsort(kinds, kind="stable")
+    times = observations.times[order]
+    opens = (np.diff(kinds[order], prepend=-1) > 0) | (np.diff(times, prepend=0) > _LONGEST_PAUSE)
+    chains = np.cumsum(opens) - 1
+    # A busy kind never pauses, so it is also cut at a fixed length.
+    opens |= np.diff((times - times[opens][chains]) // _LONGEST_BURST, prepend=0) > 0
+    first, bursts = order[opens], np.empty_like(order)
+    bursts[order] = np.cumsum(opens) - 1
+    if len(first) < 100:
+        return None
+    # One short outage is a few bursts too. Only a habit of them shows conversations.
+    oddest = np.argsort(-np.abs(np.bincount(bursts, values - values.mean())))[:8]
+    starts = observations.times[first[oddest]]
+    values = np.where(
+        np.isin(bursts, oddest[np.abs(starts - starts[0]) < 2 * HOUR]), np.median(values), values
+    )
+    is_common = np.bincount(kinds[first]) >= 10
+    levels = np.where(is_common, np.bincount(kinds, values) / np.bincount(kinds), values.mean())
+    return bursts, values - levels[kinds]
 
 
 def _correlation(values: Floats, units: Ints) -> float:

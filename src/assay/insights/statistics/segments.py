@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import combinations
-from math import log, prod
+from math import log, prod, sqrt
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from assay.insights.statistics.observations import (
     Floats,
     Ints,
     Mask,
+    Observations,
     Property,
     Sample,
     rate_and_count,
@@ -74,11 +75,11 @@ def time_price(change: Change) -> float:
     return 0 if change.end is None else EPISODE_PRICE
 
 
-def usable_properties(sample: Sample, properties: list[Property]) -> list[Property]:
+def usable_properties(observations: Observations) -> list[Property]:
     """Leave out the constant, those that repeat an earlier property, and those that restate the result."""
     usable: list[Property] = []
-    for prop in properties:
-        if np.ptp(prop.codes) == 0 or (prop.may_be_verdict and _restates_result(sample, prop)):
+    for prop in observations.properties:
+        if np.ptp(prop.codes) == 0 or (prop.may_be_verdict and _restates_result(observations.values, prop)):
             continue
         if not any(_same_partition(prop, other) for other in usable):
             usable.append(prop)
@@ -99,7 +100,9 @@ def examine(segment: Segment, sample: Sample, dispersion: float) -> Suspect | No
     if segment.is_new:
         change = _arrival(segment, sample, dispersion)
     else:
-        change = find_change(sample.where(segment.holds(sample)), dispersion)
+        # Less traffic shows less of a wobble. The root errs on the side of caution.
+        held = segment.holds(sample)
+        change = find_change(sample.where(held), 1 + (dispersion - 1) * sqrt(held.mean()))
     return Suspect(segment, change) if change else None
 
 
@@ -107,9 +110,9 @@ def _best(scored: list[tuple[float, Segment]]) -> list[Segment]:
     return [segment for _, segment in sorted(scored, key=lambda pair: -pair[0])[:_SHORTLIST]]
 
 
-def _restates_result(sample: Sample, prop: Property) -> bool:
-    means = np.bincount(prop.codes, sample.values) / np.maximum(np.bincount(prop.codes), 1)
-    return bool(np.var(sample.values - means[prop.codes]) < 0.02 * np.var(sample.values))
+def _restates_result(values: Floats, prop: Property) -> bool:
+    means = np.bincount(prop.codes, values) / np.maximum(np.bincount(prop.codes), 1)
+    return bool(np.var(values - means[prop.codes]) < 0.02 * np.var(values))
 
 
 def _same_partition(prop: Property, other: Property) -> bool:
