@@ -42,6 +42,8 @@ class Settings(BaseSettings):
     """The sender of reports."""
     allow_private_webhooks: bool = False
     """Let webhooks reach private and loopback addresses."""
+    slack_api_url: str = "https://slack.com/api/"
+    """Where Slack's Web API is, for GovSlack or a proxy."""
 
     sentiment_model: str | None = None
     """A hub model, a folder, or `vader`, in place of the default sentiment model."""
