@@ -7,21 +7,38 @@ import sys
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from assay.cli import local
+from assay.cli.output import say
+
 if TYPE_CHECKING:
     from assay.server.running import Server
+    from assay.settings import Settings
+    from assay.store.api_keys import NewApiKey
 
-_SNIPPET = """\
-Send a first generation:
+_FIRST_STEPS = """\
+In another terminal on this machine, with no key to set:
 
-  curl {url}/batch/ -d '{{"api_key": "{token}", "batch": [{{
-    "event": "$ai_generation", "distinct_id": "me", "properties": {{
-      "$ai_model": "gpt-4o-mini", "$ai_input": "Hello?", "$ai_output_choices": "Hello!"}}}}]}}'
+1. Add an evaluation. It scores every generation from now on.
 
-Or from your application:
+   assay evaluations create "No apologies" --hog "return reply_text not ilike '%sorry%'" --enabled
 
-  from posthog import Posthog
-  from posthog.ai.openai import OpenAI
-  client = OpenAI(posthog_client=Posthog("{token}", host="{url}"))
+2. Send a generation.
+
+   curl {url}/batch/ -d '{{"api_key": "{token}", "batch": [{{
+     "event": "$ai_generation", "distinct_id": "me", "properties": {{
+       "$ai_model": "gpt-4o-mini", "$ai_input": "Hello?", "$ai_output_choices": "Sorry, no."}}}}]}}'
+
+3. See what failed.
+
+   assay evaluations failures "No apologies"
+
+Then connect your application:
+
+   from posthog import Posthog
+   from posthog.ai.openai import OpenAI
+   client = OpenAI(posthog_client=Posthog("{token}", host="{url}"))
+
+To look around with sample traffic first, run `assay demo`.
 """
 
 
@@ -38,45 +55,68 @@ def serve(*, data: Path | None = None, host: str | None = None, port: int | None
         The default is 8000.
     """
     server = start(data=data, host=host, port=port)
-    print(_greeting(server), flush=True)
-    run(server)
+    key = local_key(server)
+    _greet(server, key)
+    run(server, key)
 
 
-def start(**options: object) -> "Server":
+def read_settings(**options: object) -> "Settings":
+    """The environment's settings, under the options that were given."""
     from pydantic import ValidationError
 
     from assay.model import invalid_input
-    from assay.server.running import Server
     from assay.settings import Settings
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
     try:
-        settings = Settings(**{name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
+        return Settings(**{name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
     except ValidationError as failure:
         raise invalid_input(failure) from None
-    return Server(settings)
 
 
-def run(server: "Server") -> None:
+def start(**options: object) -> "Server":
+    from assay.server.running import Server
+
+    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    return Server(read_settings(**options))
+
+
+def local_key(server: "Server") -> "NewApiKey":
+    """The key of commands on this machine. It is kept across starts, and replaced if it was revoked."""
+    from assay.store.api_keys import NewApiKey
+
+    store = server.services.store
+    if (value := local.last_key(store.folder.path)) and (key := store.keys.by_value(value)):
+        return NewApiKey(value=value, **dict(key))
+    return store.keys.create("local", None, ["*"])
+
+
+def run(server: "Server", key: "NewApiKey | None" = None) -> None:
+    """Serve until a signal. Meanwhile, commands on this machine use `key`, which is the local key by default."""
     # Batches make many short-lived objects and no cycles, so the collector has little to find.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)
     # Capture waits for the interpreter this long whenever scoring holds it.
     sys.setswitchinterval(0.001)
-    # uvicorn raises the signal again once it has stopped, and the stores must still be closed after that.
-    for stop in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(stop, lambda *_: server.stop())
-    server.serve()
+    folder, key = server.services.store.folder.path, key or local_key(server)
+    with local.announce(local.LocalServer(server.settings.local_url, key.value, folder)):
+        # uvicorn raises the signal again once it has stopped, and the stores must still be closed after that.
+        for stop in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(stop, lambda *_: server.stop())
+        server.serve()
 
 
-def _greeting(server: "Server") -> str:
+def _greet(server: "Server", key: "NewApiKey") -> None:
+    from assay.server.web import sign_in_link
+
     store, url = server.services.store, server.settings.url
     token = store.accounts.projects()[0].api_token
-    lines = [f"Assay is running at {url}, with its data in {store.folder.path}.", ""]
-    lines.append(f"  Capture token  {token}")
-    if key := store.first_key:
-        shown = (
-            "as set in ASSAY_API_KEY" if server.settings.api_key else f"{key.value}  (shown only this once)"
-        )
-        lines += [f"  API key        {shown}", "", _SNIPPET.format(url=url, token=token)]
-    return "\n".join(lines)
+    say(f"Assay is running at {url}", "bold")
+    say(f"\n  Open           {sign_in_link(server.services, key.id)}")
+    say("                 This link signs you in, and holds for 15 minutes.")
+    say(f"  Data           {store.folder.path}")
+    say(f"  MCP            {url}/mcp, or `assay mcp` over stdio")
+    say(f"  Capture token  {token}")
+    if first := store.first_key:
+        shown = f"{first.value}  (shown only this once)"
+        say(f"  API key        {'as set in ASSAY_API_KEY' if server.settings.api_key else shown}\n")
+        say(_FIRST_STEPS.format(url=url, token=token))
