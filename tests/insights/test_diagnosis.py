@@ -190,7 +190,7 @@ def test_categories_without_a_rule_are_diagnosed_on_the_commonest(assay):
     evaluation = assay.hog(source, output_type="categorical", output_config={"options": options})
     assay.send(*traffic(small_model_refuses, 400))
     found = diagnose(assay, evaluation)
-    assert found["headline"].startswith("The share of answer of traffic with $ai_model = small fell from 100")
+    assert found["headline"].startswith("The answer share of traffic with $ai_model = small fell from 100")
 
 
 def test_sentiment_is_diagnosed_on_the_negative_share(assay):

@@ -58,5 +58,5 @@ def measure_of(output: Output, clickhouse: ClickHouse, scope: str) -> Measure:
         )
         key = common[0][0] if common else output.keys[0]
         sql = f"has(categories, {literal(key)})"
-        return Measure("category_share", f"share of {key}", sql, lambda v: isinstance(v, list) and key in v)
+        return Measure("category_share", f"{key} share", sql, lambda v: isinstance(v, list) and key in v)
     return Measure("negative_share", "negative share", "sentiment = 'negative'", lambda v: v == "negative")

@@ -118,7 +118,8 @@ class Reader:
         """The properties whose values recur, judged by a small sample."""
         _, source = self._generations(rows, _SCOUTED)
         seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
-        sql = f"SELECT JSONExtractKeysAndValuesRaw(properties) {source} LIMIT {10 * _SCOUTED}"
+        members = f"arrayMap(m -> (m.1, {_shortened('m.2')}), JSONExtractKeysAndValuesRaw(properties))"
+        sql = f"SELECT {members} {source} LIMIT {10 * _SCOUTED}"
         scouted = self.clickhouse.rows(sql, tuple[list[tuple[str, str]]])
         for (fields,) in scouted:
             for name, value in fields:
