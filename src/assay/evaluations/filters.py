@@ -17,8 +17,9 @@ _METADATA: dict[str, Callable[[Event], object]] = {
     "event": lambda event: event.event,
     "uuid": lambda event: event.uuid,
     "distinct_id": lambda event: event.distinct_id,
-    "timestamp": lambda event: from_micros(event.timestamp).isoformat(),
+    "timestamp": lambda event: from_micros(event.timestamp).isoformat(timespec="microseconds"),
 }
+_METADATA_HOGQL = {"timestamp": "formatDateTime(timestamp, '%Y-%m-%dT%H:%i:%S.%f+00:00', 'UTC')"}
 _GATE_GRADES = ("pass", "fail", "na")
 _EXPRESSION_SECONDS = 0.05
 
@@ -89,7 +90,9 @@ class Filter(Editable):
         if self.type == "hogql":
             return self.key
         operator = OPERATORS[self.operator]
-        field = self.key if self.type == "event_metadata" else f"properties[{literal(self.key)}]"
+        field = f"properties[{literal(self.key)}]"
+        if self.type == "event_metadata":
+            field = _METADATA_HOGQL.get(self.key, self.key)
         if not (tests := " OR ".join(operator.hogql(field, operand) for operand in self._operands(zone))):
             return "true"
         return f"NOT ({tests})" if operator.negated else f"({tests})"

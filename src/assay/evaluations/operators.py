@@ -1,6 +1,7 @@
 """The operators of property filters. Each row holds an operator's Python form and its HogQL form."""
 
 import operator
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,6 +13,10 @@ import re2
 
 from assay.store.clickhouse import literal
 from assay.times import now, parse_instant
+
+# Python and ClickHouse each read more spellings than these, but not the same ones.
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+_ISO_TIME = re.compile(r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?$")
 
 
 @dataclass(frozen=True)
@@ -29,14 +34,21 @@ class Operator:
 
 
 def as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
-        value = int(value)
-    return msgspec.json.encode(value).decode()
+    return value if isinstance(value, str) else msgspec.json.encode(_without_point_zero(value)).decode()
+
+
+def _without_point_zero(value: object) -> object:
+    """ClickHouse writes 5.0 as 5."""
+    if isinstance(value, list):
+        return list(map(_without_point_zero, value))
+    if isinstance(value, dict):
+        return {key: _without_point_zero(item) for key, item in value.items()}
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e21 else value
 
 
 def as_number(value: object) -> float | None:
+    if isinstance(value, str) and not _NUMBER.fullmatch(value):
+        return None
     if isinstance(value, int | float | str) and not isinstance(value, bool):
         with suppress(ValueError, OverflowError):
             number = float(value)
@@ -61,6 +73,11 @@ def _number_else_text(value: object, zone: tzinfo) -> str | float:
     return _text(value, zone) if number is None else number
 
 
+def _finite(field: str) -> str:
+    """`as_number` in HogQL."""
+    return f"ifNotFinite(toFloat(toString({field})), NULL)"
+
+
 def _comparison(
     symbol: str,
     compare: Callable[[Any, Any], bool],
@@ -71,7 +88,8 @@ def _comparison(
         return found is not None and compare(found, wanted)
 
     def hogql(field: str, wanted: str | float) -> str:
-        return f"{'toString' if isinstance(wanted, str) else 'toFloat'}({field}) {symbol} {literal(wanted)}"
+        found = f"toString({field})" if isinstance(wanted, str) else _finite(field)
+        return f"{found} {symbol} {literal(wanted)}"
 
     return Operator(operand, matches, hogql)
 
@@ -105,15 +123,18 @@ def _date(symbol: str, compare: Callable[[datetime, datetime], bool]) -> Operato
         return as_text(value), zone  # `-7d` moves with the clock, so it is read at each use
 
     def matches(value: object, wanted: tuple[str, tzinfo]) -> bool:
+        if not isinstance(value, str) or not _ISO_TIME.match(value):
+            return False
         try:
-            found = datetime.fromisoformat(as_text(value))
+            found = datetime.fromisoformat(value)
         except ValueError:
             return False
         return compare(found.replace(tzinfo=found.tzinfo or wanted[1]), parse_instant(*wanted, now()))
 
     def hogql(field: str, wanted: tuple[str, tzinfo]) -> str:
         moment = literal(parse_instant(*wanted, now()).isoformat())
-        return f"toDateTime(toString({field})) {symbol} toDateTime({moment})"
+        is_time = f"toString({field}) =~ {literal(_ISO_TIME.pattern)}"
+        return f"{is_time} AND toDateTime(toString({field})) {symbol} toDateTime({moment})"
 
     return Operator(operand, matches, hogql)
 
@@ -130,7 +151,7 @@ _regex = _pattern(str)
 _between = Operator(
     _range,
     lambda value, ends: (number := as_number(value)) is not None and ends[0] <= number <= ends[1],
-    lambda field, ends: f"toFloat({field}) BETWEEN {literal(ends[0])} AND {literal(ends[1])}",
+    lambda field, ends: f"{_finite(field)} BETWEEN {literal(ends[0])} AND {literal(ends[1])}",
     takes_list=False,
 )
 _is_set = Operator(

@@ -2,11 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import reduce
 from zoneinfo import ZoneInfo
 
 from assay.hogql.conversions import aligned, as_condition, to_text, written_uuid
-from assay.hogql.values import TEXTUAL, Kind, Value, call, constant
+from assay.hogql.values import TEXTUAL, Kind, Origin, Value, call, constant
 
 ORDERINGS = ("less", "lessOrEquals", "greater", "greaterOrEquals")
 PATTERNS = ("like", "ilike", "match", "imatch")
@@ -32,19 +31,19 @@ def _or_else(test: Value, when_null: Value) -> Value:
 
 
 def all_of(conditions: Sequence[Value]) -> Value:
-    events: dict[object, frozenset[str]] = {}
+    admits: dict[Origin, frozenset[str]] = {}
     for condition in conditions:
-        events |= {table: names & events.get(table, names) for table, names in condition.events.items()}
-    return replace(_joined("and", conditions), events=events)
+        admits |= {column: texts & admits.get(column, texts) for column, texts in condition.admits.items()}
+    return replace(_joined("and", conditions), admits=admits)
 
 
 def any_of(conditions: Sequence[Value]) -> Value:
-    events = {
-        table: reduce(frozenset.union, (condition.events[table] for condition in conditions))
-        for table in conditions[0].events
-        if all(table in condition.events for condition in conditions)
+    admits = {
+        column: frozenset(text for condition in conditions for text in condition.admits[column])
+        for column in conditions[0].admits
+        if all(column in condition.admits for condition in conditions)
     }
-    return replace(_joined("or", conditions), events=events)
+    return replace(_joined("or", conditions), admits=admits)
 
 
 def _joined(name: str, conditions: Sequence[Value]) -> Value:
@@ -102,15 +101,21 @@ def _is_one_row(value: Value, collection: Value) -> bool:
 
 
 def _among(value: Value, constants: Sequence[Value], zone: ZoneInfo) -> Value:
-    """Equality with any of some constants, none of them null, in the form that indexes serve best."""
-    value, *members = aligned([value, *constants], zone)
+    """Equality with any of some constants, none of them null."""
+    test = _indexed(*aligned([value, *constants], zone))
+    texts = [each.text for each in constants if each.text]
+    if value.origin and len(texts) == len(constants):
+        return replace(test, admits={value.origin: frozenset(texts)})
+    return test
+
+
+def _indexed(value: Value, *members: Value) -> Value:
+    """The form of `_among` that indexes serve best."""
     texts = [member.text for member in members if member.text]
     only_texts = len(texts) == len(members)
     test = _or_else(_one_of(instant_as_stored(value), members), FALSE)
-    if only_texts and value.event_of:
-        return replace(test, events={value.event_of: frozenset(texts)})
     stored = value.stored
-    if stored and stored.kind is Kind.BOOL and members == [constant(True)]:
+    if stored and stored.kind is Kind.BOOL and members == (constant(True),):
         return _one_of(stored, members)
     if stored and stored.kind in TEXTUAL and only_texts:
         indexed = _one_of(stored, members)

@@ -1,21 +1,24 @@
 """Conversions between kinds: those that a query asks for, and those that make two values comparable."""
 
 import math
+import re
 from collections.abc import Sequence
+from dataclasses import replace
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from assay import times
 from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, constant
 
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _BOOLEANS = {"true": True, "false": False}
 
 
 def to_text(value: Value) -> Value:
     if value.kind in TEXTUAL:
         return value
-    stored = value if value.kind is Kind.UUID else None
-    return Value(f"toString({value.sql})", Kind.TEXT, value.nullable, stored=stored)
+    text = call("toString", value, kind=Kind.TEXT)
+    return replace(text, stored=value, origin=value.origin) if value.kind is Kind.UUID else text
 
 
 def cast_or_null(value: Value, type: str, kind: Kind) -> Value:
@@ -92,7 +95,13 @@ def aligned(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
     """
     kinds = {value.kind for value in values}
     texts = [value for value in values if value.kind in TEXTUAL]
-    if Kind.TIME in kinds or (Kind.DATE in kinds and texts):
+    if (
+        Kind.DATE in kinds
+        and Kind.TIME not in kinds
+        and all(_DAY.fullmatch(each.text or "") for each in texts)
+    ):
+        return [to_date(_as_time(value, zone), zone) if value.text else value for value in values]
+    if Kind.TIME in kinds or Kind.DATE in kinds:
         return [_as_time(value, zone) for value in values]
     target = next((kind for kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID) if kind in kinds), None)
     if target is None or not texts:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import in_zone
 from assay.hogql.properties import read_property
-from assay.hogql.tables import Source, Table
+from assay.hogql.tables import Table
 from assay.hogql.values import Kind, Reader, Reading, Value, common_kind
 
 
@@ -27,11 +27,14 @@ class TableRead(Relation):
 
     def __init__(self, table: Table, compilation: Compilation) -> None:
         self.names = [column.name for column in table.columns]
-        self.events: frozenset[str] | None = None
-        """The only events that the query can match, if it says."""
+        self._wanted: dict[str, frozenset[str]] = {}
         self._table = table
         self._compilation = compilation
         self._selected: dict[tuple[str, ...], str] = {}
+
+    def narrow(self, column: str, texts: frozenset[str]) -> None:
+        """The query keeps only rows that have one of these texts in this column."""
+        self._wanted[column] = texts & self._wanted.get(column, texts)
 
     def read(self, reading: Reading, label: str) -> str:
         per_source = tuple(map(reading, self._table.sources))
@@ -47,20 +50,13 @@ class TableRead(Relation):
         if column.property:
             return read_property(properties, column.property, self._compilation)
         sql = self.read(lambda source: source.columns[column.name], column.name)
-        value = Value(sql, column.kind, column.nullable, event_of=self if column.name == "event" else None)
+        value = Value(sql, column.kind, column.nullable, origin=(self, column.name))
         return in_zone(value, self._compilation.zone) if column.kind is Kind.TIME else value
 
     def sql(self) -> str:
         sources = self._table.sources
-        wanted = [index for index, source in enumerate(sources) if self._may_match(source)]
+        wanted = [index for index, source in enumerate(sources) if source.may_match(self._wanted)]
         return " UNION ALL ".join(map(self._select, wanted or [0]))
-
-    def _may_match(self, source: Source) -> bool:
-        if self.events is None:
-            return not source.only_when_named
-        if source.event:
-            return source.event in self.events
-        return bool(self.events - {other.event for other in self._table.sources})
 
     def _select(self, index: int) -> str:
         values = ", ".join(f"{per_source[index]} AS {name}" for per_source, name in self._selected.items())
@@ -93,6 +89,8 @@ class SelectRelation(Relation):
     clauses: str = ""
     """From WHERE to LIMIT BY."""
     aggregates: bool = False
+    only_filters: bool = False
+    """No row depends on another, so an outer condition may leave rows out beforehand."""
     count: int | None = None
     offset: int = 0
     with_ties: bool = False
@@ -109,7 +107,9 @@ class SelectRelation(Relation):
     def column(self, position: int) -> Value:
         output = self.outputs[position]
         inner = output.value
-        value = Value(output.name, inner.kind, inner.nullable)
+        value = Value(
+            output.name, inner.kind, inner.nullable, origin=inner.origin if self.only_filters else None
+        )
         if inner.stored:
             stored = Value(
                 self.expose(inner.stored.sql, output.label), inner.stored.kind, inner.stored.nullable

@@ -88,13 +88,15 @@ class _Select:
             resolver.order_by(node.order_by, self._key),
             self._limit_by(node.limit_by) if node.limit_by else "",
         ]
+        aggregates = bool(node.grouping or resolver.aggregates)
         return SelectRelation(
             self._compilation,
             self._outputs,
             node.distinct,
             tables,
             " ".join(filter(None, clauses)),
-            aggregates=bool(node.grouping or resolver.aggregates),
+            aggregates=aggregates,
+            only_filters=not (aggregates or tables[1:] or node.limit_by) and node.limit == sql.Limit(),
             count=self._whole_number(node.limit.count),
             offset=self._whole_number(node.limit.offset) or 0,
             with_ties=node.limit.with_ties,
@@ -179,7 +181,7 @@ class _Select:
             condition = comparisons.all_of(table.conditions)
             after.append(f"ON {condition.sql}")
             if table.node.join in ("JOIN", "INNER JOIN", "LEFT JOIN"):
-                _narrow(table.relation, condition)
+                _narrow(condition, only=table.relation)
         return table.node.join or "FROM", table.relation, " ".join(after + table.array_joins)
 
     def _where(self) -> str:
@@ -189,8 +191,7 @@ class _Select:
             condition = comparisons.all_of(self._resolver.values(self._node.conditions))
         # These joins pick one row of several, so leaving rows out beforehand would change the pick.
         if not any(table.node.join.startswith(("ANY", "ASOF", "SEMI")) for table in self._joined):
-            for table in self._joined:
-                _narrow(table.relation, condition)
+            _narrow(condition)
         return f"WHERE {condition.sql}"
 
     def _key(self, node: Expr) -> Value:
@@ -236,9 +237,10 @@ class _Select:
         return number
 
 
-def _narrow(relation: Relation, condition: Value) -> None:
-    if isinstance(relation, TableRead) and (events := condition.events.get(relation)) is not None:
-        relation.events = events if relation.events is None else events & relation.events
+def _narrow(condition: Value, only: Relation | None = None) -> None:
+    for (table, column), texts in condition.admits.items():
+        if only in (None, table):
+            table.narrow(column, texts)
 
 
 def _grouped(keys: Sequence[Value]) -> str:

@@ -40,9 +40,17 @@ class Source:
     typed: Mapping[str, str] = field(default_factory=dict)
     """Properties that can be read in their type, without parsing JSON."""
     shortcuts: Mapping[str, str] = field(default_factory=dict)
-    event: str | None = None
-    """The name of every event here. No other source of the table has events of this name."""
+    holds: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
+    """For some columns: whether a value can occur here. A query that wants none of those skips this source."""
     only_when_named: bool = False
+    """It is read only if the query names an event that it holds."""
+
+    def may_match(self, wanted: Mapping[str, frozenset[str]]) -> bool:
+        if self.only_when_named and "event" not in wanted:
+            return False
+        return all(
+            any(map(holds, wanted[column])) for column, holds in self.holds.items() if column in wanted
+        )
 
     def object_with(self, key: str) -> str:
         """The cheapest JSON object that holds this property."""

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from assay.syntax.nodes import Constant
 
 if TYPE_CHECKING:
+    from assay.hogql.relations import TableRead
     from assay.hogql.tables import Source
 
 
@@ -45,6 +46,7 @@ class Kind(Enum):
 
 TEXTUAL = (Kind.TEXT, Kind.JSON, Kind.PROPERTIES)
 
+Origin = tuple["TableRead", str]
 Reading = Callable[["Source"], str]
 """Gives the SQL of one value for whichever stored table holds the row."""
 Reader = Callable[[Reading, str], str]
@@ -65,10 +67,10 @@ class Value:
     """The stored form answers some questions, but the value cannot be computed from it."""
     reader: Reader | None = None
     """On `properties`: reads single properties from the table, without building the whole object."""
-    event_of: object | None = None
-    """On the `event` column: the table that it belongs to."""
-    events: Mapping[object, frozenset[str]] = field(default_factory=dict)
-    """On a condition: for each table, the only event names that can satisfy it."""
+    origin: Origin | None = None
+    """On a table's own column: which one it is."""
+    admits: Mapping[Origin, frozenset[str]] = field(default_factory=dict)
+    """On a condition: the only texts in these columns that can satisfy it."""
 
     @property
     def text(self) -> str | None:

@@ -74,7 +74,11 @@ PROPERTY_TYPES = {
     _CATEGORIES: PropertyType(Kind.JSON, shortcut=Kind.ARRAY),
 }
 
-_COMMON_COLUMNS = {name: name for name in ("uuid", "timestamp", "distinct_id")}
+_COMMON_COLUMNS = {name: name for name in ("timestamp", "distinct_id")}
+
+# A result's uuid is a hash that no index serves. With a version of its own, looking up a generation's
+# uuid need not compute every result's.
+_RESULT_UUID_VERSION = "3"
 
 
 def captured_events(rows: Callable[[], str]) -> Source:
@@ -83,6 +87,7 @@ def captured_events(rows: Callable[[], str]) -> Source:
         rows,
         columns={
             **_COMMON_COLUMNS,
+            "uuid": "uuid",
             "event": "event",
             "created_at": "received_at",
             **{column: heavy[key] for key, column in HEAVY_COLUMNS.items()},
@@ -101,6 +106,7 @@ def captured_events(rows: Callable[[], str]) -> Source:
             },
         },
         shortcuts={"$ai_is_error": "is_error"},
+        holds={"event": lambda name: name != EVALUATION},
     )
 
 
@@ -112,6 +118,7 @@ def results(rows: Callable[[], str], *, only_when_named: bool = False) -> Source
         rows,
         columns={
             **_COMMON_COLUMNS,
+            "uuid": f"toUUID(overlay(toString(uuid), '{_RESULT_UUID_VERSION}', 15))",
             "event": f"'{EVALUATION}'",
             "created_at": "created_at",
             **dict.fromkeys(HEAVY_COLUMNS.values(), "CAST(NULL, 'Nullable(String)')"),
@@ -120,6 +127,10 @@ def results(rows: Callable[[], str], *, only_when_named: bool = False) -> Source
         members=members | {_CATEGORIES: _CATEGORIES_JSON},
         typed=_RESULT_TEXTS | _RESULT_VALUES | {_CATEGORIES: _CATEGORIES_JSON},
         shortcuts={_CATEGORIES: "categories", "$ai_target_event_id": "target_id"},
-        event=EVALUATION,
+        holds={"event": lambda name: name == EVALUATION, "uuid": _may_be_result},
         only_when_named=only_when_named,
     )
+
+
+def _may_be_result(uuid: str) -> bool:
+    return uuid.replace("-", "")[12:13] == _RESULT_UUID_VERSION

@@ -1,0 +1,126 @@
+from datetime import timedelta
+
+import pytest
+
+from assay.operations.context import Context, authenticate
+from assay.operations.traces import query_trace, query_traces
+from tests.support.client import generation
+
+
+def step(trace, minutes_ago, name="$ai_generation", **ai):
+    properties = {f"$ai_{key}": value for key, value in ai.items()} | {"$ai_trace_id": trace}
+    event = generation(ago=timedelta(minutes=minutes_ago), properties=properties)
+    return event if name == "$ai_generation" else event | {"event": name, "properties": properties}
+
+
+def read(client, id, **fields):
+    return client.post("query/", {"query": {"kind": "TraceQuery", "traceId": id} | fields})["results"]
+
+
+def listed(client, **fields):
+    reply = client.post("query/", {"query": {"kind": "TracesQuery"} | fields})
+    return [trace["id"] for trace in reply["results"]], reply["hasMore"]
+
+
+def shape(nodes):
+    return {node["name"]: shape(node["children"]) for node in nodes}
+
+
+@pytest.fixture
+def context(server, assay):
+    return Context.open(server.services, authenticate(server.services, assay.key), assay.project_id)
+
+
+def test_a_trace_has_its_tree_messages_totals_and_results(assay):
+    evaluation = assay.hog("return false", name="Never happy")
+    usage = {"input_tokens": 10, "output_tokens": 5, "total_cost_usd": 0.25}
+    inner = step("a/b", 4, parent_id="s1", span_name="answer", latency=1.5, **usage)
+    assay.send(
+        step("a/b", 1, "$ai_trace", span_name="support", input_state='{"q": 1}', session_id="chat"),
+        step("a/b", 5, "$ai_span", span_id="s1", parent_id="a/b", span_name="agent", latency=2),
+        inner,
+        step("a/b", 3, span_name="check", latency=0.5, is_error=True, **usage),
+        step("other", 3),
+    )
+    assay.settled(evaluation)
+    [trace] = read(assay, "a/b")
+    assert shape(trace["tree"]) == {"agent": {"answer": {}}, "check": {}}
+    totals = (
+        "traceName",
+        "aiSessionId",
+        "inputState",
+        "inputTokens",
+        "totalCost",
+        "totalLatency",
+        "errorCount",
+    )
+    assert [trace[key] for key in totals] == ["support", "chat", {"q": 1}, 20, 0.5, 2.5, 1]
+    assert [event["event"] for event in trace["events"]] == ["$ai_span", "$ai_generation", "$ai_generation"]
+    answer = trace["events"][1]
+    assert answer["properties"]["$ai_input"] == inner["properties"]["$ai_input"]
+    assert answer["outputMessages"] == [
+        {"role": "assistant", "text": "Hello!", "parts": [{"type": "text", "text": "Hello!"}]}
+    ]
+    assert [(each["evaluation_name"], each["outcome"]) for each in trace["evaluations"]] == [
+        ("Never happy", "fail")
+    ] * 2
+    assert read(assay, inner["uuid"]) == [trace] == [assay.get("traces/a%2Fb/")]
+    outline = assay.post("query/", {"query": {"kind": "TracesQuery"}})["results"][1]
+    assert (outline["totalCost"], len(outline["evaluations"])) == (0.5, 2)
+    assert "$ai_input" not in outline["events"][1]["properties"]
+
+
+def test_a_trace_is_not_found_outside_its_project_dates_or_filters(assay, known):
+    assay.send(step("old", 3 * 24 * 60))
+    assert read(assay, "old", dateRange={"date_from": "-30d"})
+    assert read(assay, "old", dateRange={"date_from": "-1d"}) == []
+    assert read(assay, "old", properties=[{"key": "$ai_model", "value": "other"}]) == []
+    assert read(known, "old") == read(assay, "") == []
+    known.get("traces/old/", 404)
+
+
+def test_a_generation_without_a_trace_is_a_trace_of_its_own(assay):
+    assay.send(event := step(None, 1))
+    [trace] = read(assay, event["uuid"].upper())
+    assert [each["id"] for each in trace["events"]] == [event["uuid"]]
+
+
+def test_loops_and_long_chains_of_parents_lose_no_event(assay):
+    chain = [step("t", 9, "$ai_span", span_id=str(n), parent_id=str((n + 1) % 400)) for n in range(400)]
+    assay.send(*chain)
+    [trace] = read(assay, "t")
+
+    def size(nodes):
+        return sum(1 + size(node["children"]) for node in nodes)
+
+    assert size(trace["tree"]) == 400
+
+
+def test_traces_are_listed_by_their_start_in_pages(assay):
+    assay.send(
+        *(
+            step(f"t{minutes}", minutes, model=f"m{minutes % 2}")
+            for minutes in (2, 3, 4, 5, 60, 5000, 20_000)
+        ),
+        *(step("long", minutes) for minutes in (1, 100)),
+    )
+    pages = [listed(assay, limit=2, offset=offset) for offset in (0, 2, 4, 6)]
+    assert pages == [(["t2", "t3"], True), (["t4", "t5"], True), (["t60", "long"], True), (["t5000"], False)]
+    assert listed(assay, properties=[{"key": "$ai_model", "value": "m1"}]) == (["t3", "t5"], False)
+    assert listed(assay, properties=[{"type": "hogql", "key": "properties.$ai_model like 'gpt%'"}])[0] == [
+        "long"
+    ]
+    assert listed(assay, dateRange={"date_from": "all", "date_to": "-7d"})[0] == ["t20000"]
+    assert listed(assay, personId="nobody")[0] == []
+    assert len(set(listed(assay, randomOrder=True, limit=5)[0])) == 5
+
+
+def test_the_tools_fit_their_replies_into_a_models_context(assay, context):
+    assay.send(*(generation("x" * 20_000, properties={"$ai_trace_id": "big"}) for _ in range(9)))
+    assay.send(*(step(f"t{number}", 5) for number in range(400)))
+    full = query_trace.call(context, {"traceId": "big"})
+    assert full.results[0].truncated and 0 < len(full.model_dump_json()) < 80_000
+    [summary] = query_trace.call(context, {"traceId": "big", "detail": "summary"}).results
+    assert len(summary.events) == 9 and "xxx" not in summary.model_dump_json()
+    page = query_traces.call(context, {"limit": 500, "filterTestAccounts": True})
+    assert page.has_more and page.limit == len(page.results) > 100 and len(page.model_dump_json()) < 80_000
