@@ -13,6 +13,11 @@ _COMMANDS = {
     "Run": [
         ("serve", "serve:serve", "Start the server."),
     ],
+    "Data": [
+        ("import", "importing:import_files", "Import events or chat logs from files."),
+        ("dump", "dumping:dump", "Write events or results as JSON Lines."),
+        ("erase", "erasing:erase", "Delete a user's or a trace's events for good."),
+    ],
 }
 
 CHECK_FAILED, BAD_INPUT, SERVER_FAILED, NOT_ALLOWED = 1, 2, 3, 4

@@ -6,7 +6,10 @@ from assay.evaluations.repository import Evaluations
 from assay.evaluators.factory import Evaluators
 from assay.reports.engine import Reporting
 from assay.scoring.engine import Scoring
+from assay.scoring.erasure import Eraser
+from assay.scoring.fence import Fence
 from assay.scoring.results import Results
+from assay.scoring.retention import Retention
 from assay.settings import Settings
 from assay.store.background import Background
 from assay.store.store import Store
@@ -17,7 +20,7 @@ class Services:
         self.settings = settings
         with ExitStack() as opened:
             self.store = store = opened.enter_context(closing(Store(settings)))
-            self.results = opened.enter_context(closing(Results(store.clickhouse)))
+            self.results = opened.enter_context(closing(Results(store.clickhouse, Fence(store.database))))
             self.background = background = opened.enter_context(closing(Background()))
             self.evaluations = Evaluations(store.database)
             self.evaluators = Evaluators(store, settings, background)
@@ -27,6 +30,9 @@ class Services:
             self.reporting = Reporting(
                 settings, store, background, self.evaluations, self.evaluators, self.scoring
             )
+            forget = lambda *a: getattr(self.reporting, "forget", lambda *_: 0)(*a)
+            self.eraser = Eraser(store, self.results, self.evaluations, self.scoring.dispatcher, forget)
+            Retention(store, self.results, self.evaluations, forget).start(background)
             self._opened = opened.pop_all()
 
     def reconsider(self) -> None:

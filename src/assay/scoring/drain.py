@@ -120,6 +120,8 @@ class Drain:
         events: list[Event] = []
         for delivery in deliveries:
             events += delivery.events() if delivery.retried else repeats.drop_remembered(delivery.events())
+        if repeats.remembers_any(events):
+            wait(self._writing)  # ClickHouse judges these, so it must be up to date
         new = repeats.drop_stored(events)
         repeats.remember(events)
         return new

@@ -21,8 +21,17 @@ class Repeats:
         self._older: set[str] = set()
 
     def drop_remembered(self, events: Sequence[Event]) -> list[Event]:
+        """Not imported ones: a user may import again what retention or erasure has deleted."""
         newer, older = self._newer, self._older
-        return [event for event in events if event.uuid not in newer and event.uuid not in older]
+        return [
+            event
+            for event in events
+            if (event.uuid not in newer and event.uuid not in older) or event.origin == "import"
+        ]
+
+    def remembers_any(self, events: Sequence[Event]) -> bool:
+        uuids = [event.uuid for event in events]
+        return not (self._newer.isdisjoint(uuids) and self._older.isdisjoint(uuids))
 
     def drop_stored(self, events: Sequence[Event]) -> list[Event]:
         first = {event.uuid: event for event in reversed(events)}
@@ -44,6 +53,8 @@ class Repeats:
             found += self._find(timed, timestamp_among(event.timestamp for event in timed), use_indexes=False)
         if untimed:
             since = min(event.timestamp for event in untimed) - _RETRY_WINDOW
+            # A file may be imported again at any time.
+            since = 0 if any(event.origin == "import" for event in untimed) else since
             found += self._find(untimed, f"timestamp >= {instant(since)}", use_indexes=True)
         return found
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
+from assay.scoring.fence import Fence
 from assay.scoring.outcome import Outcome, State
 from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
@@ -47,8 +48,8 @@ def of_evaluation(evaluation: Evaluation) -> str:
 
 
 class Results:
-    def __init__(self, clickhouse: ClickHouse) -> None:
-        self._clickhouse = clickhouse
+    def __init__(self, clickhouse: ClickHouse, fence: Fence) -> None:
+        self._clickhouse, self.fence = clickhouse, fence
         # Each insert makes a part, so the many small writes of queued work share theirs.
         self._inserts = GroupCommit[bytes](
             "results", lambda rows: clickhouse.insert("results", b"".join(rows))
@@ -82,6 +83,14 @@ class Results:
         return self._inserts.submit(rows)
 
     def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
+        if not results:
+            return
+        with self.fence.writing(evaluation.project_id) as was_erased:
+            if was_erased:
+                results = [result for result in results if not any(map(was_erased, result.target.events))]
+            self._store(evaluation, results)
+
+    def _store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
         encoder = ResultEncoder(evaluation)
         rows = [_encode(encoder, result) for result in results]
         again = {
@@ -108,7 +117,8 @@ class Results:
         """Of two rows with the same precedence, the one inserted later wins."""
         if standings:
             amended = f"SELECT * REPLACE ({column}) FROM {_rows_of(evaluation, standings)}"
-            self._clickhouse.execute(f"INSERT INTO results {amended}")
+            with self.fence.writing(evaluation.project_id):
+                self._clickhouse.execute(f"INSERT INTO results {amended}")
 
     def count_of_backfill(self, evaluation: Evaluation, backfill_id: str) -> int:
         its_rows = f"{of_evaluation(evaluation)} AND backfill_id = {literal(backfill_id)}"

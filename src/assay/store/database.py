@@ -10,6 +10,8 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
+from assay.errors import Unavailable
+
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
 
@@ -74,6 +76,14 @@ class Database:
         from sqlalchemy.dialects import postgresql
 
         return postgresql.insert(table)
+
+    def scrub(self) -> None:
+        """Leave no trace of deleted rows in SQLite's free space or its log."""
+        if self.is_sqlite:
+            with self._writer, self.engine.connect() as connection:
+                connection.exec_driver_sql("VACUUM")
+                if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    raise Unavailable("A reader kept the database's log from being emptied. Try again.")
 
     def close(self) -> None:
         self.engine.dispose()
