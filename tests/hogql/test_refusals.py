@@ -29,7 +29,7 @@ import pytest
         ("WITH unused AS (SELECT nope) SELECT 1", "no column `nope`"),
         ("SELECT 1 FROM events SAMPLE 0.1", "filter on a hash"),
         ("SELECT event, count() FROM events", "Column 'event' is not under aggregate function"),
-        ("SELECT lower(properties.$ai_latency) FROM events", "Convert a value"),
+        ("SELECT sum(properties.$ai_model) FROM events", "Convert a value"),
         ("SELECT match(event, '(') FROM events", "cannot compile re2"),
         ("SELECT (SELECT number FROM numbers(2))", "more than one row"),
     ],

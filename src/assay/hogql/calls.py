@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from assay.hogql import comparisons
 from assay.hogql.conversions import (
-    aligned,
+    alike,
     as_condition,
     as_instant,
     as_number,
@@ -33,6 +33,8 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
     if rewrite := REWRITES.get(function.name):
         return rewrite(arguments, zone)
     arguments = [_prepared(function, argument, zone) for argument in arguments]
+    if "textual" in function.traits and arguments[0].kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID):
+        arguments[0] = to_text(arguments[0])
     if "aggregate" in function.traits and function.name.endswith("If"):
         arguments[-1] = as_condition(arguments[-1])
     if "zone" in function.traits and len(arguments) == function.fewest:
@@ -44,6 +46,8 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
 def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
     if "numeric" in function.traits:
         return as_number(argument)
+    if "listed" in function.traits:
+        return _stored_list(argument) or argument
     if "instant" in function.traits:
         return as_instant(argument, zone)
     if "total" in function.traits and argument.nullable and argument.kind in (*TEXTUAL, Kind.ANY):
@@ -54,7 +58,7 @@ def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
 def _result(name: str, result: str, arguments: Arguments, zone: ZoneInfo) -> Value:
     word = result.rstrip("!?")
     if word == "common":
-        arguments = aligned(arguments, zone)
+        arguments = alike(arguments, zone)
     kind = (
         common_kind(arguments[: 1 if word == "first" else None])
         if word in ("first", "common")
@@ -80,7 +84,7 @@ def _choice(arguments: Arguments, zone: ZoneInfo) -> Value:
     """`if` and `multiIf`: conditions and results in turn, then the result for when none holds."""
     if len(arguments) % 2 == 0:
         raise Problem("`multiIf` takes pairs of a condition and a result, then one more result")
-    results = aligned([*arguments[1::2], arguments[-1]], zone)
+    results = alike([*arguments[1::2], arguments[-1]], zone)
     pairs = zip(map(as_condition, arguments[:-1:2]), results, strict=False)
     flat = [*(value for pair in pairs for value in pair), results[-1]]
     nullable = any(result.nullable for result in results)
@@ -88,7 +92,7 @@ def _choice(arguments: Arguments, zone: ZoneInfo) -> Value:
 
 
 def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
-    values = aligned(arguments, zone)
+    values = alike(arguments, zone)
     value = call(
         "coalesce", *values, kind=common_kind(values), nullable=all(each.nullable for each in values)
     )
@@ -98,7 +102,7 @@ def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
 
 
 def _null_if(arguments: Arguments, zone: ZoneInfo) -> Value:
-    value, unwanted = aligned(arguments, zone)
+    value, unwanted = alike(arguments, zone)
     return call("nullIf", value, unwanted, kind=value.kind, nullable=True)
 
 
@@ -114,7 +118,9 @@ def _json_extract(arguments: Arguments, _: ZoneInfo) -> Value:
         return stored
     if type.text.startswith("Array("):
         return call("JSONExtract", _text_or_blank(document), *path, type, kind=Kind.ARRAY, nullable=False)
-    return call("JSONExtract", *arguments, nullable=True)
+    return call(
+        "JSONExtract", *arguments, kind=Kind.MAP if type.text.startswith("Map(") else Kind.ANY, nullable=True
+    )
 
 
 def _add(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:

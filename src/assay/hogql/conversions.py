@@ -89,7 +89,7 @@ def as_instant(value: Value, zone: ZoneInfo) -> Value:
 
 
 def aligned(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
-    """Values that are compared, or chosen among, brought to one kind.
+    """Values that are compared, brought to one kind.
 
     Text gives way to the other kind. If some text cannot, such as 'n/a' beside a number, all become text.
     """
@@ -109,6 +109,16 @@ def aligned(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
     converted = [_from_text(value, target) if value.kind in TEXTUAL else value for value in values]
     if all(converted):
         return list(filter(None, converted))
+    return _all_as_text(values)
+
+
+def alike(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
+    """Values that are chosen among, brought to one kind. Computed text stays text, so that none is lost."""
+    computed_text = any(value.kind is Kind.TEXT and not value.constant for value in values)
+    return _all_as_text(values) if computed_text else aligned(values, zone)
+
+
+def _all_as_text(values: Sequence[Value]) -> list[Value]:
     return [value if value.kind is Kind.NULL else to_text(value) for value in values]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from assay.hogql import calls, comparisons, properties
 from assay.hogql.compilation import QueryError
-from assay.hogql.conversions import aligned, as_condition, to_text
+from assay.hogql.conversions import aligned, alike, as_condition, to_text
 from assay.hogql.functions import Function, find_function
 from assay.hogql.relations import QueryRelation
 from assay.hogql.scope import Alias, Definitions, Scope
@@ -148,7 +148,7 @@ class Resolver:
         keys = self.values([step_key(step) for step in steps])
         for position, step in enumerate(steps):
             dotted = isinstance(step, nodes.Member) or step.dotted
-            inside_json = properties.is_json_step(value, keys[position], dotted=dotted)
+            inside_json = properties.is_json_step(value, keys[position])
             value = properties.follow(value, keys[position:], self._compilation, dotted=dotted)
             if inside_json:
                 break
@@ -164,7 +164,7 @@ class Resolver:
         values = tuple(self.values(items))
         if name == "tuple":
             return replace(call(name, *values, nullable=False), items=values)
-        members = values if all(value.constant for value in values) else aligned(values, self._zone)
+        members = values if all(value.constant for value in values) else alike(values, self._zone)
         return replace(call(name, *members, kind=Kind.ARRAY, nullable=False), items=values)
 
     def _query(self, query: sql.Query) -> QueryRelation:

@@ -39,7 +39,8 @@ class Function:
             return replace(named, fewest=self.fewest + 1, most=self.most and self.most + 1)
         if suffix == "OrNull":
             return replace(named, result=self.result.rstrip("!?") + "?")
-        return replace(named, result="any") if suffix in ("Array", "ForEach", "Map") else named
+        results = {"Array": "any", "ForEach": "array", "Map": "map"}
+        return replace(named, result=results.get(suffix, self.result))
 
 
 @cache

@@ -30,14 +30,14 @@ def follow(value: Value, steps: Sequence[Value], compilation: Compilation, *, do
             label = ".".join(str(step.constant and step.constant.value) for step in steps)
             sql = _reader(value)(lambda source: _path(source, key, *steps[1:]).sql, f"properties.{label}")
             return Value(sql, Kind.JSON)
-    if is_json_step(value, steps[0], dotted=dotted):
+    if is_json_step(value, steps[0]):
         return _extract(whole(value), *steps)
-    name = "tupleElement" if dotted and value.kind is not Kind.ARRAY else "arrayElement"
+    name = "tupleElement" if dotted and value.kind not in (Kind.ARRAY, Kind.MAP) else "arrayElement"
     return call(name, value, steps[0], nullable=True)
 
 
-def is_json_step(value: Value, step: Value, *, dotted: bool) -> bool:
-    return value.kind in TEXTUAL or (dotted and step.text is not None)
+def is_json_step(value: Value, step: Value) -> bool:
+    return value.kind in TEXTUAL or (step.text is not None and value.kind is not Kind.MAP)
 
 
 def object_with(properties: Value, key: str) -> Value:

@@ -41,7 +41,7 @@ class Source:
     """Properties that can be read in their type, without parsing JSON."""
     shortcuts: Mapping[str, str] = field(default_factory=dict)
     holds: Mapping[str, Callable[[str], bool]] = field(default_factory=dict)
-    """For some columns: whether a value can occur here. A query that wants none of those skips this source."""
+    """For some columns: whether a value can occur here. A query that wants no such value skips it."""
     only_when_named: bool = False
     """It is read only if the query names an event that it holds."""
 

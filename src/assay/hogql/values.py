@@ -31,6 +31,7 @@ class Kind(Enum):
     DATE = "date"
     UUID = "uuid"
     ARRAY = "array"
+    MAP = "map"
     INTERVAL = "interval"
     DURATION = "duration"
     """An interval counted in hours or less, which turns a date into a time."""

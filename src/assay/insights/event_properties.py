@@ -68,8 +68,8 @@ _CATEGORIES_JSON = (
 PROPERTY_TYPES = {
     **{f"$ai_{name}": PropertyType(Kind.NUMBER) for name in _NUMBERS},
     **{f"$ai_{name}": PropertyType(Kind.BOOL) for name in _BOOLEANS},
-    **dict.fromkeys(_EVENT_TEXTS | _RESULT_TEXTS, PropertyType(Kind.JSON, blank_is_null=True)),
-    "$ai_target_event_id": PropertyType(Kind.JSON, blank_is_null=True, shortcut=Kind.TEXT),
+    **dict.fromkeys(_EVENT_TEXTS | _RESULT_TEXTS, PropertyType(Kind.TEXT, blank_is_null=True)),
+    "$ai_target_event_id": PropertyType(Kind.TEXT, blank_is_null=True, shortcut=Kind.TEXT),
     "$ai_is_error": PropertyType(Kind.BOOL, shortcut=Kind.BOOL),
     _CATEGORIES: PropertyType(Kind.JSON, shortcut=Kind.ARRAY),
 }

@@ -17,6 +17,7 @@ _ADVICE = {
     "sample": "To sample, filter on a hash: `cityHash64(uuid) % 10 = 0`.",
     "with": "For totals, write `GROUP BY ... WITH ROLLUP`.",
     "natural": "Name the columns with ON or USING.",
+    "order": "To sort a UNION, put it in a subquery. Elsewhere ORDER BY goes before LIMIT.",
     "select": "Send one statement at a time.",
 }
 # Words that may follow a column or a table, and so are never its alias without AS.

@@ -173,6 +173,10 @@ class QueryExpressionParser(ExpressionParser, ABC):
             characters = self.expression()
             self.expect("from")
             return sql.SqlCall(_TRIMS[key], (self.expression(), characters))
+        if name == "position" and self.token.kind is Kind.STRING and self.peek().key == "in":
+            needle = super().primary()
+            self.expect("in")
+            return sql.SqlCall(name, (self.expression(), needle))
         if name == "substring":
             text = self.expression()
             start, length = self.after("from") or self.after(","), self.after("for") or self.after(",")
