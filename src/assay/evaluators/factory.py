@@ -3,32 +3,75 @@
 from collections.abc import Sequence
 
 from assay.errors import InvalidInput
-from assay.evaluations.definition import Definition, EvaluatorSpec, HogConfig
-from assay.evaluators.hog import HogEvaluator
-from assay.evaluators.protocol import Evaluator, Trigger
+from assay.evaluations.definition import Definition, EvaluatorSpec, HogConfig, JudgeConfig
+from assay.evaluators.hog import TIME_LIMIT, HogEvaluator
+from assay.evaluators.judge.evaluator import Judge
+from assay.evaluators.protocol import Answer, Evaluator, Trigger, refuse_own_call
+from assay.evaluators.sentiment.evaluator import Sentiment
 from assay.evaluators.target import Target
+from assay.llm.failures import NotReady, not_approved
 from assay.llm.gateway import Models
+from assay.llm.providers import known_provider
 from assay.settings import Settings
 from assay.store.background import Background
 from assay.store.store import Store
 
 
+class _HogOnTraffic(HogEvaluator):
+    def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
+        refuse_own_call(target)
+        return HogEvaluator.answer(self, target, time_limit)
+
+
 class Evaluators:
     def __init__(self, store: Store, settings: Settings, background: Background) -> None:
-        self._store, self._settings, self._background = store, settings, background
+        self.store = store
         self.models = Models(store)
+        self._sentiment = Sentiment(settings.sentiment_model)
 
     def build(self, project_id: int, spec: EvaluatorSpec, trigger: Trigger) -> Evaluator:
         """`spec` is an Evaluation where it is saved, and a bare spec in a dry run."""
         match spec.evaluation_config:
             case HogConfig(source=source):
-                return HogEvaluator(source, spec.target)
-        raise InvalidInput(f"There is no {spec.evaluation_type} evaluator.", attr="evaluation_type")
+                return _HogOnTraffic(source, spec.target)
+            case JudgeConfig():
+                return Judge(self.models, project_id, spec, trigger)
+        return self._sentiment
 
     def check(self, project_id: int, definition: Definition, before: Definition | None = None) -> None:
         """Refuse, before it is saved, what could not run."""
-        self.build(project_id, definition, "live")
+        evaluator, model = self.build(project_id, definition, "live"), definition.model_configuration
+        if not isinstance(evaluator, Judge):
+            return
+        has_new_model = before is None or model != before.model_configuration
+        if model and has_new_model:
+            try:
+                known_provider(model.provider)
+            except ValueError as failure:
+                raise InvalidInput(f"{failure}.", attr="model_configuration__provider") from None
+        # A judge that is on already may be waiting for approval or a key, and must stay editable.
+        was_on = before is not None and before.enabled and before.evaluation_type == "llm_judge"
+        if definition.enabled and (not was_on or has_new_model):
+            try:
+                self.require_ready(evaluator, approval=not was_on)
+            except NotReady as failure:
+                failure.attr = "enabled" if model and not was_on else "model_configuration"
+                raise
+
+    def require_ready(self, judge: Judge, *, approval: bool = True) -> None:
+        """Raises NotReady."""
+        if approval and not self.store.accounts.organization().is_ai_data_processing_approved:
+            raise not_approved()
+        if (key := judge.key()).state == "invalid":
+            raise NotReady(
+                "provider_key_invalid", f"{key.error_message} Replace the key, or validate it again."
+            )
 
     def mean_cost(self, project_id: int, spec: EvaluatorSpec, examples: Sequence[Target]) -> float | None:
         """The expected cost in USD of scoring one target like these. None where it has no known price."""
-        return None if spec.evaluation_type == "llm_judge" else 0
+        judge = self.build(project_id, spec, "manual")
+        return (
+            judge.mean_cost(self.store.accounts.project(project_id), examples)
+            if isinstance(judge, Judge)
+            else 0
+        )

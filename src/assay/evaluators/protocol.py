@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from assay.evaluators.target import Target
+from assay.llm.prompts import is_own_call
 
 Trigger = Literal["live", "manual", "backfill"]
 
@@ -46,17 +47,26 @@ class TryLater(Exception):
 class Blocked(Exception):
     """No target can be graded until something changes. The evaluation pauses itself and keeps its queue."""
 
-    def __init__(self, reason: str, detail: str, retry_seconds: float | None = 60) -> None:
+    def __init__(
+        self, reason: str, detail: str, retry_seconds: float | None = 60, *, passing: bool = False
+    ) -> None:
         super().__init__(detail)
         self.reason = reason
         self.retry_seconds = retry_seconds
         """None waits for an edit."""
+        self.passing = passing
+        """It mends itself and may come back often, so people hear of it once a day."""
 
 
 class Evaluator(Protocol):
     @property
     def concurrency(self) -> int:
-        """How many targets it can usefully work on at once."""
+        """How many targets it can usefully work on at once. Reading it may ask the database."""
 
     async def evaluate(self, target: Target) -> Answer:
         """Runs on the background loop, which it must not block. May raise Skip, TryLater or Blocked."""
+
+
+def refuse_own_call(target: Target) -> None:
+    if target.kind == "generation" and is_own_call(target.event.properties):
+        raise Skip("own_call", "This is one of Assay's own model calls, which a gateway has logged.")

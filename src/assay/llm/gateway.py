@@ -50,10 +50,10 @@ class ModelChoice:
     max_input_tokens: int | None = None
     max_output_tokens: int | None = None
 
-    @property
-    def room(self) -> int:
-        """Bytes for the material."""
-        return (self.max_input_tokens or MAX_INPUT_TOKENS) * BYTES_PER_TOKEN
+
+def room_for(model: ModelChoice | None) -> int:
+    """Bytes for the material."""
+    return ((model and model.max_input_tokens) or MAX_INPUT_TOKENS) * BYTES_PER_TOKEN
 
 
 @dataclass(frozen=True)
@@ -175,7 +175,7 @@ class Models:
 def _prepare(
     project: Project, key: ProviderKey, model: ModelChoice, question: Question[Value]
 ) -> tuple[Request, Prices | None]:
-    prompt = question.prompt(project, model.room)
+    prompt = question.prompt(project, room_for(model))
     max_tokens = model.max_output_tokens or MAX_OUTPUT_TOKENS
     request = Request(prompt, question.schema, max_tokens, model.temperature, model.seed)
     return request, prices_of(key, key.provider, model.model, prompt.likely_tokens)

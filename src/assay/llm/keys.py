@@ -105,17 +105,19 @@ class Keyring(NamedTuple):
             return key
         raise NotFound(f"There is no provider key {id[:40]!r} in this project. List them to find its id.")
 
+    def find(self, provider: str, pinned: str | None) -> ProviderKey | None:
+        """The key that a judge uses: the pinned one, else the active one, else the provider's first."""
+        suitable = (key for key in (self.active, *self.keys) if key and key.provider == provider)
+        return next((key for key in suitable if not pinned or key.id == pinned), None)
+
     def key_for(self, provider: str, pinned: str | None) -> ProviderKey:
+        if key := self.find(provider, pinned):
+            return key
         if pinned:
-            if key := next((key for key in self.keys if (key.id, key.provider) == (pinned, provider)), None):
-                return key
             raise NotReady(
                 "provider_key_deleted",
                 f"This project has no {provider} key {pinned[:40]!r}. Change or remove `provider_key_id`.",
             )
-        for key in (self.active, *self.keys):
-            if key and key.provider == provider:
-                return key
         variables = PROVIDERS[provider].key_variables if provider in PROVIDERS else ()
         raise NotReady(
             "provider_key_required",

@@ -5,20 +5,24 @@ import random
 import time
 from asyncio import to_thread
 from dataclasses import dataclass
+from datetime import timedelta
 
 from assay.evaluators.protocol import Blocked, TryLater
+from assay.llm.budget import CALL_CAP, COST_CAP
 from assay.scoring.admission import Admitted, Admitter
+from assay.scoring.daily_notices import notify_once_a_day
 from assay.scoring.outcome import Outcome, run
 from assay.scoring.results import Results
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import SCORE
 from assay.store.background import RENEW_SECONDS
 from assay.store.jobs import Job, JobQueue
-from assay.times import DAY, SECOND, now_micros
+from assay.times import DAY, SECOND, now, now_micros
 
 _TICK_SECONDS = 0.2
 _MAX_CLAIM = 1000
-_MAX_BACKOFF_SECONDS = 60
+_MAX_BACKOFF_SECONDS = 4
+"""Short, so that a backlog clears as soon as it can. The evaluator shields a provider that is down."""
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,15 @@ class LaneParts:
 class Lane:
     def __init__(self, parts: LaneParts, ready: Ready) -> None:
         self._parts, self._ready = parts, ready
-        self._slots = asyncio.Semaphore(ready.evaluator.concurrency)
+        self._concurrency = 0
+        self._slots = asyncio.Semaphore(0)
         self._running: dict[asyncio.Task[Outcome], Admitted] = {}
         self._renewed_at = time.monotonic()
         self._stopped = False
         self._blocked: Blocked | None = None
+        self._all_went_well: bool | None = None
+        """None until a job has run."""
+        self._caps_hit: set[str] = set()
 
     def stop(self) -> None:
         """No further call starts. Unfinished jobs go back to the queue."""
@@ -46,7 +54,9 @@ class Lane:
 
     async def run(self) -> None:
         """Until the queue is empty, or the evaluation is edited or blocked."""
-        evaluation, finished = self._ready.evaluation, 0
+        self._concurrency = await to_thread(lambda: self._ready.evaluator.concurrency)
+        self._slots = asyncio.Semaphore(self._concurrency)
+        finished = 0
         try:
             while True:
                 claimed = not self._stopped and await self._refill(finished)
@@ -55,18 +65,32 @@ class Lane:
                 if self._running:
                     await asyncio.wait(self._running, timeout=_TICK_SECONDS)
                 finished = await self._collect()
-                current = await to_thread(self._parts.roster.get, evaluation.project_id, evaluation.id)
-                if current is not self._ready:
+                if await to_thread(self._is_outdated):
                     self.stop()
         finally:
             self.stop()
         if self._blocked:
-            await to_thread(self._parts.roster.pause, evaluation, self._blocked)
+            await to_thread(self._pause, self._blocked)
+        elif self._all_went_well and self._ready.evaluation.status_reason:
+            await to_thread(self._parts.roster.evaluations.resume, self._ready.evaluation)
+
+    def _is_outdated(self) -> bool:
+        evaluation = self._ready.evaluation
+        current = self._parts.roster.get(evaluation.project_id, evaluation.id)
+        return current is not self._ready or current.evaluator.concurrency != self._concurrency
+
+    def _pause(self, cause: Blocked) -> None:
+        roster, evaluation = self._parts.roster, self._ready.evaluation
+        if not cause.passing:
+            return roster.pause(evaluation, cause)
+        retry_at = now() + timedelta(seconds=cause.retry_seconds or 0)
+        roster.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, lambda _: None)
+        return notify_once_a_day(roster.evaluators.store, evaluation, cause.reason, str(cause))
 
     async def _refill(self, finished: int) -> bool:
         evaluation, jobs = self._ready.evaluation, self._parts.jobs
         # Enough to stay busy through the next tick, and no more, so that other nodes get their share.
-        wanted = 1 if evaluation.status_reason else 2 * (self._ready.evaluator.concurrency + finished) + 8
+        wanted = 1 if evaluation.status_reason else 2 * (self._concurrency + finished) + 8
         room = min(wanted - len(self._running), _MAX_CLAIM) if evaluation.enabled else _MAX_CLAIM
         if room <= 0:
             return False
@@ -113,12 +137,27 @@ class Lane:
             if delays:
                 await to_thread(self._parts.jobs.postpone, delays, count_attempt=count_attempt)
         self._stopped |= self._blocked is not None
-        if outcomes and self._ready.evaluation.status_reason and not self._blocked:
-            await to_thread(self._parts.roster.evaluations.resume, self._ready.evaluation)
+        if outcomes or failed:
+            self._all_went_well = not failed and self._all_went_well is not False
+        await self._take_note([outcome for _, outcome in outcomes])
         if self._running and time.monotonic() - self._renewed_at > RENEW_SECONDS:
             self._renewed_at = time.monotonic()
             await to_thread(self._parts.jobs.renew, [admitted.job for admitted in self._running.values()])
         return len(outcomes) + len(failed)
+
+    async def _take_note(self, outcomes: list[Outcome]) -> None:
+        roster, evaluation = self._parts.roster, self._ready.evaluation
+        # A skip for which no model was asked does not show that the cause of a pause is gone.
+        works = any(outcome.state == "scored" or outcome.properties for outcome in outcomes)
+        if works and evaluation.status_reason and not self._blocked:
+            await to_thread(roster.evaluations.resume, evaluation)
+        for outcome in outcomes:
+            if (reason := outcome.skip_reason) in (CALL_CAP, COST_CAP) and reason not in self._caps_hit:
+                self._caps_hit.add(reason)
+                detail = f"Targets are being skipped. {outcome.reasoning} A backfill can score them later."
+                await to_thread(notify_once_a_day, roster.evaluators.store, evaluation, reason, detail)
+        if any(outcome.state == "scored" for outcome in outcomes):
+            self._caps_hit.clear()  # a busy lane outlives the day
 
     def _store(self, outcomes: list[tuple[Admitted, Outcome]], needless: list[Job]) -> None:
         results = [admitted.result(outcome) for admitted, outcome in outcomes]

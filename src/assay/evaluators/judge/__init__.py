@@ -1,0 +1,1 @@
+"""A model grades the target against the author's prompt."""

@@ -1,0 +1,1 @@
+"""A local model reads the mood of what a person wrote."""
