@@ -1,11 +1,46 @@
 """The parts of reporting, put together."""
 
+import time
+import uuid
+from asyncio import to_thread
+from collections.abc import Callable
+from datetime import datetime, timedelta
+
+import msgspec
+
+from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
 from assay.evaluators.factory import Evaluators
+from assay.insights.period import Period
+from assay.reports.addresses import AddressBook
+from assay.reports.alerts.configuration import Alerts
+from assay.reports.alerts.watch import Watch
+from assay.reports.channels import open_channels
+from assay.reports.channels.slack import SlackApi
+from assay.reports.configuration import Report, Reports, check_reportable
+from assay.reports.content import Content
+from assay.reports.erasure import forget_quotations
+from assay.reports.figures import recent_period
+from assay.reports.integrations import Integrations
+from assay.reports.markup import finished
+from assay.reports.messages import WRITE, Brief, Delivery, Message, Messages
+from assay.reports.outbox import Outbox
+from assay.reports.scheduler import Scheduler
+from assay.reports.subscriptions import SavedSubscription
+from assay.reports.writer import Writer, blank_content
+from assay.scoring.deletion import Gone
 from assay.scoring.engine import Scoring
+from assay.scoring.notices import NOTICE, Notice
 from assay.settings import Settings
-from assay.store.background import Background
+from assay.store.background import Background, Consumer
+from assay.store.jobs import Job
 from assay.store.store import Store
+from assay.times import now
+
+_REPORT_TICK_SECONDS = 1.5
+_ALERT_TICK_SECONDS = 5
+_WAIT_FOR_A_RUN_SECONDS = 5
+_USUAL_PERIOD = timedelta(days=7)
 
 
 class Reporting:
@@ -18,4 +53,83 @@ class Reporting:
         evaluators: Evaluators,
         scoring: Scoring,
     ) -> None:
-        pass
+        self._url, self._store, self._evaluations = settings.url, store, evaluations
+        self.integrations, self.slack = Integrations(store), SlackApi(settings.slack_api_url)
+        channels = open_channels(settings, self.integrations, self.slack)
+        addresses = AddressBook(store.vault, channels)
+        self.reports = reports = Reports(store, addresses)
+        self.alerts = alerts = Alerts(store.database, addresses)
+        self.messages = messages = Messages(store)
+        self._outbox = outbox = Outbox(store, background, channels, addresses, messages)
+        writer = Writer(
+            self._url, store, evaluations, scoring, evaluators.models, reports, alerts, messages, outbox
+        )
+        self._writing = Consumer(background, store.jobs, WRITE, writer.handle, at_once=8)
+        Consumer(background, store.jobs, NOTICE, lambda job: to_thread(self._pass_on, job))
+        self.scheduler = Scheduler(store, evaluations, reports, messages)
+        self.watch = Watch(store, evaluations, alerts, messages)
+        background.repeat(lambda: to_thread(self._tick, self.scheduler.tick), _REPORT_TICK_SECONDS)
+        self.check_alerts = background.repeat(
+            lambda: to_thread(self._tick, self.watch.tick), _ALERT_TICK_SECONDS
+        )
+
+    def generate(self, report: Report, evaluation: Evaluation, period: Period | None) -> Message:
+        """A run outside the automatic ones. It is returned once it is written, or after a few seconds."""
+        check_reportable(evaluation)
+        if period is None:
+            at = now()
+            length = (report.frequency == "scheduled" and report.schedule().interval(at)) or _USUAL_PERIOD
+            period = recent_period(self._store.clickhouse, evaluation, at, length, report.zone)
+        run = {"trigger": "manual", "period_start": period.start, "period_end": period.end}
+        with self._store.database.write() as connection:
+            id = self.messages.commission(connection, report, "report", Brief(period.open_ended), **run)
+        self._writing.wake()
+        deadline = time.monotonic() + _WAIT_FOR_A_RUN_SECONDS
+        while (
+            not (message := self.messages.get(report.project_id, id)).content and time.monotonic() < deadline
+        ):
+            time.sleep(0.05)
+        return message
+
+    def send_test(self, source: SavedSubscription, evaluation: Evaluation) -> list[Delivery]:
+        lead = "This is a test from Assay. Messages about this evaluation will arrive here."
+        return self._outbox.test(source, self._short_message(evaluation, "Test message", lead))
+
+    def subscriptions(self, project_id: int, evaluation_id: str | None = None) -> list[SavedSubscription]:
+        """The reports and alerts that are switched on."""
+        found = [*self.reports.all(project_id, evaluation_id), *self.alerts.all(project_id, evaluation_id)]
+        return [each for each in found if each.active]
+
+    def forget(self, project_id: int, gone: Gone) -> int:
+        """Remove what saved and undelivered messages quote from targets that are `gone`, and count them.
+
+        Narratives that drew on those go too, and the figures stay. Call it once their results are deleted.
+        """
+        return forget_quotations(self._store.database, project_id, gone)
+
+    def _tick(self, tick: Callable[[datetime], bool]) -> None:
+        if tick(now()):
+            self._writing.wake()
+
+    def _pass_on(self, job: Job) -> None:
+        """Tell the targets of an evaluation's reports and alerts that it has paused itself."""
+        notice = msgspec.json.decode(job.payload, type=Notice)
+        if not (listeners := self.subscriptions(job.project_id, notice.evaluation_id)):
+            return
+        evaluation = self._evaluations.get(job.project_id, notice.evaluation_id, deleted=True)
+        title = f"Scoring has paused ({notice.reason.replace('_', ' ')})"
+        lead = f"{notice.detail} New traffic waits in the queue, and is scored once the cause is gone."
+        content = self._short_message(evaluation, title, lead).model_dump(mode="json")
+        # The job may run twice, and the message's id keeps the second time from sending anything.
+        id, at = str(uuid.uuid5(uuid.UUID(evaluation.id), job.key)), now()
+        owners = (job.project_id, evaluation.id, evaluation.id)
+        with self._store.database.write() as connection:
+            if self.messages.add(
+                connection, id, *owners, "notice", content=content, period_start=at, period_end=at
+            ):
+                self._outbox.post(connection, job.project_id, id, listeners)
+        self._outbox.wake()
+
+    def _short_message(self, evaluation: Evaluation, title: str, lead: str) -> Content:
+        zone = self._store.accounts.project(evaluation.project_id).timezone
+        return finished(blank_content(self._url, evaluation, zone, title, lead=lead))

@@ -1,0 +1,94 @@
+"""Checks targets when they are saved, and keeps their secrets sealed."""
+
+import base64
+import secrets
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+
+from pydantic import TypeAdapter
+
+from assay.errors import InvalidInput
+from assay.reports.channels import Channels
+from assay.reports.channels.channel import Undeliverable
+from assay.reports.targets import MASK, Target, WebhookTarget
+from assay.store.vault import Vault
+
+Known = Sequence[tuple[Target, str]]
+"""Saved targets, each masked and sealed."""
+
+
+class AddressBook:
+    def __init__(self, vault: Vault, channels: Channels) -> None:
+        self._vault, self._channels = vault, channels
+
+    def seal(
+        self, project_id: int, targets: Sequence[Target], known: Known
+    ) -> tuple[dict[str, str], list[Target]]:
+        """The sealed targets by id, and the targets for the reply: masked, but for a secret made just now."""
+        sealed: dict[str, str] = {}
+        shown: list[Target] = []
+        for position, target in enumerate(targets):
+            try:
+                before, kept = _saved_as(target, known)
+                target = target.model_copy(update={"id": before.id}) if before else target
+                if target.id in sealed:
+                    raise Undeliverable("It is listed twice.")
+                # One that is unchanged is not checked, so that a broken target never blocks another edit.
+                if kept and dict(target) == dict(before or ()):
+                    sealed[target.id], for_reply = kept, target
+                else:
+                    sealed[target.id], for_reply = self._seal_new(project_id, target, kept)
+            except Undeliverable as failure:
+                raise InvalidInput(
+                    f"Cannot deliver to {target.label}. {failure}",
+                    code="unusable_target",
+                    attr=f"delivery_targets__{position}",
+                ) from None
+            shown.append(for_reply)
+        return sealed, shown
+
+    def open(self, sealed: str) -> Target:
+        return self._adapter.validate_json(self._vault.open(sealed))
+
+    def recipients(self, saved: Iterable[tuple[Target, str]]) -> list[tuple[Target, str]]:
+        """One for each delivery, masked and sealed. Nobody is in it twice."""
+        found: dict[str, tuple[Target, str]] = {}
+        for masked, sealed in saved:
+            try:
+                for each in self.open(sealed).recipients():
+                    found.setdefault(
+                        each.destination, (each.masked(), self._vault.seal(each.model_dump_json()))
+                    )
+            except InvalidInput:  # the secret key has changed, which its delivery will report
+                found[sealed] = masked, sealed
+        return list(found.values())
+
+    def _seal_new(self, project_id: int, target: Target, kept: str | None) -> tuple[str, Target]:
+        if hidden := _masked_fields(target):
+            before = dict(self.open(kept).masked()) if kept else {}
+            if not kept or any(before.get(name) != getattr(target, name) for name in hidden):
+                raise Undeliverable(f"`{hidden[0]}` is masked, and matches no saved target. Give it in full.")
+            target = target.model_copy(update={name: getattr(self.open(kept), name) for name in hidden})
+        self._channels[target.type].check(project_id, target)
+        shown = target.masked()
+        if isinstance(target, WebhookTarget) and not target.secret:
+            made = {"secret": f"whsec_{base64.b64encode(secrets.token_bytes(24)).decode()}"}
+            target, shown = target.model_copy(update=made), shown.model_copy(update=made)
+        return self._vault.seal(target.model_dump_json()), shown
+
+    @cached_property
+    def _adapter(self) -> TypeAdapter[Target]:
+        return TypeAdapter(Target)
+
+
+def _masked_fields(target: Target) -> list[str]:
+    return [name for name, value in target if isinstance(value, str) and value.endswith(MASK)]
+
+
+def _saved_as(target: Target, known: Known) -> tuple[Target, str] | tuple[None, None]:
+    """The saved target with this id or, where none was sent, the only one that looks the same."""
+    if "id" in target.model_fields_set:
+        found = [pair for pair in known if pair[0].id == target.id]
+    else:
+        found = [pair for pair in known if pair[0].destination == target.destination]
+    return found[0] if len(found) == 1 else (None, None)

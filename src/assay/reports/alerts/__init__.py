@@ -1,0 +1,1 @@
+"""Alerts: what they watch for, and the watching."""

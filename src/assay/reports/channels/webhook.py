@@ -1,0 +1,39 @@
+"""A JSON webhook, signed as the Standard Webhooks specification describes."""
+
+import base64
+import hmac
+import time
+
+from assay.reports.channels.channel import Undeliverable
+from assay.reports.channels.outbound import Outbound
+from assay.reports.content import Letter
+from assay.reports.targets import WebhookTarget
+
+
+class Webhook:
+    def __init__(self, outbound: Outbound) -> None:
+        self._outbound = outbound
+
+    def check(self, project_id: int, target: WebhookTarget) -> None:
+        _key(target)
+        self._outbound.check(target.url)
+
+    async def send(self, target: WebhookTarget, letter: Letter) -> None:
+        body, timestamp = letter.model_dump_json().encode(), int(time.time())
+        signature = hmac.digest(_key(target), f"{letter.id}.{timestamp}.".encode() + body, "sha256")
+        headers = {
+            "webhook-id": letter.id,
+            "webhook-timestamp": str(timestamp),
+            "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
+        }
+        await self._outbound.post(target.url, body, headers)
+
+
+def _key(target: WebhookTarget) -> bytes:
+    secret = target.secret or ""
+    if not secret.startswith("whsec_"):
+        return secret.encode()
+    try:
+        return base64.b64decode(secret.removeprefix("whsec_"), validate=True)
+    except ValueError:
+        raise Undeliverable("What follows `whsec_` in a secret must be base64.") from None

@@ -1,0 +1,163 @@
+"""A report's figures. ClickHouse does the counting, so memory does not grow with the number of results."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta, tzinfo
+from functools import cached_property, partial
+
+from assay.evaluations.evaluation import Evaluation
+from assay.insights.diagnosis.groups import Sides, failure_groups
+from assay.insights.diagnosis.measure import HAS_VERDICT, Measure, measure_of, random_order
+from assay.insights.diagnosis.models import Example, FailureGroup
+from assay.insights.distribution import Distribution, distribution
+from assay.insights.failure_groups import LONGEST_TEXT, mask
+from assay.insights.links import Links
+from assay.insights.period import EARLIEST, Period
+from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, per_cent, rate_of
+from assay.reports.content import Metrics
+from assay.scoring.results import of_evaluation
+from assay.store.clickhouse import ClickHouse
+from assay.times import from_micros
+
+LIVE = f"live_decision = 'selected' AND {COUNTED}"
+"""The results that automatic reports and alerts take: not those of backfills or of hand-picked targets."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    clickhouse: ClickHouse
+    evaluation: Evaluation
+    period: Period
+    links: Links
+    live: bool
+    """Take live results by when they were first scored. Otherwise all that count, by their target's time."""
+
+    def metrics(self) -> Metrics:
+        evaluation, (rate, earlier) = self.evaluation, self._rates
+        spread = distribution(self.clickhouse, evaluation, self._scope(self.period))
+        earlier_spread = Distribution()
+        if evaluation.output_type == "sentiment":
+            earlier_spread = distribution(self.clickhouse, evaluation, self._scope(self.period.previous()))
+        counts, earlier_counts = _counts(rate, spread), _counts(earlier, earlier_spread)
+        return Metrics(
+            output_type=evaluation.output_type,
+            output_config=evaluation.output_config.model_dump(mode="json"),
+            evaluation_version=evaluation.version,
+            period_start=self.period.start,
+            period_end=self.period.end,
+            total_runs=sum(counts.values()),
+            result_counts=counts,
+            result_rates=_shares(counts),
+            pass_rate=rate.pass_rate,
+            interval=rate.interval,
+            weighted=rate.weighted,
+            skipped=rate.counts.skipped,
+            negative_rate=rate.negative_rate,
+            scores=spread.scores,
+            categories=spread.categories,
+            previous_total_runs=sum(earlier_counts.values()),
+            previous_result_counts=earlier_counts,
+            previous_result_rates=_shares(earlier_counts),
+            previous_pass_rate=earlier.pass_rate,
+            previous_negative_rate=earlier.negative_rate,
+        )
+
+    def skip_reasons(self) -> dict[str, int]:
+        sql = f"""
+            SELECT skip_reason, count() AS total FROM results FINAL
+            WHERE {self._scope(self.period)} AND state = 'skipped' GROUP BY skip_reason ORDER BY total DESC
+        """
+        return dict(self.clickhouse.rows(sql, tuple[str, int]))
+
+    def failure_groups(self) -> list[FailureGroup]:
+        """Of this period, with their trend since the one before."""
+        after, before = (rate.total - rate.counts.na - rate.counts.skipped for rate in self._rates)
+        both = Period(self.period.previous().start, self.period.end, self.period.zone, self.period.open_ended)
+        sides = Sides(self._within(self.period), before, after)
+        link = partial(self.links.target, self.evaluation.target)
+        return later_side(failure_groups(self.clickhouse, self._scope(both), self._measure, sides, link))
+
+    def sample(self, size: int, *, failing: bool) -> list[Example]:
+        rows = self.clickhouse.rows(
+            f"""
+            SELECT target_id, trace_id, toUnixTimestamp64Micro(timestamp), leftUTF8(reasoning, {LONGEST_TEXT})
+            FROM results FINAL
+            WHERE {self._scope(self.period)} AND {HAS_VERDICT} AND reasoning != ''
+                AND toBool({self._measure.sql}) = {failing}
+            ORDER BY {random_order()} LIMIT {size}
+            """,
+            tuple[str, str, int, str],
+        )
+        return [
+            Example(
+                target_id=target_id,
+                trace_id=trace_id or None,
+                timestamp=from_micros(timestamp),
+                reasoning=reasoning,
+                url=self.links.target(self.evaluation.target, target_id, trace_id),
+            )
+            for target_id, trace_id, timestamp, reasoning in rows
+        ]
+
+    @cached_property
+    def _rates(self) -> tuple[Rate, Rate]:
+        return self._rate(self.period), self._rate(self.period.previous())
+
+    @cached_property
+    def _measure(self) -> Measure:
+        return measure_of(self.evaluation.output_config, self.clickhouse, self._scope(self.period))
+
+    def _rate(self, period: Period) -> Rate:
+        sql = f"""
+            SELECT {cell_sql(self.evaluation.output_config)} FROM results FINAL WHERE {self._scope(period)}
+            GROUP BY grade, sampling_rate
+        """
+        return rate_of(self.clickhouse.rows(sql, Cell))
+
+    def _within(self, period: Period) -> str:
+        return period.sql("first_scored_at" if self.live else "timestamp")
+
+    def _scope(self, period: Period) -> str:
+        return " AND ".join(
+            [of_evaluation(self.evaluation), LIVE if self.live else COUNTED, self._within(period)]
+        )
+
+
+def recent_period(
+    clickhouse: ClickHouse, evaluation: Evaluation, now: datetime, length: timedelta, zone: tzinfo
+) -> Period:
+    """The last `length` before `now`. If no result is that recent, it begins `length` before the newest."""
+    sql = f"""
+        SELECT toUnixTimestamp64Micro(maxOrNull(timestamp)) FROM results
+        WHERE {of_evaluation(evaluation)} AND {COUNTED}
+    """
+    [(micros,)] = clickhouse.rows(sql, tuple[int | None])
+    newest = now if micros is None else from_micros(micros)
+    start = (now if newest >= now - length else newest) - length
+    return Period(max(start, EARLIEST), now, zone, open_ended=True)
+
+
+def later_side(groups: list[FailureGroup]) -> list[FailureGroup]:
+    """The groups as they are after a comparison's split, each worded after its own examples."""
+    return [
+        reworded(group, group.examples[: group.after_count]).model_copy(update={"count": group.after_count})
+        for group in groups
+        if group.after_count
+    ]
+
+
+def reworded(group: FailureGroup, examples: list[Example]) -> FailureGroup:
+    """A saved pattern quotes only targets that are named beside it, or an erasure could not find it."""
+    masked = [mask(example.reasoning) for example in examples]
+    pattern = group.pattern if group.pattern in masked else masked[0]
+    if len({example.reasoning for example in examples}) == 1 and len(examples) == group.after_count:
+        pattern = examples[0].reasoning
+    return group.model_copy(update={"pattern": pattern, "examples": examples})
+
+
+def _counts(rate: Rate, spread: Distribution) -> dict[str, int]:
+    return spread.sentiment or rate.counts.model_dump(exclude={"skipped"})
+
+
+def _shares(counts: dict[str, int]) -> dict[str, float]:
+    total = sum(counts.values())
+    return {name: per_cent(count / total) for name, count in counts.items()} if total else {}

@@ -1,0 +1,126 @@
+"""Has a model tell a report's story. It gets numbered examples and no ids, so it can cite only those."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel, Field
+
+from assay.evaluations.evaluation import Evaluation
+from assay.insights.diagnosis.models import Example
+from assay.llm.gateway import ModelChoice, Models
+from assay.reports.configuration import Report
+from assay.reports.content import Content, Narrative
+from assay.reports.figures import Figures
+from assay.reports.markup import lines_of
+from assay.reports.outline import one_line, outline
+
+_MOST_CHARACTERS_SHOWN = 24_000
+_MOST_CHARACTERS_KEPT = 6000
+_MOST_PARAGRAPHS = 12
+_CITATIONS = re.compile(r"( ?)\[#?(\d+(?:, ?#?\d+)*)\]")
+_ID = re.compile(r"[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}", re.IGNORECASE)
+
+_INSTRUCTIONS = """\
+You write the summary in a quality report for the team that runs an LLM application. An evaluation has \
+graded the application's traffic. The material holds the report's figures, and numbered results with the \
+evaluator's reasoning.
+
+In two or three short paragraphs of plain text, say how the application did, what its failures have in \
+common, and what to look at first. The reader sees the figures beside your text, so do not list them again. \
+State no number that the figures do not give, and count nothing from the results: they are only a sample. \
+Call a change real only if the diagnosis does. Cite a result that shows a point by its number in square \
+brackets, as in [3]. Write no links, ids or headings."""
+
+
+class Story(BaseModel):
+    narrative: str = Field(min_length=1, description="The summary, with an empty line between paragraphs.")
+
+
+@dataclass(frozen=True)
+class Commission:
+    """What a model is asked, and shown."""
+
+    model: ModelChoice
+    instructions: str
+    material: str
+    shown: Sequence[Example]
+
+
+def choose_model(models: Models, report: Report, evaluation: Evaluation) -> ModelChoice | None:
+    configured = report.model_configuration or evaluation.model_configuration
+    return ModelChoice(**dict(configured)) if configured else models.default_model(evaluation.project_id)
+
+
+def commission(model: ModelChoice, report: Report, figures: Figures, content: Content) -> Commission:
+    evaluation, size = figures.evaluation, report.max_sample_size
+    grouped = [example for group in content.failure_groups for example in group.examples]
+    bad = _distinct([*grouped, *figures.sample(size - size // 4, failing=True)], len(grouped))
+    bad = bad[: max(len(grouped), size - size // 4)]
+    good = _distinct(figures.sample(size // 4, failing=False), 0, share=1 / 4)
+    words = ("negative", "not negative") if evaluation.output_type == "sentiment" else ("failed", "passed")
+    results = [
+        f"[{number}] {words[number > len(bad)]}: {one_line(example.reasoning)}"
+        for number, example in enumerate([*bad, *good], start=1)
+    ]
+    told = [
+        "\n".join([f"{part.title}:", *lines_of(part, lambda span: "" if span.url else span.text)])
+        for part in outline(content)
+    ]
+    about = f"Evaluation: {evaluation.name}\n{evaluation.description[:1000]}".strip()
+    guidance = report.report_prompt_guidance.strip()
+    return Commission(
+        model,
+        _INSTRUCTIONS + (guidance and f"\n\nThe report's owner also asks:\n{guidance}"),
+        "\n\n".join([about, *told, "\n".join(["Sample of results:", *results])]),
+        [*bad, *good],
+    )
+
+
+def narrative_of(story: Story, asked: Commission) -> Narrative:
+    """Keeps the words, and drops markup, made-up ids and citations of what the model was not shown."""
+    cited: dict[int, int] = {}
+
+    def renumber(match: re.Match[str]) -> str:
+        numbers = [int(number[:9]) for number in re.findall(r"\d+", match[2])]
+        known = [cited.setdefault(n, len(cited) + 1) for n in numbers if 1 <= n <= len(asked.shown)]
+        return match[1] + "".join(f"[{number}]" for number in known) if known else ""
+
+    def tidy(paragraph: str) -> str:
+        text = _ID.sub(lambda id: id[0] if id[0] in asked.material else "…", one_line(paragraph))
+        return _CITATIONS.sub(renumber, text)
+
+    paragraphs = [
+        tidy(each) for each in _paragraphs(story.narrative[:_MOST_CHARACTERS_KEPT])[:_MOST_PARAGRAPHS]
+    ]
+    return Narrative(
+        model=asked.model.model, paragraphs=paragraphs, cited=[asked.shown[n - 1] for n in cited]
+    )
+
+
+def _distinct(examples: Sequence[Example], required: int, share: float = 3 / 4) -> list[Example]:
+    """The first `required`, and then each further wording once, while there is room."""
+    kept = list(examples[:required])
+    said, room = {example.reasoning for example in kept}, _MOST_CHARACTERS_SHOWN * share
+    for example in examples[required:]:
+        if example.reasoning not in said and (room := room - len(example.reasoning) - 20) > 0:
+            said.add(example.reasoning)
+            kept.append(example)
+    return kept
+
+
+def _paragraphs(markdown: str) -> list[str]:
+    """Models write Markdown whatever they are told."""
+    from markdown_it import MarkdownIt
+
+    paragraphs, in_item = [], False
+    for token in MarkdownIt().parse(markdown):
+        in_item = token.type == "list_item_open" or (in_item and token.type != "list_item_close")
+        words = [
+            " " if child.type.endswith("break") else child.content
+            for child in token.children or ()
+            if child.type in ("text", "code_inline", "softbreak", "hardbreak")
+        ]
+        if text := "".join(words).strip():
+            paragraphs.append(f"- {text}" if in_item else text)
+    return paragraphs

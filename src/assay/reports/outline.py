@@ -1,0 +1,240 @@
+"""Puts a message into words, in a form that each channel can set in its own markup."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+from assay.insights.coverage import Coverage
+from assay.insights.diagnosis.models import Example, FailureGroup
+from assay.insights.distribution import Scores
+from assay.reports.content import Content, Metrics, Narrative
+
+# Controls, and the marks that turn the direction of the text around.
+_INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_CITATION = re.compile(r"\[(\d+)\]")
+_MOST_BARS = 10
+_LONGEST_QUOTE = 280
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    """Anyone's text, so a channel must escape it."""
+    strong: bool = False
+    url: str | None = None
+    """Always one of Assay's own pages."""
+
+
+@dataclass(frozen=True)
+class Line:
+    spans: Sequence[Span]
+    style: Literal["paragraph", "item", "note"] = "paragraph"
+
+
+@dataclass(frozen=True)
+class Figure:
+    label: str
+    value: str
+    note: str = ""
+    share: float | None = None
+    """Of the largest in its part, where it can be drawn as a bar."""
+
+
+@dataclass(frozen=True)
+class Part:
+    title: str
+    figures: Sequence[Figure] = ()
+    lines: Sequence[Line] = ()
+    leads: bool = False
+
+
+def outline(content: Content) -> list[Part]:
+    metrics = content.metrics
+    parts = [
+        _opening(content),
+        *([_results(metrics)] if metrics else []),
+        Part("Summary", lines=list(_narrative(content.narrative)) if content.narrative else []),
+        _failures(content),
+        *([_spread(metrics)] if metrics else []),
+        Part("Coverage" if content.coverage else "Notes", lines=list(_closing(content))),
+    ]
+    return [part for part in parts if part.figures or part.lines]
+
+
+def title_of(metrics: Metrics) -> str:
+    name, rate, before = _rate(metrics)
+    if rate is None:
+        return "Nothing was graded" if metrics.total_runs + metrics.skipped else "No results in this period"
+    change = 0 if before is None else round(rate - before, 1)
+    moved = f", {'up' if change > 0 else 'down'} {abs(change):.1f} points" if change else ""
+    return f"{name} {per_cent(rate)}{moved}"
+
+
+def period_of(content: Content) -> str:
+    metrics = content.metrics
+    return stretch(metrics.period_start, metrics.period_end, content.timezone) if metrics else ""
+
+
+def stretch(start: datetime, end: datetime, zone: str) -> str:
+    start, end = start.astimezone(ZoneInfo(zone)), end.astimezone(ZoneInfo(zone))
+    if start.date() == end.date():
+        return f"{end.day} {end:%b %Y}, {start:%H:%M} to {end:%H:%M %Z}"
+    year = f" {start.year}" if start.year != end.year else ""
+    return f"{start.day} {start:%b}{year} {start:%H:%M} to {end.day} {end:%b %Y %H:%M %Z}"
+
+
+def per_cent(rate: float) -> str:
+    """Never rounds a rate with failures up to 100%."""
+    return f"{rate:.{2 if 0 < min(rate, 100 - rate) < 0.1 else 1}f}%"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def one_line(text: str, limit: int | None = None) -> str:
+    text = _INVISIBLE.sub("", re.sub(r"\s+", " ", text))
+    return text if limit is None or len(text) <= limit else text[: limit - 1] + "…"
+
+
+def _line(text: str, style: Literal["paragraph", "item", "note"] = "paragraph") -> Line:
+    return Line([Span(one_line(text))], style)
+
+
+def _opening(content: Content) -> Part:
+    lines = [_line(content.lead)] if content.lead else []
+    if found := content.diagnosis:
+        window = stretch(found.date_from, found.date_to, content.timezone)
+        lines += [_line(found.headline), _line(f"This diagnosis covers {window}.", "note")]
+    return Part("What happened" if content.lead else "What changed", lines=lines, leads=True)
+
+
+def _rate(metrics: Metrics) -> tuple[str, float | None, float | None]:
+    if metrics.output_type == "sentiment":
+        return "Negative share", metrics.negative_rate, metrics.previous_negative_rate
+    return "Pass rate", metrics.pass_rate, metrics.previous_pass_rate
+
+
+def _results(metrics: Metrics) -> Part:
+    (name, rate, before), counts = _rate(metrics), metrics.result_counts
+    bad = "negative" if metrics.output_type == "sentiment" else "fail"
+    graded = metrics.total_runs - counts.get("na", 0)
+    interval = "95% interval {:.1f} to {:.1f}".format(*metrics.interval) if metrics.interval else ""
+    earlier = counted(metrics.previous_total_runs, "result") if metrics.previous_total_runs else "no results"
+    figures = [
+        Figure(name, "–" if rate is None else per_cent(rate), interval if graded else "nothing graded"),
+        Figure("Period before", "–" if before is None else per_cent(before), earlier),
+        Figure("Failed" if bad == "fail" else "Negative", f"{counts[bad]:,}", f"of {graded:,} graded"),
+    ]
+    others = {"passed": counts.get("pass"), "did not apply": counts.get("na"), "skipped": metrics.skipped}
+    told = ", ".join(f"{count:,} {fate}" for fate, count in others.items() if count)
+    weighted = "Targets were sampled at different rates, and the rate is weighted to match."
+    note = " ".join(filter(None, [told and f"{told}.", _rule(metrics), weighted * metrics.weighted]))
+    return Part("Results", figures, [_line(note, "note")] if note else [])
+
+
+def _rule(metrics: Metrics) -> str:
+    match metrics.output_config:
+        case {"passing_rule": {"operator": operator, "threshold": threshold}}:
+            return f"A score of {threshold:g} or {'more' if operator == 'gte' else 'less'} passes."
+        case {"passing_rule": {"categories": keys}}:
+            return f"Passing categories: {', '.join(keys)}." if keys else "Only an empty result passes."
+        case {"true_is_failure": True}:
+            return "A result of true counts as a failure."
+    return ""
+
+
+def _narrative(narrative: Narrative) -> Iterator[Line]:
+    for paragraph in narrative.paragraphs:
+        pieces = _CITATION.split(one_line(paragraph.removeprefix("- ")))
+        spans = [
+            Span(f"[{piece}]", url=narrative.cited[int(piece) - 1].url) if position % 2 else Span(piece)
+            for position, piece in enumerate(pieces)
+        ]
+        yield Line(spans, "item" if paragraph.startswith("- ") else "paragraph")
+    yield _line(f"Written by {narrative.model} from the figures and a sample of the results.", "note")
+
+
+def _failures(content: Content) -> Part:
+    metrics, lines = content.metrics, [_group(group, content) for group in content.failure_groups]
+    negative = metrics is not None and metrics.output_type == "sentiment"
+    if metrics and lines:
+        shown = sum(group.count for group in content.failure_groups)
+        if (rest := metrics.result_counts["negative" if negative else "fail"] - shown) > 0:
+            lines.append(_line(f"And {rest:,} more, for other reasons.", "note"))
+    return Part("Negative messages" if negative else "Failures by reasoning", lines=lines)
+
+
+def _group(group: FailureGroup, content: Content) -> Line:
+    trend = f" ({group.trend})" if group.trend != "steady" else ""
+    said = one_line(group.pattern, _LONGEST_QUOTE) or "No reasoning was given."
+    spans = [Span(f"{group.count:,}{trend}:", strong=True), Span(f" {said}")]
+    for example in group.examples:
+        spans += [Span(" "), Span(_name(example, content), url=example.url)]
+    return Line(spans, "item")
+
+
+def _name(example: Example, content: Content) -> str:
+    if content.evaluation_target == "session":
+        return f"session\N{NO-BREAK SPACE}{one_line(example.target_id)[:8]}"
+    return f"trace\N{NO-BREAK SPACE}{one_line(example.trace_id or example.target_id)[:8]}"
+
+
+def _spread(metrics: Metrics) -> Part:
+    if scores := metrics.scores:
+        note = (
+            f"Mean {scores.mean:.4g}, median {scores.median:.4g}, from {scores.min:.4g} to {scores.max:.4g}."
+        )
+        return Part("Scores", _bars(_coarse(scores), scores.count), [_line(note, "note")])
+    graded = metrics.total_runs - metrics.result_counts.get("na", 0)
+    if metrics.output_type == "sentiment":
+        return Part("Sentiment", _bars(list(metrics.result_counts.items()), graded))
+    labels = {option["key"]: option["label"] for option in metrics.output_config.get("options", [])}
+    common = sorted((metrics.categories or {}).items(), key=lambda pair: -pair[1])[:_MOST_BARS]
+    return Part(
+        "Categories", _bars([(labels.get(key, key), count) for key, count in common if count], graded)
+    )
+
+
+def _coarse(scores: Scores) -> list[tuple[str, int]]:
+    """The histogram in few enough bars for a message."""
+    bins = scores.histogram
+    if bins[-1].low == scores.max and len(bins) <= _MOST_BARS + 1:
+        return [(f"{each.low:g}", each.count) for each in bins]
+    pairs = [bins[start : start + 2] for start in range(0, len(bins), 2)]
+    whole = bins[-1].low == scores.max
+    return [
+        (f"{pair[0].low:.4g} to {pair[-1].low if whole else pair[-1].high:.4g}", sum(b.count for b in pair))
+        for pair in pairs
+    ]
+
+
+def _bars(counts: Sequence[tuple[str, int]], total: int) -> list[Figure]:
+    most = max((count for _, count in counts), default=0)
+    return [
+        Figure(one_line(label, 60), f"{count:,}", per_cent(100 * count / total), count / most)
+        for label, count in (counts if most and total else ())
+    ]
+
+
+def _closing(content: Content) -> Iterator[Line]:
+    if content.coverage:
+        yield _line(_coverage(content.coverage, content.evaluation_target))
+    if content.skip_reasons:
+        reasons = (
+            f"{reason.replace('_', ' ')} ({count:,})" for reason, count in content.skip_reasons.items()
+        )
+        yield _line(f"Skipped because of: {', '.join(reasons)}.")
+    for note in content.notes:
+        yield _line(note, "note")
+
+
+def _coverage(coverage: Coverage, noun: str) -> str:
+    if not coverage.seen:
+        return f"No {noun} has a timestamp in this period."
+    buckets = sorted(coverage.model_dump(exclude={"seen"}).items(), key=lambda pair: -pair[1])
+    told = ", ".join(f"{count:,} {bucket.replace('_', ' ')}" for bucket, count in buckets if count)
+    return f"Of {counted(coverage.seen, noun)} with a timestamp in this period: {told}."
