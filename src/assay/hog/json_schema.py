@@ -31,7 +31,7 @@ def validator_for(text: str) -> Any:
         raise Failure(f"A schema can have at most {MAX_SCHEMA_LENGTH:,} characters")
     try:
         written = json.loads(text)
-        draft = validators.validator_for(written if isinstance(written, dict) else {}, Draft202012Validator)
+        draft: Any = validators.validator_for(written if type(written) is dict else {}, Draft202012Validator)
         draft.check_schema(written, format_checker=None)
     except (json.JSONDecodeError, SchemaError, AttributeError) as error:
         raise Failure(f"Not a valid JSON Schema: {getattr(error, 'message', str(error))[:200]}") from None
@@ -72,9 +72,13 @@ def _budgeted(draft: Any) -> Any:
 
 
 def _ticking(keyword: _Keyword) -> _Keyword:
-    def check(validator: Any, setting: Any, instance: Any, schema: Any) -> Any:
+    def check(validator: Any, setting: Any, instance: Any, schema: Any) -> _Errors:
         _run.get().tick()
-        return keyword(validator, setting, instance, schema)
+        for error in keyword(validator, setting, instance, schema) or ():
+            if len(error.message) > 200:  # It quotes the whole value, and `anyOf` keeps every error.
+                error.message = f"{error.message[:80]}...{error.message[-100:]}"
+                error.args = ()
+            yield error
 
     return check
 

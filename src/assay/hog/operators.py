@@ -30,7 +30,8 @@ def subtract(run: Execution, left: Any, right: Any) -> Any:
 def multiply(run: Execution, left: Any, right: Any) -> Any:
     for sequence, times in (left, right), (right, left):
         if isinstance(sequence, _SEQUENCES) and isinstance(times, int):
-            run.reserve(max(times, 0) * len(sequence) * (1 if isinstance(sequence, str) else 8))
+            width = 8 if not isinstance(sequence, str) else 1 if sequence.isascii() else 4
+            run.reserve(max(times, 0) * len(sequence) * width)
     return bounded(left * right)
 
 
@@ -117,12 +118,13 @@ def _seconds(value: object) -> float | None:
 
 def parts_as_text(value: Any) -> Any:
     """The text of a list of content parts. Any other value is returned as it is."""
-    text = text_of_parts(value) if type(value) is list else None
+    may_be_parts = type(value) is list and value and (type(value[0]) is dict or type(value[-1]) is dict)
+    text = text_of_parts(value) if may_be_parts else None
     return value if text is None else text
 
 
 def is_in(run: Execution, item: Any, collection: Any) -> bool:
-    if isinstance(item, str) and (text := text_of(collection)) is not None:
+    if isinstance(item, str) and isinstance(text := parts_as_text(collection), str):
         return item in text
     if isinstance(collection, (list, tuple)):
         return position_in(run, collection, item) > 0

@@ -33,30 +33,33 @@ class Pattern:
             advice = "Patterns use RE2's syntax, which has no look-around and no back-references."
             raise Failure(f"Invalid regular expression ({reason})", advice) from None
         self._size: int = self._regex.programsize
+        self._trivial_length = _TRIVIAL_VISITS // (self._size + 1)
         self.groups: int = self._regex.groups
 
     def found_in(self, run: Execution, text: str) -> bool:
-        return self._regex.search(self._affordable(run, text.encode())) is not None
+        data = text.encode()
+        if len(data) > self._trivial_length:
+            self._afford(run, data)
+        return self._regex.search(data) is not None
 
     def matches(self, run: Execution, data: bytes) -> Iterator[Any]:
         """Each match in turn. An empty one is given once, and never from the middle of a character."""
+        if len(data) > self._trivial_length:
+            self._afford(run, data)
         previous = None
-        for match in self._regex.finditer(self._affordable(run, data)):
+        for match in self._regex.finditer(data):
             run.tick()
             start, _ = span = match.span()
             if span != previous and not (start < len(data) and 0x80 <= data[start] < 0xC0):
                 yield match
             previous = span
 
-    def _affordable(self, run: Execution, data: bytes) -> bytes:
-        visits = self._size * len(data)
-        if visits > _TRIVIAL_VISITS:
-            run.afford(visits / _VISITS_PER_SECOND)
-        return data
+    def _afford(self, run: Execution, data: bytes) -> None:
+        run.afford(self._size * len(data) / _VISITS_PER_SECOND)
 
 
 @lru_cache(maxsize=256)
-def pattern(source: str, ignore_case: bool = False) -> Pattern:
+def pattern(source: str, ignore_case: bool) -> Pattern:
     return Pattern(source, ignore_case)
 
 
@@ -66,6 +69,8 @@ def like(run: Execution, text: str, wanted: str, ignore_case: bool) -> bool:
     if "%" not in wanted and "_" not in wanted:
         if not ignore_case:
             return wanted in text
+        if wanted.isascii():  # Bytes change case several times faster than text with one accent in it.
+            return wanted.lower().encode() in text.encode().lower()
         # Lower case has one exception to being letter by letter: a sigma at the end of a word.
         return wanted.lower().replace("ς", "σ") in text.lower().replace("ς", "σ")
     return pattern(re2.escape(wanted).replace("\\%", ".*").replace("_", "."), ignore_case).found_in(run, text)

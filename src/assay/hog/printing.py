@@ -63,7 +63,7 @@ def _literal(value: Any) -> str:
         case DateTime():
             return f"DateTime({_listed((float(value['dt']), value['zone']))})"
         case Error():
-            return f"{value['type']}({_listed(value[key] for key in ('message', 'payload') if key in value)})"
+            return f"{value['type']}({_listed(value[key] for key in ('message', 'payload') if value[key])})"
         case dict():
             return (
                 "{" + ", ".join([f"{_literal(key)}: {_literal(item)}" for key, item in value.items()]) + "}"

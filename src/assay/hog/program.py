@@ -10,8 +10,12 @@ from assay.hog.compiler.statements import Compiler
 from assay.hog.errors import HogCompileError, LimitHit
 from assay.hog.execution import DEFAULT_TIME_LIMIT, Execution
 from assay.syntax.errors import ParseError
+from assay.syntax.nodes import Constant
 from assay.syntax.programs import parse_expression, parse_program
 from assay.syntax.statements import Block, Return
+
+MAX_OPERATIONS = 10_000
+"""Nodes other than constants. It keeps the time to compile a program to about a second."""
 
 _NO_GLOBALS: Mapping[str, Any] = MappingProxyType({})
 _FAILURES = (*failures.CATCHABLE, LimitHit, KeyError, RecursionError, MemoryError)
@@ -71,9 +75,17 @@ def compile_expression(source: str, *, globals: Collection[str] | None = None) -
 def _compile(source: str, globals: Collection[str] | None, is_filter: bool) -> Program:
     try:
         tree = Block((Return(parse_expression(source)),)) if is_filter else parse_program(source)
+        _check_size(tree, source)
         compiler = Compiler(source, tree, globals, is_filter)
         return Program(source, compiler.program(tree), frozenset(compiler.globals_used))
     except ParseError as error:
         raise HogCompileError(error.message, source, error.at, error.suggestion) from None
     except RecursionError:
         raise HogCompileError("The program is nested too deeply, or has too many branches in a row") from None
+
+
+def _check_size(tree: Block, source: str) -> None:
+    operations = [node for node in tree.walk() if not isinstance(node, Constant)]
+    if len(operations) > MAX_OPERATIONS:
+        message = f"The program has more than {MAX_OPERATIONS:,} names, operations and statements"
+        raise HogCompileError(message, source, operations[MAX_OPERATIONS].at)

@@ -15,7 +15,6 @@ from assay.hog.execution import Execution
 
 NUMBERS = (int, float, bool)
 CONTAINERS = (list, tuple, dict)
-DEFAULT_ERROR_MESSAGE = "An error occurred"
 
 
 class Record(dict[str, Any]):
@@ -39,9 +38,9 @@ class Interval(Record):
 
 class Error(Record):
     def __init__(self, kind: str, message: object = None, payload: object = None) -> None:
-        super().__init__(__hogError__=True, type=kind, message=message or DEFAULT_ERROR_MESSAGE)
-        if payload is not None:
-            self["payload"] = payload
+        super().__init__(
+            __hogError__=True, type=kind, message=message or "An error occurred", payload=payload
+        )
 
 
 TYPE_NAMES: dict[type, str] = {

@@ -43,7 +43,8 @@ _TOKEN = re.compile(
 _PATH_STEP = re.compile(r"(?P<SYMBOL>\.)|(?P<NUMBER>[0-9]+)")
 _TEMPLATE_TEXT = re.compile(r"(?:[^'\\{]++|\\.|'')*+", re.DOTALL)
 _ESCAPE = {quote: re.compile(rf"\\x[0-9a-fA-F]{{2}}|\\.|{quote}{quote}", re.DOTALL) for quote in "'\"`"}
-_ESCAPED = dict(zip("ntrbfva0\\'\"`{", "\n\t\r\b\f\v\a\0\\'\"`{", strict=True))
+# PostHog's parser drops `\0`.
+_ESCAPED = dict(zip("ntrbfva\\'\"`{", "\n\t\r\b\f\v\a\\'\"`{", strict=True)) | {"0": ""}
 _UNREADABLE = {
     "'": ("This string is never closed", "End it with '."),
     '"': ("This quoted name is never closed", "Text goes in single quotes."),

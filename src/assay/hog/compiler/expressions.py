@@ -70,7 +70,7 @@ class ExpressionCompiler(OperatorCompiler, ABC):
                 case nodes.Concat(parts):
                     return self.code("printing.joined(run, (PARTS,))", str, PARTS=self.operands(parts))
                 case nodes.Interval(amount, unit):
-                    return self.call(nodes.Call(f"toInterval{unit.title()}", (amount,), at=node.at))
+                    return self.code("values.Interval(A, UNIT)", A=self.expression(amount), UNIT=unit)
             return self._operation(node)
 
     def operands(self, items: Sequence[Expr]) -> list[Code]:
@@ -95,8 +95,8 @@ class ExpressionCompiler(OperatorCompiler, ABC):
                 return self.binary("!=" if negated else "==", self.expression(operand), self.constant(None))
             case nodes.Between(operand, low, high, negated):
                 test = operators.not_between if negated else operators.between
-                operands = self.operands((operand, low, high))
-                return self.timed(self.code("TEST(run, OPERANDS)", bool, TEST=test, OPERANDS=operands))
+                codes = self.operands((operand, low, high))
+                return self.timed(self.code("TEST(run, OPERANDS)", bool, TEST=test, OPERANDS=codes))
             case nodes.Case(None, branches, otherwise):
                 return self._choice(branches, otherwise or nodes.Constant(None))
         raise self.error(node, "Hog has no `case x when`", "Write `case when x == ... then ... end`.")
@@ -142,10 +142,12 @@ class ExpressionCompiler(OperatorCompiler, ABC):
         if isinstance(function, nodes.Member) and function.name in BUILTINS and self.is_global(function):
             raise self.error(function, "Hog has no methods", f"Write `{function.name}(x)`.")
         if not arguments:
-            return self.code("F()", F=self.expression(function))
+            return self.code("(_f := F)()", F=self.expression(function))
         # The arguments are evaluated before the function is.
         codes = self.operands(arguments)
-        return self.code("(_a := (ARGUMENTS,), F(*_a))[1]", ARGUMENTS=codes, F=self.expression(function))
+        return self.code(
+            "(_a := (ARGUMENTS,), (_f := F)(*_a))[1]", ARGUMENTS=codes, F=self.expression(function)
+        )
 
     def _read(self, node: Expr) -> Code:
         code = self._path(node)

@@ -7,7 +7,7 @@ from assay.hog import operators
 from assay.hog.compiler.templates import Code, Emitter
 from assay.hog.values import NUMBERS
 
-_UNCHECKED_OPERATIONS = 32
+_UNCHECKED_OPERATIONS = 12
 _NUMBERS = frozenset(NUMBERS)
 _SIMPLE = _NUMBERS | {str}
 
@@ -87,7 +87,7 @@ class OperatorCompiler(Emitter):
 
     def _comparison(self, operator: str, left: Code, right: Code) -> Code:
         if operator == "==" and right.is_constant and right.type is type(None):
-            return self.code("A is None", bool, A=left)
+            return self.code("(_a := A) is None", bool, A=left)
         if right.is_constant and right.type is str:
             template = f"_a {operator} B if type(_a := A) is str else GENERAL(run, _a, B)"
         elif right.is_constant and right.type in NUMBERS:

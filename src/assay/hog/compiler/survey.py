@@ -97,7 +97,7 @@ def literal_bytes(tree: Node) -> int:
     for node in tree.walk():
         if isinstance(node, nodes.Array | nodes.Tuple | nodes.Dict):
             size += 200 + 80 * len(node.items)
-        elif isinstance(node, (*FUNCTIONS, statements.Catch)):
+        elif isinstance(node, (*FUNCTIONS, statements.Catch, nodes.Interval)):
             size += 500
         elif isinstance(node, statements.Assign) and not isinstance(node.target, nodes.Name):
             size += 100

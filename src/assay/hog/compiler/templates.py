@@ -7,6 +7,7 @@ import ast
 import builtins
 from collections.abc import Iterator
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import cache
 from itertools import count
@@ -108,8 +109,10 @@ class Emitter:
         self.namespace[name] = value
         return self.named(name).tree
 
-    def _assignable(self, tree: ast.Name | ast.Subscript) -> Any:
-        return self.located(type(tree)(**dict(ast.iter_fields(tree)) | {"ctx": ast.Store()}))
+    def _assignable(self, tree: Any) -> Any:
+        target = copy(tree)
+        target.ctx = ast.Store()
+        return target
 
 
 @cache

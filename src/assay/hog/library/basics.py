@@ -29,10 +29,13 @@ def typeof(value: Any) -> str:
     return type_name(value)
 
 
-@builtin("toString", "toUUID")
+@builtin("toString")
 def as_string(run: Execution, value: Any, _zone: Any = None) -> str:
     """As `print` shows it, but a date or a time is ISO text."""
     return to_string(run, value)
+
+
+builtin("toUUID", doc="The same as `toString`.")(to_string)
 
 
 @builtin("toInt")

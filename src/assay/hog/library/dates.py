@@ -154,11 +154,28 @@ def date_trunc(unit: str, time: datetime, _zone: Any = None) -> DateTime:
     return _value(time.replace(microsecond=0, **starts))
 
 
-def _start_of(unit: str) -> Callable[..., DateTime]:
-    def start_of(time: datetime, _mode: Any = None) -> DateTime:
-        return date_trunc(unit, time)
+@builtin("toStartOfHour")
+def start_of_hour(time: datetime) -> DateTime:
+    """`dateTrunc('hour', time)`."""
+    return date_trunc("hour", time)
 
-    return start_of
+
+@builtin("toStartOfDay")
+def start_of_day(time: datetime, _zone: Any = None) -> DateTime:
+    """`dateTrunc('day', time)`."""
+    return date_trunc("day", time)
+
+
+@builtin("toStartOfWeek")
+def start_of_week(time: datetime, _mode: Any = None) -> DateTime:
+    """The start of its week's Monday."""
+    return date_trunc("week", time)
+
+
+@builtin("toStartOfMonth")
+def start_of_month(time: datetime) -> DateTime:
+    """`dateTrunc('month', time)`."""
+    return date_trunc("month", time)
 
 
 def _interval_of(unit: str) -> Callable[..., Interval]:
@@ -167,9 +184,6 @@ def _interval_of(unit: str) -> Callable[..., Interval]:
 
     return interval_of
 
-
-for _unit in "hour", "day", "week", "month":
-    builtin(f"toStartOf{_unit.title()}", doc="As `dateTrunc`. A week starts on Monday.")(_start_of(_unit))
 
 for _unit in "minute", "hour", "day", "month":
     _doc = "An object that describes an interval. `+` cannot use it: write `dateAdd`."

@@ -52,7 +52,8 @@ class Parameter:
     is_repeated: bool
 
     def __str__(self) -> str:
-        return self.name.strip("_") + ("..." if self.is_repeated else "?" if self.is_optional else "")
+        name = "ignored" if self.name.startswith("_") else self.name
+        return name + ("..." if self.is_repeated else "?" if self.is_optional else "")
 
 
 @dataclass(frozen=True)

@@ -100,7 +100,8 @@ def replace_all(run: Execution, text: str, old: str, new: str) -> str:
 def split_by_string(run: Execution, separator: str, text: str, most: int | None = None) -> list[str]:
     """The pieces between separators; with `most`, only that many. An empty separator gives the characters."""
     run.reserve(len(text) + text.count(separator) * STRING_OVERHEAD)
-    return (text.split(separator) if separator else list(text))[:most]
+    pieces = text.split(separator) if separator else list(text)
+    return pieces if most is None or most < 0 else pieces[:most]
 
 
 @builtin("substring", on_wrong_type="")
