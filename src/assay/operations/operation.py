@@ -47,6 +47,10 @@ class Operation(Generic[Request, Reply]):
         return self.handler.__name__
 
     @property
+    def title(self) -> str:
+        return self.name.replace("_", " ").capitalize()
+
+    @property
     def description(self) -> str:
         return inspect.getdoc(self.handler) or ""
 

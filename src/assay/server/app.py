@@ -9,6 +9,8 @@ from starlette.routing import Route
 from assay.errors import AssayError
 from assay.operations.services import Services
 from assay.server.capture_routes import capture_routes
+from assay.server.mcp.endpoint import mcp_routes
+from assay.server.openapi import openapi_routes
 from assay.server.replies import error_response, json_response
 from assay.server.rest import rest_routes
 from assay.server.web import web_routes
@@ -27,6 +29,8 @@ def create_app(services: Services) -> Starlette:
             *capture_routes(services.store),
             Route("/healthz", health),
             *rest_routes(services),
+            *mcp_routes(services),
+            *openapi_routes(services.settings.url),
             *web_routes(services),
         ],
         exception_handlers=dict.fromkeys((AssayError, HTTPException, ClientDisconnect, Exception), on_error),

@@ -27,6 +27,7 @@ log = logging.getLogger(__name__)
 Result = TypeVar("Result")
 
 RETRY_AFTER_SECONDS = 2
+_LONGEST_DETAIL = 10_000
 
 
 def json_response(body: bytes, status: int = 200, headers: dict[str, str] | None = None) -> Response:
@@ -40,9 +41,16 @@ def error_response(request: Request, failure: Exception) -> Response:
         headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
     if isinstance(error, NotAuthenticated):
         headers["WWW-Authenticate"] = "Bearer"
-    detail = error.detail.encode(errors="replace").decode()
-    body = {"type": error.type, "code": error.code, "detail": detail, "attr": error.attr}
-    return json_response(msgspec.json.encode(body), error.status, headers)
+    return json_response(msgspec.json.encode(error_fields(error)), error.status, headers)
+
+
+def error_fields(error: AssayError) -> dict[str, str | None]:
+    """An error may quote what was sent, which can be long and need not be valid Unicode."""
+    fields = {"type": error.type, "code": error.code, "detail": error.detail, "attr": error.attr}
+    return {
+        name: text and text[:_LONGEST_DETAIL].encode(errors="replace").decode()
+        for name, text in fields.items()
+    }
 
 
 def as_assay_error(request: Request, failure: Exception) -> AssayError:
@@ -57,6 +65,10 @@ def as_assay_error(request: Request, failure: Exception) -> AssayError:
             return MethodNotAllowed(f"This route takes {(headers or {}).get('Allow')}, not {request.method}.")
         case HTTPException() | ClientDisconnect():
             return InvalidInput("The request could not be read.")
+    return unexpected()
+
+
+def unexpected() -> AssayError:
     return AssayError("Assay failed unexpectedly. The server's log has the traceback.")
 
 
@@ -93,3 +105,13 @@ async def while_connected(request: Request, work: Callable[[], Result]) -> Resul
         return await anyio.to_thread.run_sync(work)
     finally:
         watching.cancel()
+
+
+async def until_cancelled(work: Callable[[], Result]) -> Result:
+    """The same, where a library watches the connection and cancels the task."""
+    cancellation = Cancellation()
+    current_cancellation.set(cancellation)
+    try:
+        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
+    finally:
+        cancellation.cancel()

@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 from pydantic import BaseModel
+from starlette.concurrency import run_in_threadpool
+from starlette.datastructures import URL
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
@@ -15,6 +17,7 @@ from assay.operations.operation import PROJECT_PREFIX, Operation, all_operations
 from assay.operations.requests import Page
 from assay.operations.services import Services
 from assay.server.replies import bearer_token, json_response, read_body, while_connected
+from assay.store.api_keys import ApiKey
 
 MAX_BODY_SIZE = 32 << 20
 _OLDER_PREFIX = "/api/environments/{project_id}/"
@@ -49,12 +52,13 @@ class _Endpoint:
         self._services, self._operations = services, operations
 
     async def answer(self, request: Request) -> Response:
+        # Nobody without a key gets to fill the server's memory with bodies.
+        key = await run_in_threadpool(authenticate, self._services, bearer_token(request))
         body = await read_body(request, MAX_BODY_SIZE)
-        return await while_connected(request, lambda: self._run(request, body))
+        return await while_connected(request, lambda: self._run(request, key, body))
 
-    def _run(self, request: Request, body: bytes) -> Response:
+    def _run(self, request: Request, key: ApiKey, body: bytes) -> Response:
         operation = self._operations["GET" if request.method == "HEAD" else request.method]
-        key = authenticate(self._services, bearer_token(request))
         in_path = dict(request.path_params)
         context = Context.open(self._services, key, project_number(in_path.pop("project_id", "@current")))
         arguments = _query_arguments(request) | _body_arguments(body) | in_path
@@ -62,8 +66,13 @@ class _Endpoint:
         if reply is None:
             return Response(status_code=operation.status)
         if isinstance(reply, Page) and request.method == "GET":
-            _link_neighbours(reply, request, operation.request.parse(arguments))
+            _link_neighbours(reply, self._address(request), operation.request.parse(arguments))
         return json_response(reply.model_dump_json(by_alias=True).encode(), operation.status)
+
+    def _address(self, request: Request) -> URL:
+        """As the client can reach it: behind a proxy, the request itself names the inner host."""
+        asked, settings = request.url, self._services.settings
+        return URL(f"{settings.url}{asked.path}?{asked.query}") if settings.public_url else asked
 
 
 def _query_arguments(request: Request) -> dict[str, Any]:
@@ -81,9 +90,9 @@ def _body_arguments(body: bytes) -> dict[str, Any]:
         raise InvalidInput(f"The body must be a JSON object: {failure}", code="invalid_json") from None
 
 
-def _link_neighbours(page: Page[Any], request: Request, asked: Any) -> None:
+def _link_neighbours(page: Page[Any], url: URL, asked: Any) -> None:
     limit, offset = asked.limit, asked.offset
     if offset + limit < page.count:
-        page.next = str(request.url.include_query_params(limit=limit, offset=offset + limit))
+        page.next = str(url.include_query_params(limit=limit, offset=offset + limit))
     if offset:
-        page.previous = str(request.url.include_query_params(limit=limit, offset=max(0, offset - limit)))
+        page.previous = str(url.include_query_params(limit=limit, offset=max(0, offset - limit)))
