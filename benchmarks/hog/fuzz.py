@@ -19,15 +19,17 @@ SLOW_SECONDS = 2
 
 _PIECE = re.compile(r"'[^']*'|\w+|\s+|:=|->|.")
 _SYNTAX = (
-    "( ) [ ] { } , . ?. ; : := -> ? ?? || + - * / % == < =~ !~* ' f' \" ` \\ /* -- é \0 \ud800 let fun if else for"
-    " while try catch throw return not and or in like contains between is null case when then end interval day"
+    "( ) [ ] { } , . ?. ; : := -> ? ?? || + - * / % == < =~ !~* ' f' \" ` \\ /* -- é \0 \ud800"
+    " let fun if else for while try catch throw return not and or in like contains between is null case when"
+    " then end interval day"
 )
-_VALUES = r"""null; true; 0; -1; 2; 0.5; -1e308; inf; nan; 1e12; 1000000000000; pow(2, 4000); ''; 'a'; 'é日'; '%_';
-    '(a*)*'; '('; '\\1'; 'day'; 'UTC'; '../x'; 'hex'; '{"a": [1]}'; '0001-01-01'; '9999-12-31T23:59:59-12:00';
-    'a' * 300000; '[' * 5000; []; [1, 'a', null]; ['k', 'm']; [[1], [2]]; range(30000); (1, 2); {}; {1: 2}; data;
-    [{'type': 'text', 'text': '1'}]; {'type': 'array', 'items': {'$ref': '#'}}; {'$ref': '#'}; {'$schema': []};
-    {'$ref': '#/required', 'required': ['a']}; {'multipleOf': 0.1}; now(); today(); interval 1 day; Error('e');
-    (x -> x); (() -> 1); lower; arrayMap; looped; doubled"""
+_VALUES = r"""null; true; 0; -1; 2; 0.5; -1e308; inf; nan; 1e12; 1000000000000; pow(2, 4000); ''; 'a'; 'é日';
+    '%_'; '(a*)*'; '('; '\\1'; 'day'; 'UTC'; '../x'; 'hex'; '{"a": [1]}'; '0001-01-01';
+    '9999-12-31T23:59:59-12:00'; 'a' * 300000; '[' * 5000; []; [1, 'a', null]; ['k', 'm']; [[1], [2]];
+    range(30000); (1, 2); {}; {1: 2}; data; [{'type': 'text', 'text': '1'}];
+    {'type': 'array', 'items': {'$ref': '#'}}; {'$ref': '#'}; {'$schema': []};
+    {'$ref': '#/required', 'required': ['a']}; {'multipleOf': 0.1}; now(); today(); interval 1 day;
+    Error('e'); (x -> x); (() -> 1); lower; arrayMap; looped; doubled"""
 _ODD_VALUES = """let looped := [1]; looped[1] := looped; let doubled := [];
     for (let i in range(40)) doubled := [doubled, doubled];"""
 _OPERATORS = "+ - * / % == < >= in like ilike =~ contains ||"

@@ -1,6 +1,6 @@
 """Random, well-typed Hog programs that keep clear of the places where PostHog's two VMs differ.
 
-They also avoid the Node VM's defects: lambdas capture only top-level variables, and no `try` holds a `return`.
+They also avoid the VMs' defects: lambdas capture only top-level variables, and no `try` holds a `return`.
 """
 
 import re
@@ -18,38 +18,43 @@ _LEAVES = {
     "TEXT": r"'a'; ''; 'Ab c'; 'é,b,,c'; ' it''s '; '12'; 'x\\y'; data.s",
     "INTS": "[]; [1]; [3, 0, 2,]; data.list; range(4)",
     "DICT": "{'a': 1}; {'b': 2, 'a': 0}",
-    "TIME": "toDateTime('2024-01-31T22:30:05Z'); fromUnixTimestamp(1700000000); toDateTime('2023-03-12 08:00:00')",
+    "TIME": """toDateTime('2024-01-31T22:30:05Z'); fromUnixTimestamp(1700000000);
+        toDateTime('2023-03-12 08:00:00')""",
     "MAYBE": "null; data.nope.deeper; 5",
     "SOUP": "0; 1; 2; 5; (3); true; false",
 }
 _FORMS = {
-    "INT": """(INT + INT); (INT - INT); (INT * 3); (-(INT)); (length(TEXT) % 5); length(INTS); (BOOL ? INT : INT);
-        (MAYBE ?? INT); position(TEXT, 'b'); positionCaseInsensitive(TEXT, 'B'); indexOf(INTS, INT); min2(INT, INT);
-        floor(INT / 2); round(INT / 3); if(BOOL, INT, INT); multiIf(BOOL, INT, BOOL, INT, INT); toInt(toString(INT));
-        (case when BOOL then INT else INT end); coalesce(MAYBE, MAYBE, INT); plus(INT, INT); (x -> x * 2)(INT);
-        arrayCount((x -> x > PURE), INTS); arrayReduce((x, y) -> x - y, INTS, INT); length(keys(DICT));
-        JSONLength(jsonStringify(INTS)); toUnixTimestamp(TIME) % 1000; toMonth(TIME); extract('hour', TIME);
-        dateDiff('day', TIME, TIME); (INT, TEXT).1; length(splitByString(',', TEXT))""",
-    "BOOL": """(INT < INT); (INT >= INT); (INT == INT); (TEXT != TEXT); (TEXT < TEXT); (BOOL and BOOL); (BOOL or BOOL);
-        (not BOOL); (INT in INTS); (INT not in (1, 2)); (TEXT in TEXT); (TEXT like '%b_c'); (TEXT ilike 'a%C');
-        (TEXT not like 'l'); (TEXT =~ '[a-c]+,?'); (TEXT =~* '^h|B'); (INT between INT and INT); empty(TEXT);
-        (MAYBE not between 1 and 6); notEmpty(INTS); has(INTS, INT); startsWith(TEXT, TEXT); (MAYBE is not null);
-        (MAYBE == MAYBE); (INT == toString(INT)); arrayExists((x -> x == PURE), INTS); JSONHas(DICT, 'b');
-        (TIME < TIME); isValidJSON(TEXT); (INT / 4 <= 1.5); (BOOL == BOOL)""",
-    "TEXT": """(TEXT || TEXT); f'<{INT}:{TEXT}{MAYBE}>'; concat(INTS, BOOL, DICT); lower(TEXT); upper(TEXT); trim(TEXT);
-        trimLeft(TEXT, 'a'); reverse(TEXT); substring(TEXT, INT, INT); replaceAll(TEXT, 'b', TEXT); toString(INT);
-        replaceOne(TEXT, ',', '-'); arrayStringConcat(INTS, TEXT); typeof(MAYBE); md5Hex(TEXT); toString(TIME);
+    "INT": """(INT + INT); (INT - INT); (INT * 3); (-(INT)); (length(TEXT) % 5); length(INTS);
+        (BOOL ? INT : INT); (MAYBE ?? INT); position(TEXT, 'b'); positionCaseInsensitive(TEXT, 'B');
+        indexOf(INTS, INT); min2(INT, INT); floor(INT / 2); round(INT / 3); if(BOOL, INT, INT);
+        multiIf(BOOL, INT, BOOL, INT, INT); toInt(toString(INT)); (case when BOOL then INT else INT end);
+        coalesce(MAYBE, MAYBE, INT); plus(INT, INT); (x -> x * 2)(INT); arrayCount((x -> x > PURE), INTS);
+        arrayReduce((x, y) -> x - y, INTS, INT); length(keys(DICT)); JSONLength(jsonStringify(INTS));
+        toUnixTimestamp(TIME) % 1000; toMonth(TIME); extract('hour', TIME); dateDiff('day', TIME, TIME);
+        (INT, TEXT).1; length(splitByString(',', TEXT))""",
+    "BOOL": """(INT < INT); (INT >= INT); (INT == INT); (TEXT != TEXT); (TEXT < TEXT); (BOOL and BOOL);
+        (BOOL or BOOL); (not BOOL); (INT in INTS); (INT not in (1, 2)); (TEXT in TEXT); (TEXT like '%b_c');
+        (TEXT ilike 'a%C'); (TEXT not like 'l'); (TEXT =~ '[a-c]+,?'); (TEXT =~* '^h|B');
+        (INT between INT and INT); empty(TEXT); (MAYBE not between 1 and 6); notEmpty(INTS); has(INTS, INT);
+        startsWith(TEXT, TEXT); (MAYBE is not null); (MAYBE == MAYBE); (INT == toString(INT));
+        arrayExists((x -> x == PURE), INTS); JSONHas(DICT, 'b'); (TIME < TIME); isValidJSON(TEXT);
+        (INT / 4 <= 1.5); (BOOL == BOOL)""",
+    "TEXT": """(TEXT || TEXT); f'<{INT}:{TEXT}{MAYBE}>'; concat(INTS, BOOL, DICT); lower(TEXT); upper(TEXT);
+        trim(TEXT); trimLeft(TEXT, 'a'); reverse(TEXT); substring(TEXT, INT, INT);
+        replaceAll(TEXT, 'b', TEXT); toString(INT); replaceOne(TEXT, ',', '-');
+        arrayStringConcat(INTS, TEXT); typeof(MAYBE); md5Hex(TEXT); toString(TIME);
         base64Decode(base64Encode(TEXT)); extractRegex(TEXT, '([a-z])[a-z]'); (BOOL ? TEXT : TEXT);
         formatDateTime(TIME, '%F %T %j %a'); decodeURLComponent(encodeURLComponent(TEXT))""",
-    "INTS": """[INT, INT]; arrayPushBack(INTS, INT); arrayPushFront(INTS, INT); arrayPopBack(INTS); values(DICT);
-        arrayPopFront(INTS); arrayReverse(INTS); arrayMap((x -> x + PURE), INTS); keys(INTS); range(1, 3);
-        arrayFilter((x -> { return x != PURE }), INTS); jsonParse(jsonStringify(INTS))""",
+    "INTS": """[INT, INT]; arrayPushBack(INTS, INT); arrayPushFront(INTS, INT); arrayPopBack(INTS);
+        values(DICT); arrayPopFront(INTS); arrayReverse(INTS); arrayMap((x -> x + PURE), INTS); keys(INTS);
+        range(1, 3); arrayFilter((x -> { return x != PURE }), INTS); jsonParse(jsonStringify(INTS))""",
     "DICT": "{'a': INT, 'c': INT}; {concat('k', INT): INT}; jsonParse(jsonStringify(DICT))",
-    "TIME": "addDays(TIME, length(TEXT)); dateAdd('month', 1, TIME); toStartOfWeek(TIME); dateTrunc('hour', TIME)",
+    "TIME": """addDays(TIME, length(TEXT)); dateAdd('month', 1, TIME); toStartOfWeek(TIME);
+        dateTrunc('hour', TIME)""",
     "MAYBE": "(INTS)[2]; (INTS)[-1]; (DICT).b; (DICT)?.['a']; JSONExtractInt(jsonStringify(DICT), 'c'); INT",
     # Without brackets, so that precedence decides.
-    "SOUP": """SOUP + SOUP; SOUP - SOUP; SOUP * SOUP; SOUP < SOUP; SOUP == SOUP; SOUP >= SOUP; SOUP and SOUP;
-        SOUP or SOUP; not SOUP; - SOUP; SOUP ?? SOUP; SOUP is null; SOUP ? SOUP : SOUP;
+    "SOUP": """SOUP + SOUP; SOUP - SOUP; SOUP * SOUP; SOUP < SOUP; SOUP == SOUP; SOUP >= SOUP;
+        SOUP and SOUP; SOUP or SOUP; not SOUP; - SOUP; SOUP ?? SOUP; SOUP is null; SOUP ? SOUP : SOUP;
         (SOUP between 1 and 2)""",
 }
 _VARIABLE_TYPES = ("INT", "INT", "BOOL", "TEXT", "INTS", "DICT")

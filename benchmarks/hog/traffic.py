@@ -6,8 +6,9 @@ from random import Random
 _WORDS = (
     "the a your we you to of and is for in it that with can will have this on be please order refund parcel"
     " delivery account payment address invoice tracking warehouse courier return label days within business"
-    " shipped delayed confirm update details customer support team help check status item size exchange policy"
-    " receipt card bank discount voucher stock available tomorrow today week number email message thanks café"
+    " shipped delayed confirm update details customer support team help check status item size exchange"
+    " policy receipt card bank discount voucher stock available tomorrow today week number email message"
+    " thanks café"
 )
 _RARE = ["Sorry about that.", "I cannot do that.", "Write to help@shop.example.", "It is 078-05-1120."]
 _TOOLS = [{"type": "function", "function": {"name": name}} for name in ("find_order", "refund", "escalate")]

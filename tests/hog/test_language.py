@@ -70,8 +70,8 @@ def test_an_expression_has_its_value(expression, expected):
         ("let contains := 1\ncontains := 2\nreturn contains", 2),
         ("try { return match('a', '(') } catch { return 'bad' }", "bad"),
         (
-            "let fs := []; for (let i in [1, 2]) { let n := i; fs := arrayPushBack(fs, () -> () -> n); n := n * 10 }"
-            " return arrayMap(f -> f()(), fs)",
+            "let fs := []; for (let i in [1, 2]) { let n := i; fs := arrayPushBack(fs, () -> () -> n);"
+            " n := n * 10 } return arrayMap(f -> f()(), fs)",
             [10, 20],
         ),
     ],
