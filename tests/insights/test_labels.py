@@ -5,6 +5,7 @@ import pytest
 from assay.errors import InvalidInput
 from assay.insights.label_sheet import read_sheet
 from tests.support.client import generation
+from tests.support.providers import Provider, add_key, approved, create_judge
 
 LENIENT = "print('Looked for rudeness'); return not (reply_text contains 'rude')"
 STRICT = "return not (reply_text contains 'rude' or reply_text contains 'wrong')"
@@ -137,6 +138,24 @@ def test_an_edit_is_tried_on_the_labels_and_each_version_keeps_its_own_record(la
         (2, 4, 100),
         (1, 10, 60),
     ]
+
+
+def test_an_edited_prompt_costs_one_call_for_each_label(assay):
+    def answer(call):
+        return {"reasoning": "Read it.", "verdict": not ("Be strict" in call.system and "wrong" in call.user)}
+
+    events = [generation(reply) for reply in ("fine", "wrong", "unlabelled")]
+    assay.send(*events)
+    with Provider(answer) as provider, approved(assay):
+        path = f"evaluations/{create_judge(assay, add_key(assay, provider))['id']}/"
+        labels = [
+            {"target_id": events[0]["uuid"], "label": "pass"},
+            {"target_id": events[1]["uuid"], "label": "fail"},
+        ]
+        assay.post(f"{path}labels/", {"labels": labels})
+        tried = assay.post(f"{path}try_on_labels/", {"evaluation_config": {"prompt": "Be strict."}})
+    assert (tried["edited"]["kappa"], tried["saved"]["labelled"], len(provider.calls)) == (1, 0, 2)
+    assert tried["cost_usd"] > 0
 
 
 def test_an_import_saves_what_it_finds_and_lists_the_rest(labelled):
