@@ -45,7 +45,7 @@ RESULTS = "FROM events WHERE event = '$ai_evaluation'"
         ('arrayMap(m -> m.role, [\'{"role": "user"}\'])', ["user"]),
         ("splitByChar(',', nullIf('a,b', ''))", ["a", "b"]),
         ("EXISTS (SELECT 1 FROM events)", 1),
-        ("'\\\\''; DROP TABLE events; --\\0'", "\\'; DROP TABLE events; --\0"),
+        ("'\\\\''; DROP TABLE events; --'", "\\'; DROP TABLE events; --"),
         ("unhex('ff')", "\ufffd"),
     ],
 )
@@ -172,6 +172,12 @@ def test_condition_matches_so_many_generations(known, condition, count):
         ("SELECT number FROM numbers(300) EXCEPT SELECT number FROM numbers(299)", [[299]]),
         ("SELECT count() FROM (SELECT * FROM events ORDER BY event LIMIT 9) WHERE event = '$ai_span'", [[0]]),
         ("SELECT countIf(has(properties.$ai_evaluation_categorical_result, 'spam')) FROM events", [[1]]),
+        (
+            "SELECT event FROM events WHERE distinct_id = 'user1'"
+            " ORDER BY timestamp DESC, event LIMIT 2 OFFSET 1",
+            [["$ai_evaluation"], ["$ai_generation"]],
+        ),
+        ("SELECT arrayJoin(if(event = '$ai_span', [1], [])) FROM events ORDER BY timestamp LIMIT 1", [[1]]),
         ("SELECT 1 UNION SELECT 1", [[1]]),
         ("WITH 2 AS two SELECT two UNION ALL SELECT two + 1", [[2], [3]]),
         ("SELECT number * 2 AS n FROM numbers(2) ORDER BY n WITH FILL", [[0], [1], [2]]),
@@ -246,7 +252,7 @@ def test_limits_apply_to_each_top_level_select_and_say_so(ask, query, count, has
 
 
 def test_values_are_constants_and_never_code(known):
-    text = "x' OR 1=1 --"
+    text = "x' OR 1=1 --\0\\"
     assert known.sql(
         "SELECT {text}, 2 IN {list}, {nothing} LIMIT {n}", text=text, list=[1, 2], nothing=None, n=1
     ) == [[text, 1, None]]

@@ -29,6 +29,8 @@ class Resolver:
         self.scope = scope
         self.aggregates = 0
         """How many aggregates and window functions it has met."""
+        self.unfolds = False
+        """It has met `arrayJoin`, which changes the number of rows."""
         self._compilation = scope.compilation
         self._zone = scope.compilation.zone
         self._resolve_query = resolve_query
@@ -212,6 +214,7 @@ class Resolver:
         if node.parameters or node.distinct or node.condition or node.window:
             raise Problem(f"`{function.name}` is no aggregate, so it takes no parameters, DISTINCT or OVER")
         function.check_arity(len(node.arguments))
+        self.unfolds |= function.name == "arrayJoin"
         if function.name in _COMPARISONS:
             return self._compare(function.name, *node.arguments)
         if function.name in ("array", "tuple"):

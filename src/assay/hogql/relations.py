@@ -53,10 +53,18 @@ class TableRead(Relation):
         value = Value(sql, column.kind, column.nullable, origin=(self, column.name))
         return in_zone(value, self._compilation.zone) if column.kind is Kind.TIME else value
 
-    def sql(self) -> str:
+    def sql(self, first_rows: str = "") -> str:
+        """`first_rows` holds clauses that pick rows from each source, before the sources are combined."""
         sources = self._table.sources
         wanted = [index for index, source in enumerate(sources) if source.may_match(self._wanted)]
-        return " UNION ALL ".join(map(self._select, wanted or [0]))
+        selects = map(self._select, wanted or [0])
+        return " UNION ALL ".join(
+            f"SELECT * FROM ({each}) {first_rows}" if first_rows else each for each in selects
+        )
+
+    @property
+    def is_union(self) -> bool:
+        return sum(source.may_match(self._wanted) for source in self._table.sources) > 1
 
     def _select(self, index: int) -> str:
         values = ", ".join(f"{per_source[index]} AS {name}" for per_source, name in self._selected.items())
@@ -91,6 +99,8 @@ class SelectRelation(Relation):
     aggregates: bool = False
     only_filters: bool = False
     """No row depends on another, so an outer condition may leave rows out beforehand."""
+    only_sorts_by: str = ""
+    """Its ORDER BY, if it does no more than filter one table and sort by plain columns."""
     count: int | None = None
     offset: int = 0
     with_ties: bool = False
@@ -127,10 +137,18 @@ class SelectRelation(Relation):
         columns = [f"{output.value.sql} AS {output.name}" for output in self.outputs]
         columns += [f"{sql} AS {name}" for sql, name in self._hidden.items()]
         parts = ["SELECT DISTINCT" if self.distinct else "SELECT", ", ".join(columns)]
-        parts += [f"{before} ({table.sql()}) {after}" for before, table, after in self.tables]
-        parts += [self.clauses, self._limit()]
+        parts += [*self._rows(), self._limit()]
         self.compilation.spend(sql := " ".join(filter(None, parts)))
         return sql
+
+    def _rows(self) -> list[str]:
+        if self.only_sorts_by and self.count is not None and not self.with_ties:
+            [(_, table, alias)] = self.tables
+            if isinstance(table, TableRead) and table.is_union:
+                # ClickHouse reads large columns for only the first rows of a table, but not of a union.
+                first_rows = table.sql(f"{self.clauses} LIMIT {self.count + self.offset}")
+                return [f"FROM ({first_rows}) {alias}", self.only_sorts_by]
+        return [*(f"{before} ({table.sql()}) {after}" for before, table, after in self.tables), self.clauses]
 
     def _limit(self) -> str:
         offset = f"OFFSET {self.offset}" if self.offset else ""

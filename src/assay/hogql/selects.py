@@ -85,7 +85,7 @@ class _Select:
             self._group_by(node.grouping) if node.grouping else "",
             f"HAVING {resolver.condition(node.having).sql}" if node.having else "",
             f"QUALIFY {resolver.condition(node.qualify).sql}" if node.qualify else "",
-            resolver.order_by(node.order_by, self._key),
+            order_by := resolver.order_by(node.order_by, self._key),
             self._limit_by(node.limit_by) if node.limit_by else "",
         ]
         aggregates = bool(node.grouping or resolver.aggregates)
@@ -97,10 +97,18 @@ class _Select:
             " ".join(filter(None, clauses)),
             aggregates=aggregates,
             only_filters=not (aggregates or tables[1:] or node.limit_by) and node.limit == sql.Limit(),
+            only_sorts_by=order_by if self._only_sorts() and not aggregates else "",
             count=self._whole_number(node.limit.count),
             offset=self._whole_number(node.limit.offset) or 0,
             with_ties=node.limit.with_ties,
         )
+
+    def _only_sorts(self) -> bool:
+        node = self._node
+        if node.distinct or node.having or node.limit_by or len(node.sources) != 1 or self._resolver.unfolds:
+            return False
+        keys = (comparisons.instant_as_stored(self._key(each.key)) for each in node.order_by)
+        return not any(each.fill for each in node.order_by) and all(key.origin for key in keys)
 
     def _add_table(self, node: sql.From) -> None:
         table = node.table
