@@ -115,12 +115,11 @@ def test_traces_are_listed_by_their_start_in_pages(assay):
     assert len(set(listed(assay, randomOrder=True, limit=5)[0])) == 5
 
 
-def test_the_tools_fit_their_replies_into_a_models_context(assay, context):
-    assay.send(*(generation("x" * 20_000, properties={"$ai_trace_id": "big"}) for _ in range(9)))
-    assay.send(*(step(f"t{number}", 5) for number in range(400)))
-    full = query_trace.call(context, {"traceId": "big"})
-    assert full.results[0].truncated and 0 < len(full.model_dump_json()) < 80_000
-    [summary] = query_trace.call(context, {"traceId": "big", "detail": "summary"}).results
-    assert len(summary.events) == 9 and "xxx" not in summary.model_dump_json()
-    page = query_traces.call(context, {"limit": 500, "filterTestAccounts": True})
-    assert page.has_more and page.limit == len(page.results) > 100 and len(page.model_dump_json()) < 80_000
+def test_a_summary_leaves_out_messages_and_a_listed_summary_events(assay, context):
+    assay.send(generation("A secret", properties={"$ai_trace_id": "t"}))
+    assert "A secret" in query_trace.call(context, {"traceId": "t"}).model_dump_json()
+    [summary] = query_trace.call(context, {"traceId": "t", "detail": "summary"}).results
+    assert len(summary.events) == 1 and "A secret" not in summary.model_dump_json()
+    [outline] = query_traces.call(context, {"filterTestAccounts": True}).results
+    assert (outline.id, outline.events) == ("t", [])
+    assert query_traces.call(context, {"detail": "full"}).results[0].events

@@ -92,7 +92,7 @@ class Trace(CamelModel):
     evaluations: list[TraceResult]
     """The current results for the trace and for its generations."""
     truncated: bool = Field(False, serialization_alias="_truncated")
-    """Later events, or parts of long texts, are left out."""
+    """The trace is too large, so its later events are left out."""
     url: str
 
 
