@@ -67,8 +67,10 @@ def test_a_csv_row_becomes_a_generation():
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         "Support chats, January\n\n" + CLEAN.replace("\n", "\n\n,,,\n  \n"),
-        "sep=;\nDate;Time;User ID;Question;Answer;Latency (ms);Order ID;\n15.01.2026;09:30;ann;Hi, you;Hello;1250;007;",
-        "order_id\tOUTPUT\tINPUT\tuser\tlatency\tcreated_at\n007\tHello\tHi, you\tann\t1,25\t15 Jan 2026 9:30 AM",
+        "sep=;\nDate;Time;User ID;Question;Answer;Latency (ms);Order ID;\n"
+        "15.01.2026;09:30;ann;Hi, you;Hello;1250;007;",
+        "order_id\tOUTPUT\tINPUT\tuser\tlatency\tcreated_at\n"
+        "007\tHello\tHi, you\tann\t1,25\t15 Jan 2026 9:30 AM",
         'ts, userId, user, assistant, latency, order_id\n1/15/2026 9:30, ann, "Hi, you", Hello , 125e-2, 007',
         gzip.compress(CLEAN.encode()),
     ],

@@ -98,9 +98,10 @@ def dump_results(context: Context, request: DumpResults) -> DumpPage:
     where = request.where(context, "evaluation_id", "target_id")
     if request.evaluation_id is not None:
         where += f" AND evaluation_id = {literal(context.evaluation(request.evaluation_id).id)}"
+    as_event = event_properties.results(str)
     sql = f"""
-        SELECT evaluation_id, toUnixTimestamp64Micro(timestamp), target_id, uuid, distinct_id,
-            {event_properties.results(str).whole_object()}
+        SELECT evaluation_id, toUnixTimestamp64Micro(timestamp), target_id, {as_event.columns["uuid"]},
+            distinct_id, {as_event.whole_object()}
         FROM results FINAL WHERE project = {context.project.id} AND {IS_RESULT} AND {where}
         ORDER BY project, evaluation_id, timestamp, target_id LIMIT {request.limit}
         SETTINGS max_result_bytes = {_PAGE_SIZE}, result_overflow_mode = 'break', max_block_size = 1024

@@ -30,7 +30,7 @@ class Services:
             self.reporting = Reporting(
                 settings, store, background, self.evaluations, self.evaluators, self.scoring
             )
-            forget = lambda *a: getattr(self.reporting, "forget", lambda *_: 0)(*a)
+            forget = self.reporting.forget
             self.eraser = Eraser(store, self.results, self.evaluations, self.scoring.dispatcher, forget)
             Retention(store, self.results, self.evaluations, forget).start(background)
             self._opened = opened.pop_all()

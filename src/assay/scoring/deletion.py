@@ -53,13 +53,15 @@ class Deletion:
     project_id: int
     of_events: str
     of_results: str
-    """Both are our own SQL conditions. The second also serves the history."""
+    """Both are our own SQL conditions, without subqueries. The second also serves the history."""
+    with_dependents: bool = False
+    """Also delete every result whose generation, trace or session holds one of the events."""
 
     def count_events(self) -> int:
         return self._count(self.store.clickhouse.events, self.of_events)
 
     def count_results(self) -> int:
-        return self._count("results FINAL", f"{IS_RESULT} AND ({self.of_results})")
+        return self._count("results FINAL", f"{IS_RESULT} AND (({self.of_results}) OR {self._dependents()})")
 
     def label_keys(self) -> list[tuple[str, str]]:
         ours = [each.id for each in self.evaluations.all(self.project_id, deleted=True)]
@@ -93,8 +95,8 @@ class Deletion:
         self._delete_keys(jobs, jobs.c.subject, jobs.c.key, self.job_keys(), jobs.c.kind == SCORE)
         self._delete_keys(labels, labels.c.evaluation_id, labels.c.target_id, self.label_keys(), sa.true())
         for _ in range(2):  # a write that was under way may have copied a row
-            self._delete("results", self.of_results)
-            self._delete("result_history", self.of_results)
+            self._delete_results("results")
+            self._delete_results("result_history")
             self.results.fence.wait_for_writes()
         reports = forget_quotations(self.project_id, self.gone)
         self._close_survivors("trace")
@@ -119,6 +121,24 @@ class Deletion:
             self.store.clickhouse.execute(
                 f"ALTER TABLE {table} DELETE WHERE {self._ours(condition)} SETTINGS mutations_sync = 2"
             )
+
+    def _delete_results(self, table: str) -> None:
+        self._delete(table, self.of_results)
+        # A deletion runs in the background, where it cannot read another table, so it is given the keys.
+        key = "sipHash64(evaluation_id, target_id)"
+        sql = f"SELECT DISTINCT {key} FROM {table} WHERE {self._ours(self._dependents())}"
+        keys = [found for (found,) in self.store.clickhouse.rows(sql, tuple[int])]
+        for start in range(0, len(keys), _IDS_AT_ONCE):
+            self._delete(table, f"{key} IN {literal(keys[start : start + _IDS_AT_ONCE])}")
+
+    def _dependents(self) -> str:
+        if not self.with_dependents:
+            return "false"
+        events = f"FROM events WHERE {self._ours(self.of_events)}"
+        return " OR ".join(
+            f"(target_type = {literal(TARGET_TYPES[kind])} AND target_id IN (SELECT toString({id}) {events}))"
+            for kind, id in ID_COLUMNS.items()
+        )
 
     def _delete_keys(
         self,
@@ -177,15 +197,6 @@ class Deletion:
                 if time.monotonic() > deadline:
                     raise Unavailable("The rows are deleted, but a query keeps their files open. Try again.")
                 time.sleep(0.1)
-
-
-def made_from(project_id: int, of_events: str) -> str:
-    """The condition for results whose generation, trace or session holds one of these events."""
-    events = f"FROM events WHERE project = {project_id} AND ({of_events})"
-    return " OR ".join(
-        f"(target_type = {literal(TARGET_TYPES[kind])} AND target_id IN (SELECT toString({column}) {events}))"
-        for kind, column in ID_COLUMNS.items()
-    )
 
 
 def _target(kind: TargetKind, survivor: _Survivor) -> Target:

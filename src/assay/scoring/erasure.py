@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from assay.evaluations.repository import Evaluations
 from assay.events.event import Event
 from assay.model import Model
-from assay.scoring.deletion import Deletion, ForgetQuotations, made_from
+from assay.scoring.deletion import Deletion, ForgetQuotations
 from assay.scoring.dispatcher import Dispatcher
 from assay.scoring.fence import Erasure, IdField, digest_of
 from assay.scoring.results import Results
@@ -63,9 +63,16 @@ class Eraser:
         is_it = f"SHA256({erasure.field}) = unhex({literal(erasure.digest)})"
         of_events = f"{is_it} AND received_at <= {instant(erasure.erased_at)}"
         # Results are stored first, so a batch that was cut short may have left some without their events.
-        orphans = f"{is_it} AND created_at <= {instant(erasure.erased_at)}"
-        of_results = f"({orphans}) OR {made_from(project_id, of_events)}"
-        return Deletion(self.store, self.results, self.evaluations, project_id, of_events, of_results)
+        of_results = f"{is_it} AND created_at <= {instant(erasure.erased_at)}"
+        return Deletion(
+            self.store,
+            self.results,
+            self.evaluations,
+            project_id,
+            of_events,
+            of_results,
+            with_dependents=True,
+        )
 
     def _clear_inbox(self, project_id: int, erasure: Erasure, id: str, dry_run: bool) -> int:
         """Counts the events that will now never be stored. Those that were being stored are waited for."""
