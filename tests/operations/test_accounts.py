@@ -47,6 +47,7 @@ def test_a_projects_key_opens_no_other_project(assay):
 def test_project_settings_are_checked(assay):
     assert assay.patch("", {"timezone": "Asia/Tokyo"})["timezone"] == "Asia/Tokyo"
     assert assay.patch("", {"timezone": "Tokyo"}, 400)["attr"] == "timezone"
+    assert assay.patch("", {"redaction_patterns": ["(?<=a)b"]}, 400)["attr"] == "redaction_patterns"
     assert assay.get("")["daily_cost_cap_usd"] == 10
 
 

@@ -6,6 +6,7 @@ from typing import ClassVar
 from pydantic import Field
 
 from assay.errors import InvalidInput, NotFound, PermissionDenied
+from assay.llm.redaction import check_pattern
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -46,7 +47,7 @@ def list_projects(context: Context, request: Paged) -> Page[Project]:
 @operation("POST /api/projects/", scope="project:write", status=201, whole_organization=True)
 def create_project(context: Context, request: ProjectSettings) -> Project:
     """Create a project, with a capture token of its own."""
-    return context.store.accounts.create_project(request)
+    return context.store.accounts.create_project(_checked(request))
 
 
 @operation("GET /api/projects/{project_id}/", scope="project:read")
@@ -64,10 +65,19 @@ def update_project(context: Context, request: UpdateProject) -> Project:
     """Change a project's name, time zone, daily caps, retention or redaction patterns."""
     current = context.project.model_dump(include=set(ProjectSettings.model_fields))
     saved = context.store.accounts.save_project(
-        context.project.id, ProjectSettings.parse(current | request.changes())
+        context.project.id, _checked(ProjectSettings.parse(current | request.changes()))
     )
     context.services.reconsider()
     return saved
+
+
+def _checked(settings: ProjectSettings) -> ProjectSettings:
+    try:
+        for pattern in settings.redaction_patterns:
+            check_pattern(pattern)
+    except ValueError as failure:
+        raise InvalidInput(f"{failure}.", attr="redaction_patterns") from None
+    return settings
 
 
 @operation("POST reset_token/", scope="project:write", effect="destroy")
