@@ -278,7 +278,13 @@ def test_a_bad_line_costs_only_itself():
         '{"prompt": "cut\n\n' + odd + lines({"text": "x"}, {"messages": [ASKED]}, PAIR), "a.jsonl"
     )
     assert [exchange(event)[0][0]["content"] for event in events] == ["\ufffd", "Hi"]
+    assert events[0]["properties"]["$assay_repairs"] == ["invalid_text", "not_finite"]
     assert [line.split(":")[0] for line in refused] == ["line 1", "line 4", "line 5"]
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.jsonl"])
+def test_an_empty_file_is_no_success(name):
+    assert "The file is empty" in read("", name)[1][0]
 
 
 def test_a_cut_gzip_file_says_so():

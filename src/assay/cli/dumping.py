@@ -10,6 +10,7 @@ import msgspec
 from cyclopts import Parameter
 
 from assay.cli.client import DEFAULT, Client
+from assay.cli.options import Since, Until, period
 from assay.cli.output import warn
 from assay.errors import InvalidInput
 
@@ -24,8 +25,8 @@ def dump(
     /,
     *,
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
-    since: str = "all",
-    until: str | None = None,
+    since: Since = "all",
+    until: Until = None,
     evaluation: str | None = None,
     client: Client = DEFAULT,
 ) -> None:
@@ -37,14 +38,10 @@ def dump(
         Captured events, or current results as $ai_evaluation events.
     output
         The file, gzipped if its name ends in .gz. The default is standard output.
-    since
-        ISO 8601, or a distance back, as in --since=-30d.
-    until
-        The same. The default is now.
     evaluation
         Only the results of the evaluation with this name or id.
     """
-    query = {"date_from": since, "date_to": until}
+    query = period(since, until)
     if evaluation and what == "events":
         raise InvalidInput("--evaluation chooses results. Write `assay dump results --evaluation NAME`.")
     if evaluation:

@@ -1,13 +1,12 @@
 """`assay erase`."""
 
-import sys
 from typing import Annotated
 
 from cyclopts import Parameter
 
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client
-from assay.cli.output import counted, say, warn
+from assay.cli.output import agrees, counted, say, warn
 from assay.errors import InvalidInput
 
 
@@ -40,14 +39,9 @@ def erase(
         if dry_run or not any(found.values()):
             client.show(found, lambda _: say(f"This would erase: {counted(found) or 'nothing'}."))
             return 0
-        if not _agrees(f"Erase {counted(found)}? This cannot be undone."):
+        if not agrees(f"Erase {counted(found)}? This cannot be undone."):
             warn("Nothing was erased. In a script, pass --yes.")
             return CHECK_FAILED
     erased = client.post("erasures/", **whose)
     client.show(erased, lambda _: say(f"Erased: {counted(erased) or 'nothing'}."))
     return 0
-
-
-def _agrees(question: str) -> bool:
-    print(f"{question} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")

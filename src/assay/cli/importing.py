@@ -188,7 +188,7 @@ def _backfills(client: Client, times: list[datetime]) -> Iterator[dict[str, Any]
     for evaluation in evaluations:
         path = f"evaluations/{evaluation['id']}/backfills/estimate/"
         estimate = client.post(path, window_start=start, window_end=end)
-        command = ["assay", "backfill", "start", evaluation["id"], "--since", start, "--until", end]
+        command = ["assay", "backfills", "start", evaluation["id"], "--since", start, "--until", end]
         for option in ("url", "project", "data"):
             command += [f"--{option}", str(value)] if (value := getattr(client, option)) else []
         if estimate["total_units"]:

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing
 from pathlib import PurePath
 
+from assay.capture.batch import REPAIRS
 from assay.capture.files.columns import is_event
 from assay.capture.files.identity import Identities
 from assay.capture.files.json_rows import json_rows
@@ -29,7 +30,7 @@ def read_file(file: io.BufferedReader, name: str, options: Options) -> Iterator[
             for row in _rows(file, name, options):
                 yield row if type(row) is Refused else _with_event(row, options, identities)
     except UnreadableFile as fault:
-        yield Refused(fault.place, f"{fault} The file was read no further.")
+        yield Refused(fault.place, f"{fault} The file was read no further." if fault.place else str(fault))
     except (OSError, EOFError, zlib.error) as fault:
         yield Refused("", f"The file is damaged or cut short, and was read no further: {fault}.")
 
@@ -60,4 +61,6 @@ def _with_event(row: Row, options: Options, identities: Identities) -> Row | Ref
     identities.assign(event)
     if is_log:  # as a trace of its own, it shows in the list of traces
         event["properties"].setdefault("$ai_trace_id", event["uuid"])
+    if row.repairs and type(event["properties"]) is dict:
+        event["properties"][REPAIRS] = sorted(row.repairs)
     return Row(row.place, event)

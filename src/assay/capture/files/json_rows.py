@@ -33,7 +33,8 @@ def json_rows(text: TextIO, options: Options) -> Iterator[Row | Refused]:
         head.append(line)
         if not line.isspace():
             break
-    first = head[-1].strip() if head else ""
+    if not (first := "".join(head).strip()):
+        raise UnreadableFile("The file is empty.")
     spans_lines = first.endswith(("[", "{", ",")) or len(first) > MAX_ROW_LENGTH // 2
     if first.startswith("[") or (first.startswith("{") and spans_lines and not _is_whole(first)):
         return _Document(options).rows(chain(head, lines))
@@ -42,7 +43,7 @@ def json_rows(text: TextIO, options: Options) -> Iterator[Row | Refused]:
 
 def _is_whole(line: str) -> bool:
     try:
-        return bool(_parse(line))
+        return bool(_parse(line, set()))
     except BadRow:
         return False
 
@@ -55,25 +56,26 @@ def _line_rows(lines: Iterator[str], options: Options) -> Iterator[Row | Refused
             next((rest for rest in lines if rest.endswith("\n")), None)
             yield Refused(place, TOO_LONG)
         elif not line.isspace():
+            repairs: set[str] = set()
             try:
                 value = plain(line)
             except ValueError:
                 try:
-                    value = _parse(line)
+                    value = _parse(line, repairs)
                 except BadRow as fault:
                     yield Refused(place, str(fault))
                     continue
             if is_row(value, options) or not (held := _held_rows(value, options)):
-                yield Row(place, value)
+                yield Row(place, value, repairs=repairs)
             else:
                 yield from (Row(f"{place}, item {n}", item) for n, item in enumerate(held, start=1))
 
 
-def _parse(line: str) -> Any:
+def _parse(line: str, repairs: set[str]) -> Any:
     if not is_decoded(line):
         raise BadRow(NOT_TEXT)
     try:
-        return strict_json.repair(strict_json.loads(line.rstrip().removesuffix(",")), set())
+        return strict_json.repair(strict_json.loads(line.rstrip().removesuffix(",")), repairs)
     except ValueError as error:
         where = f"{error.msg} at column {error.colno}" if hasattr(error, "colno") else error  # type: ignore[attr-defined]
         raise BadRow(f"This is not JSON: {where}.") from None
@@ -135,7 +137,8 @@ class _Document:
                 continue
             for fields in self._finished():
                 self._items, self._unyielded = self._items + 1, 0
-                yield Row(f"item {self._items}, ending on line {line}", strict_json.repair(fields, set()))
+                place, repairs = f"item {self._items}, ending on line {line}", set[str]()
+                yield Row(place, strict_json.repair(fields, repairs), repairs=repairs)
         tokens.clear()
 
     def _finished(self) -> list[Any]:

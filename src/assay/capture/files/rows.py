@@ -1,6 +1,6 @@
 """What the readers of all formats share."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
 from functools import partial
@@ -33,6 +33,7 @@ class Row(msgspec.Struct, gc=False):
     fields: Any
     from_table: bool = False
     """Every value is text that someone may have typed."""
+    repairs: Collection[str] = ()
 
 
 @final

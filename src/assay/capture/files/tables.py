@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import TextIO
 
-from assay.capture.files.columns import NEEDED, has_row_columns
+from assay.capture.files.columns import NEEDED, columns_of, has_row_columns
 from assay.capture.files.rows import (
     MAX_ROW_LENGTH,
     NOT_TEXT,
@@ -28,6 +28,11 @@ def table_rows(text: TextIO, options: Options) -> Iterator[Row | Refused]:
     csv.field_size_limit(MAX_ROW_LENGTH)
     lines = lines_of(text)
     header, separator, above = _find_header(lines, options)
+    # Some programs leave out empty cells at the end of a row.
+    needed = [
+        key for purpose, key in columns_of(tuple(header), options).items() if purpose in ("input", "output")
+    ]
+    least = 1 + max(map(header.index, needed), default=0)
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     while True:
         first = above + reader.line_num + 1
@@ -41,11 +46,11 @@ def table_rows(text: TextIO, options: Options) -> Iterator[Row | Refused]:
             yield Refused(place, f"The row cannot be read: {error}. {_QUOTING}")
             continue
         if any(cells):
-            yield _row(f"line {first}", header, cells)
+            yield _row(f"line {first}", header, least, cells)
 
 
-def _row(place: str, header: list[str], cells: list[str]) -> Row | Refused:
-    if any(cells[len(header) :]):
+def _row(place: str, header: list[str], least: int, cells: list[str]) -> Row | Refused:
+    if any(cells[len(header) :]) or len(cells) < least:
         return Refused(place, f"The row has {len(cells)} cells, and the header {len(header)}. {_QUOTING}")
     if not all(map(is_decoded, cells)):
         return Refused(place, NOT_TEXT)

@@ -13,6 +13,7 @@ from assay.capture.files.rows import BadRow, Options, UnreadableFile, shown
 
 _BLANKS = frozenset({"", "-", "na", "n/a", "nan", "null", "none"})
 _COMPACT_DATE = re.compile(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?")
+_DAY_NUMBER = re.compile(r"4\d{4}(?:[.,]\d+)?")
 _UNIX_TIME = re.compile(r"[1-9]\d{8,18}(?:\.\d+)?")
 _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?![\d:])")
 # dateutil reads GMT+1 with the sign of POSIX, which is the opposite of everyone else's.
@@ -37,6 +38,11 @@ def read_time(value: Any, options: Options) -> str:
             (instant if instant.tzinfo else instant.replace(tzinfo=options.zone)).astimezone(UTC).isoformat()
         )
     except (ValueError, OverflowError):
+        if _DAY_NUMBER.fullmatch(text):
+            raise BadRow(
+                f"{shown(value)} is not a date, but may be a spreadsheet's number for one. Format the column"
+                " as dates, and save the file again."
+            ) from None
         raise BadRow(
             f"{shown(value)} is not a date. Write it as 2026-01-31 09:30:00 or 2026-01-31T09:30:00+01:00, or"
             " choose another column with --timestamp."
