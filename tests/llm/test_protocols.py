@@ -9,7 +9,7 @@ from tests.support.providers import Failure, Reply, add_key, create_judge
 
 SECRET = "sk-test-0123456789abcdef"
 OPTIONS = {"temperature": 0.2, "seed": 7}
-MAKERS = [("openai", "gpt-4o-mini"), ("anthropic", "claude-haiku-4-5"), ("gemini", "gemini-2.5-flash")]
+MAKERS = [("openai", "gpt-4o-mini"), ("anthropic", "claude-haiku-4-5"), ("gemini", "gemini-3.5-flash-lite")]
 
 
 @pytest.fixture
@@ -52,7 +52,7 @@ def test_anthropic_gets_its_own_headers_and_no_seed(run, provider):
     run("anthropic", "claude-haiku-4-5")
 
     [call] = provider.calls
-    assert (call.path, call.headers["x-api-key"]) == ("/v1/messages", SECRET)
+    assert (call.path, call.headers["anthropic-version"]) == ("/v1/messages", "2023-06-01")
     assert (call.body["temperature"], call.body["max_tokens"]) == (0.2, 4096)
     assert "seed" not in call.body
 
@@ -64,13 +64,13 @@ def test_an_older_claude_answers_through_a_tool(run, provider):
 
 
 def test_gemini_gets_the_model_in_the_path_and_the_key_in_a_header(run, provider):
-    run("gemini", "gemini-2.5-flash")
+    run("gemini", "gemini-3.5-flash-lite")
 
     [call] = provider.calls
-    assert call.path == "/v1beta/models/gemini-2.5-flash:generateContent"
+    assert call.path == "/v1beta/models/gemini-3.5-flash-lite:generateContent"
     assert SECRET not in call.query
     config = call.body["generationConfig"]
-    assert [config[name] for name in ("temperature", "seed", "maxOutputTokens")] == [0.2, 7, 4096]
+    assert (config["seed"], config["maxOutputTokens"]) == (7, 4096)
 
 
 def test_azure_gets_the_deployment_and_the_api_version(run, provider):

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from assay.llm.keys import Health, KeySettings
-from assay.llm.providers import AZURE_API_VERSION, PROVIDERS
+from assay.llm.providers import ANTHROPIC_VERSION, AZURE_API_VERSION, PROVIDERS
 from assay.llm.requests import provider_message
 
 _TIMEOUT_SECONDS = 5
@@ -50,7 +50,7 @@ def _listing(key: KeySettings, secret: str) -> tuple[str, dict[str, str]]:
     base = key.base_url or ""
     match PROVIDERS[key.provider].protocol:
         case "anthropic":
-            headers = {"x-api-key": secret or "none", "anthropic-version": "2023-06-01"}
+            headers = {"x-api-key": secret or "none", "anthropic-version": ANTHROPIC_VERSION}
             return f"{base.removesuffix('/v1')}/v1/models?limit=1000", headers
         case "gemini":
             url = f"{base.removesuffix('/v1beta')}/v1beta/models?pageSize=1000"

@@ -16,12 +16,13 @@ from pydantic_ai.tools import ToolDefinition
 
 from assay.llm.failures import ModelFailure, NotReady, Passing, Unanswerable
 from assay.llm.keys import ProviderKey
-from assay.llm.providers import AZURE_API_VERSION, PROVIDERS
+from assay.llm.providers import ANTHROPIC_VERSION, AZURE_API_VERSION, PROVIDERS
 from assay.llm.requests import OVERFLOW, REJECTED, Reply, Request, Unsent, provider_message
 from assay.llm.throttle import RATE_LIMITED
 
 # An option that a model does not take is left out, which is what is wanted.
 warnings.filterwarnings("ignore", category=errors.UnsupportedSettingWarning)
+warnings.filterwarnings("ignore", "Sampling parameters")
 
 _TOO_LONG = re.compile(
     r"context (size|length|window)|too (long|large)|too many tokens|maximum.{0,30}tokens", re.IGNORECASE
@@ -50,7 +51,7 @@ class Client:
         )
         self._model = _model(key, secret or "none", model, http, "max_tokens")
         self._renamed_limit = _model(key, secret or "none", model, http, "max_completion_tokens")
-        self._takes_tools = PROVIDERS[key.provider].protocol == "anthropic"
+        self._is_anthropic = PROVIDERS[key.provider].protocol == "anthropic"
 
     async def send(self, request: Request) -> Reply:
         """Raises ModelFailure, whose text never holds the secret."""
@@ -58,6 +59,8 @@ class Client:
         settings = ModelSettings(max_tokens=request.max_tokens, max_retries=0)
         if request.temperature is not None and "temperature" not in request.without:
             settings["temperature"] = request.temperature
+            if self._is_anthropic:  # whose newer API versions take none
+                settings["extra_headers"] = {"anthropic-version": ANTHROPIC_VERSION}
         if request.seed is not None and "seed" not in request.without:
             settings["seed"] = request.seed
         parts = [SystemPromptPart(request.prompt.system), UserPromptPart(request.prompt.user)]
@@ -80,7 +83,7 @@ class Client:
     def _output(self, request: Request) -> ModelRequestParameters:
         if "schema" in request.without:
             return ModelRequestParameters()
-        if self._takes_tools and not self._model.profile.get("supports_json_schema_output"):
+        if self._is_anthropic and not self._model.profile.get("supports_json_schema_output"):
             tool = ToolDefinition(name="answer", parameters_json_schema=request.schema, kind="output")
             return ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
         if not self._model.profile.get("supports_json_schema_output"):

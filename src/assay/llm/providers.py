@@ -52,6 +52,7 @@ PROVIDERS = {
     "openai_compatible": Provider("compatible", None),
 }
 
+ANTHROPIC_VERSION = "2023-06-01"
 AZURE_API_VERSION = "2024-10-21"
 
 

@@ -22,7 +22,7 @@ def _keyring(context: Context) -> Keyring:
 
 @operation(f"GET {_KEYS}", scope="llm_provider_key:read", tool="llma-provider-key-list")
 def list_provider_keys(context: Context, request: Paged) -> Page[ProviderKey]:
-    """List the keys that judges can use, masked: the project's own, then those in the server's environment."""
+    """List the keys that judges can use, masked: the project's own, then the server environment's."""
     return page_of(_keyring(context).keys, request)
 
 
@@ -38,7 +38,7 @@ class NewProviderKey(KeySettings):
 
 @operation(f"POST {_KEYS}", scope="llm_provider_key:write", status=201)
 def create_provider_key(context: Context, request: NewProviderKey) -> ProviderKey:
-    """Add a key, or the address of an OpenAI-compatible server. A key that its provider refuses is not saved."""
+    """Add a key, or the address of an OpenAI-compatible server. A key that is refused is not saved."""
     keys = context.services.evaluators.models.keys
     health = _tested(request, request.secret)
     return _saved(

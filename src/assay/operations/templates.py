@@ -38,7 +38,7 @@ class UseTemplate(patch_of(Definition), OfTemplate):  # type: ignore[misc]
     status=201,
 )
 def use_template(context: Context, request: UseTemplate) -> EvaluationView:
-    """Create an evaluation from a template. Any field given replaces the template's, and it is off by default.
+    """Create an evaluation from a template. Any field given replaces the template's. It is off by default.
 
     A judge without `model_configuration` gets the active key's `default_model`.
     """
