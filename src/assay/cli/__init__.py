@@ -12,11 +12,42 @@ from assay.errors import AssayError
 _COMMANDS = {
     "Run": [
         ("serve", "serve:serve", "Start the server."),
+        ("mcp", "mcp:mcp", "Speak MCP over stdio, as a bridge to a running server."),
+    ],
+    "Evaluate": [
+        ("evaluations", "evaluations:app", "List, create, edit and try evaluations, and read their results."),
+        ("templates", "templates:app", "Start from a ready-made evaluation."),
+        ("backfills", "backfills:app", "Score earlier traffic."),
+        ("labels", "labels:app", "Record people's verdicts, and measure an evaluator against them."),
+        ("hog", "hog:app", "Run Hog on this machine, with no server."),
+    ],
+    "Investigate": [
+        ("status", "results:status", "Show every evaluation's pass rate."),
+        ("diagnose", "results:diagnose", "Say whether a pass rate changed, when, and why."),
+        ("trace", "traces:trace", "Show a trace, or list the newest."),
+        ("explain", "results:explain", "Say what happened to one generation under each evaluation."),
+        ("sql", "sql:sql", "Run HogQL."),
+        ("reports", "reports:app", "Send recurring reports by e-mail, Slack or webhook."),
+        ("alerts", "alerts:app", "Be told when an evaluation drops, falls silent or skips."),
+    ],
+    "As code": [
+        ("export", "as_code:export", "Write evaluations as YAML and .hog files."),
+        ("apply", "as_code:apply", "Make evaluations match files, or PostHog's JSON."),
+        ("check", "check:check", "Exit with 1 if a pass rate is under a bound."),
     ],
     "Data": [
         ("import", "importing:import_files", "Import events or chat logs from files."),
         ("dump", "dumping:dump", "Write events or results as JSON Lines."),
         ("erase", "erasing:erase", "Delete a user's or a trace's events for good."),
+    ],
+    "Set up": [
+        ("keys", "keys:app", "Create, list and revoke API keys, and replace a lost one."),
+        ("projects", "projects:app", "List, create and set up projects."),
+        ("providers", "providers:app", "Add and check the keys of model providers."),
+        ("approval", "projects:approval", "Let evaluated text go to a model, or stop it."),
+        ("spend", "providers:spend", "Show what model calls cost today."),
+        ("slack", "alerts:slack", "Connect a Slack workspace, for reports and alerts."),
+        ("completion", "completion:completion", "Print or install the shell's completion script."),
     ],
 }
 

@@ -29,8 +29,19 @@ def say(text: str = "", style: str = "") -> None:
         print(plain(text), flush=True)
 
 
+def say_diff(lines: Iterable[str]) -> None:
+    for line in lines:
+        say(f"  {line}", {"+": "green", "-": "red", "@": "dim"}.get(line[:1], ""))
+
+
 def warn(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
+
+
+def agrees(question: str) -> bool:
+    """False where nobody answers."""
+    print(f"{plain(question)} [y/N] ", end="", file=sys.stderr, flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
 
 
 def print_json(value: object) -> None:
@@ -69,6 +80,11 @@ def facts(values: Row) -> None:
         say(f"{name:<{width}}  " + text.replace("\n", "\n" + " " * (width + 2)))
 
 
+def record(fields: Row) -> None:
+    """An object of the API, field by field."""
+    facts({name.replace("_", " ").capitalize(): value for name, value in fields.items()})
+
+
 def cell(value: object) -> str:
     if value is None:
         return "-"
@@ -89,6 +105,14 @@ def dollars(amount: float | None) -> str:
 
 def counted(counts: Row) -> str:
     return ", ".join(f"{total:,} {name.replace('_', ' ')}" for name, total in counts.items() if total)
+
+
+def verdict(result: Row) -> str:
+    """A result's outcome, and the raw value where that says more."""
+    raw = [
+        result[name] for name in ("label", "score", "categories", "skip_reason") if result[name] is not None
+    ]
+    return " ".join(map(cell, [result["outcome"], *raw] if result["outcome"] else raw))
 
 
 def moment(key: str) -> Column:

@@ -91,7 +91,7 @@ def local_key(server: "Server") -> "NewApiKey":
 
 
 def run(server: "Server", key: "NewApiKey | None" = None) -> None:
-    """Serve until a signal. Meanwhile, commands on this machine use `key`, which is the local key by default."""
+    """Serve until a signal. Meanwhile, commands on this machine use `key`, by default the local key."""
     # Batches make many short-lived objects and no cycles, so the collector has little to find.
     gc.freeze()
     gc.set_threshold(50_000, 10, 10)

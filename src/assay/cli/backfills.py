@@ -1,0 +1,131 @@
+"""`assay backfills`."""
+
+import sys
+import time
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from assay.cli import CHECK_FAILED
+from assay.cli.client import DEFAULT, Client, choose
+from assay.cli.options import Evaluation, Since, Until, Where, conditions, period
+from assay.cli.output import Column, agrees, dollars, moment, plain, say, table, warn
+from assay.errors import NotFound
+
+app = App(name="backfills", help="Score earlier traffic.")
+
+Rerun = Annotated[bool, Parameter(help="Also score what has a verdict already.")]
+_POLL_SECONDS = 0.5
+_WINDOW = ("window_start", "window_end")
+
+
+@app.command
+def estimate(
+    evaluation: Evaluation,
+    /,
+    *,
+    since: Since = "7d",
+    until: Until = None,
+    where: Where = None,
+    rerun: Rerun = False,
+    client: Client = DEFAULT,
+) -> None:
+    """Say how much a backfill would score, and what that would cost."""
+    plan = period(since, until, _WINDOW) | {"conditions": conditions(where), "rerun_existing": rerun}
+    client.show(
+        client.post(client.under(evaluation, "backfills/estimate/"), **plan), lambda reply: say(_cost(reply))
+    )
+
+
+@app.command
+def start(
+    evaluation: Evaluation,
+    /,
+    *,
+    since: Since = "7d",
+    until: Until = None,
+    where: Where = None,
+    rerun: Rerun = False,
+    yes: Annotated[bool, Parameter(alias="-y")] = False,
+    detach: bool = False,
+    client: Client = DEFAULT,
+) -> int:
+    """Start a backfill and follow it. It asks first if it costs money, and goes on if you leave.
+
+    Parameters
+    ----------
+    yes
+        Do not ask.
+    detach
+        Return once it has started.
+    """
+    path = client.under(evaluation, "backfills/")
+    plan = period(since, until, _WINDOW) | {"conditions": conditions(where), "rerun_existing": rerun}
+    expected = client.post(f"{path}estimate/", **plan)
+    warn(_cost(expected))
+    is_free = expected["estimated_cost_usd"] == 0 or not expected["total_units"]
+    if not (is_free or yes or agrees("Start?")):
+        warn("Nothing was started. In a script, pass --yes.")
+        return CHECK_FAILED
+    backfill = client.post(path, **plan)
+    return _report(client, backfill) if detach else _follow(client, path, backfill)
+
+
+@app.command(name="list")
+def list_(evaluation: Evaluation, /, *, client: Client = DEFAULT) -> None:
+    """List an evaluation's backfills, newest first."""
+    columns: dict[str, Column] = {"Started": moment("created_at"), "Progress": _progress, "Id": "id"}
+    client.show(client.all(client.under(evaluation, "backfills/")), lambda rows: table(rows, columns))
+
+
+@app.command
+def watch(evaluation: Evaluation, id: str | None = None, /, *, client: Client = DEFAULT) -> int:
+    """Follow a backfill, by default the newest, until it ends. Exits with 1 unless it completes."""
+    path = client.under(evaluation, "backfills/")
+    return _follow(client, path, _one(client, path, id))
+
+
+@app.command
+def cancel(evaluation: Evaluation, id: str | None = None, /, *, client: Client = DEFAULT) -> int:
+    """Stop a backfill, by default the newest. What it has scored stays."""
+    path = client.under(evaluation, "backfills/")
+    return _report(client, client.post(f"{path}{_one(client, path, id)['id']}/cancel/"))
+
+
+def _one(client: Client, path: str, id: str | None) -> dict[str, Any]:
+    if not (backfills := client.all(path)):
+        raise NotFound("This evaluation has no backfill.")
+    return choose(backfills, id or backfills[0]["id"], "backfill")
+
+
+def _follow(client: Client, path: str, backfill: dict[str, Any]) -> int:
+    while backfill["status"] == "running":
+        _overwrite(_progress(backfill))
+        time.sleep(_POLL_SECONDS)
+        backfill = client.get(f"{path}{backfill['id']}/")
+    _overwrite("")
+    _report(client, backfill)
+    return 0 if backfill["status"] == "completed" else CHECK_FAILED
+
+
+def _overwrite(line: str) -> None:
+    if sys.stderr.isatty():
+        print(f"\r\x1b[K{plain(line)}", end="", file=sys.stderr, flush=True)
+
+
+def _report(client: Client, backfill: dict[str, Any]) -> int:
+    client.show(backfill, lambda _: say(_progress(backfill)))
+    return 0
+
+
+def _progress(backfill: dict[str, Any]) -> str:
+    done = f"{backfill['dispatched_count']:,} of {backfill['total_count']:,} scored"
+    return f"{backfill['status'].capitalize()}: {done}. {backfill['status_detail'] or ''}".strip()
+
+
+def _cost(estimate: dict[str, Any]) -> str:
+    about, unit = "" if estimate["exact"] else "about ", estimate["unit"]
+    return (
+        f"To score: {about}{estimate['total_units']:,} {unit}s. Scored already: {estimate['already_evaluated_units']:,}."
+        f" Cost: {dollars(estimate['estimated_cost_usd'])}."
+    )

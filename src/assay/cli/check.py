@@ -1,0 +1,115 @@
+"""`assay check`: a gate for deployments."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from assay.cli import CHECK_FAILED
+from assay.cli.client import DEFAULT, Client
+from assay.cli.options import Since, Until, period
+from assay.cli.output import Column, per_cent, table
+from assay.errors import InvalidInput
+
+_POLL_SECONDS = 0.5
+
+
+def check(
+    *evaluations: str,
+    min_pass_rate: str,
+    min_graded: int = 1,
+    confident: bool = False,
+    since: Since = "24h",
+    until: Until = None,
+    wait: float = 0,
+    client: Client = DEFAULT,
+) -> int:
+    """Exit with 1 if a pass rate is under a bound, too few targets were graded, or an evaluation is stuck.
+
+    Parameters
+    ----------
+    evaluations
+        Names or ids. The default is every enabled evaluation that has a passing rule.
+    min_pass_rate
+        In per cent, such as 95.
+    min_graded
+        The fewest passes and failures that will do.
+    confident
+        The low end of the 95% interval must reach the bound too.
+    wait
+        Wait up to so many seconds for queued targets, and fail if some remain.
+    """
+    gate = _Gate(_percentage(min_pass_rate), max(min_graded, 1), confident, needs_all=wait > 0)
+    chosen = [client.evaluation(name) for name in evaluations] or [
+        each for each in client.all("evaluations/", enabled=True) if each["fail_predicate"]
+    ]
+    if not chosen:
+        raise InvalidInput("There is nothing to check: no enabled evaluation has a passing rule.")
+    if lacking := [each["name"] for each in chosen if not each["fail_predicate"]]:
+        raise InvalidInput(f"{lacking[0]} has no passing rule, and so no pass rate.")
+    deadline = time.monotonic() + wait
+    rows = [gate.judge(_summary(client, each["id"], period(since, until), deadline)) for each in chosen]
+    passed = not any(row["problems"] for row in rows)
+    columns: dict[str, Column] = {
+        "Check": lambda row: "FAIL" if row["problems"] else "ok",
+        "Evaluation": "name",
+        "Pass rate": lambda row: per_cent(row["pass_rate"]),
+        "Graded": "graded",
+        "Why": lambda row: "; ".join(row["problems"]),
+    }
+    client.show({"passed": passed, "results": rows}, lambda _: table(rows, columns))
+    return 0 if passed else CHECK_FAILED
+
+
+@dataclass(frozen=True)
+class _Gate:
+    min_pass_rate: float
+    min_graded: int
+    confident: bool
+    needs_all: bool
+
+    def judge(self, summary: dict[str, Any]) -> dict[str, Any]:
+        counts, queued, problems = summary["counts"], summary["coverage"]["queued"], []
+        graded = counts["pass"] + counts["fail"]
+        if graded < self.min_graded:
+            problems.append(f"{graded:,} graded, and {self.min_graded:,} needed")
+        if graded and self._is_under(summary, graded):
+            problems.append(f"{counts['fail']:,} failed, so the pass rate is under {self.min_pass_rate:g}%")
+        elif graded and self.confident and (low := summary["interval"][0]) < self.min_pass_rate:
+            problems.append(f"the pass rate may be as low as {low:g}%")
+        if summary["status"] == "error":
+            problems.append(f"it has paused itself: {summary['status_reason_detail']}")
+        if queued and self.needs_all:
+            problems.append(f"{queued:,} still queued")
+        shown = {name: summary[name] for name in ("evaluation_id", "name", "pass_rate", "interval", "url")}
+        return shown | {"graded": graded, "queued": queued, "problems": problems}
+
+    def _is_under(self, summary: dict[str, Any], graded: int) -> bool:
+        # The reply's rate is rounded, and one failure in 100,000 must not pass for 100%.
+        if summary["weighted"]:
+            rate = min(summary["pass_rate"], 99.99) if summary["counts"]["fail"] else 100
+            return bool(rate < self.min_pass_rate)
+        return bool(100 * summary["counts"]["pass"] / graded < self.min_pass_rate)
+
+
+def _summary(client: Client, id: str, window: dict[str, Any], deadline: float) -> Any:
+    while True:
+        summary = client.get(f"evaluations/{id}/summary/", **window)
+        if not summary["coverage"]["queued"] or summary["status"] == "error" or time.monotonic() >= deadline:
+            return summary
+        # Under live traffic, only a period with a fixed end ever has nothing queued.
+        window = {name: summary[name] for name in window}
+        time.sleep(_POLL_SECONDS)
+
+
+def _percentage(text: str) -> float:
+    try:
+        rate = float(text.removesuffix("%"))
+    except ValueError:
+        rate = -1
+    if not 0 <= rate <= 100:
+        raise InvalidInput(f"--min-pass-rate takes a percentage from 0 to 100, not {text!r}.")
+    if 0 < rate <= 1 and not text.endswith("%"):
+        raise InvalidInput(
+            f"--min-pass-rate is in per cent. Write {100 * rate:g}, or {text}% if you mean that."
+        )
+    return rate

@@ -1,0 +1,116 @@
+"""`assay hog`: Hog on this machine, with no server."""
+
+import json as json_module
+from typing import TYPE_CHECKING, Any, Literal
+
+from cyclopts import App
+
+from assay.cli import CHECK_FAILED
+from assay.cli.files import File, read_objects, read_text
+from assay.cli.output import print_json, say, warn
+from assay.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from assay.events.event import Event
+    from assay.hog import Program
+
+app = App(name="hog", help="Run Hog on this machine, with no server.")
+
+Kind = Literal["generation", "trace", "session"]
+
+
+@app.command
+def run(
+    file: File,
+    /,
+    *,
+    event: File | None = None,
+    globals: File | None = None,
+    target: Kind = "generation",
+    json: bool = False,
+) -> int:
+    """Run a program, and print what it prints and returns. Exits with 1 if it fails while running.
+
+    Parameters
+    ----------
+    file
+        A .hog file, or - for standard input.
+    event
+        JSON with an event or several. The program runs on each, with the globals of an evaluation.
+    globals
+        A JSON object whose keys are the globals.
+    target
+        For a trace or session, the program runs once, on all the events.
+    json
+        Print each run as {result, stdout, error}.
+    """
+    from assay import hog
+
+    if event and globals:
+        raise InvalidInput("Give --event or --globals, not both.")
+    known, runs = _on_events(read_objects(event), target) if event else _on_globals(globals)
+    try:
+        program = hog.compile(read_text(file), globals=known)
+    except hog.HogError as failure:
+        hint = (
+            ""
+            if event or globals or "global" not in failure.message
+            else "\nGlobals come from --event or --globals."
+        )
+        raise InvalidInput(f"{file}: {failure}\n{failure.excerpt}{hint}") from None
+    outcomes = [_run(program, options) for options in runs]
+    for outcome in outcomes:
+        print_json(outcome) if json else _show(outcome, file)
+    return CHECK_FAILED if any(outcome["error"] for outcome in outcomes) else 0
+
+
+def _on_globals(path: File | None) -> tuple[list[str], list[dict[str, Any]]]:
+    scopes = read_objects(path) if path else [{}]
+    return [name for scope in scopes for name in scope], [{"globals": scope} for scope in scopes]
+
+
+def _on_events(given: list[dict[str, Any]], kind: Kind) -> tuple[list[str], list[dict[str, Any]]]:
+    from assay.evaluators.hog import TIME_LIMIT
+    from assay.evaluators.hog_globals import GLOBALS
+    from assay.evaluators.target import Target, target_id
+
+    events = sorted(map(_event, given), key=lambda event: event.timestamp if kind != "generation" else 0)
+    whole = Target(kind, target_id(kind, events[0]) or events[0].uuid, events[0], events)
+    targets = list(map(Target.of, events)) if kind == "generation" else [whole]
+    return list(GLOBALS[kind]), [
+        {"globals": each.hog_globals, "now": each.event.timestamp, "seed": each.id, "time_limit": TIME_LIMIT}
+        for each in targets
+    ]
+
+
+def _event(fields: dict[str, Any]) -> "Event":
+    from assay.capture.posthog import Refusal, read_event
+    from assay.events.event import GENERATION
+    from assay.times import now_micros
+
+    if "properties" not in fields:
+        raise InvalidInput('Give each event as {"properties": {"$ai_input": ...}}, or use --globals.')
+    event = read_event({"event": GENERATION} | fields, now_micros())
+    if isinstance(event, Refusal):
+        raise InvalidInput(event.detail)
+    return event
+
+
+def _run(program: "Program", options: dict[str, Any]) -> dict[str, Any]:
+    from assay import hog
+
+    try:
+        finished = program.run(**options)
+    except hog.HogError as failure:
+        printed = list(getattr(failure, "stdout", ()))
+        return {"result": None, "stdout": printed, "error": f"{failure}\n{failure.excerpt}"}
+    return {"result": finished.result, "stdout": finished.stdout, "error": None}
+
+
+def _show(outcome: dict[str, Any], file: File) -> None:
+    for line in outcome["stdout"]:
+        say(line)
+    if outcome["error"]:
+        warn(f"{file}: {outcome['error']}")
+    else:
+        say(json_module.dumps(outcome["result"], ensure_ascii=False), "bold")

@@ -1,0 +1,122 @@
+"""`assay keys`."""
+
+from pathlib import Path
+from typing import Any
+
+from cyclopts import App
+
+from assay.cli import local
+from assay.cli.client import DEFAULT, Client, choose
+from assay.cli.output import Column, moment, say, table, warn
+from assay.cli.serve import read_settings
+from assay.errors import InvalidInput
+
+app = App(name="keys", help="Create, list and revoke API keys, and replace a lost one.")
+
+READ_ONLY = ["evaluation:read", "query:read", "llm_analytics:read", "llm_provider_key:read", "project:read"]
+
+
+@app.command(name="list")
+def list_(*, client: Client = DEFAULT) -> None:
+    """List the keys that open this project."""
+    columns: dict[str, Column] = {
+        "Name": "name",
+        "Key": "masked",
+        "Scopes": lambda key: ", ".join(key["scopes"]),
+    }
+    columns |= {
+        "Project": lambda key: key["project_id"] or "all",
+        "Revoked": moment("revoked_at"),
+        "Id": "id",
+    }
+    client.show(client.all("api_keys/"), lambda keys: table(keys, columns))
+
+
+@app.command
+def create(
+    name: str,
+    /,
+    *,
+    scope: list[str] | None = None,
+    agent: bool = False,
+    all_projects: bool = False,
+    client: Client = DEFAULT,
+) -> None:
+    """Create a key and print it. By default it can only read, in one project.
+
+    Parameters
+    ----------
+    name
+        It stands as the author of what the key changes.
+    scope
+        Such as evaluation:write, or * for everything. Can be repeated.
+    agent
+        Let it read, and change evaluations and their reports.
+    all_projects
+        Let it open every project.
+    """
+    scopes = [each for given in scope or [] for each in given.split(",")] + (
+        [*READ_ONLY, "evaluation:write"] if agent else []
+    )
+    client.show(
+        client.post("api_keys/", name=name, scopes=scopes or READ_ONLY, all_projects=all_projects), _hand_over
+    )
+
+
+@app.command
+def revoke(key: str, /, *, client: Client = DEFAULT) -> None:
+    """Revoke the key of this name or id, and end the browser sessions that it signed in."""
+    found = choose([each for each in client.all("api_keys/") if not each["revoked_at"]], key, "live key")
+    client.delete(f"api_keys/{found['id']}/")
+    client.show({"revoked": found["id"]}, lambda _: say(f"Revoked {found['name']} ({found['masked']})."))
+
+
+@app.command
+def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = None) -> None:
+    """On the server's machine, make a key with every scope and print it. The server may be running or not.
+
+    Parameters
+    ----------
+    name
+        The new key's name.
+    revoke
+        Revoke the earlier keys of this name.
+    data
+        The server's data folder, if there are several.
+    """
+    from contextlib import closing
+
+    from assay.store.api_keys import ApiKeys
+    from assay.store.database import Database
+
+    file = _data_folder(data) / "assay.db"
+    if not file.is_file():
+        raise InvalidInput(f"{file.parent} holds no Assay data. Name the server's folder with --data.")
+    with closing(Database.at(file)) as database:
+        keys = ApiKeys(database)
+        earlier = [key for key in keys.all() if key.name == name and not key.revoked_at]
+        _hand_over(keys.create(name, None, ["*"]).model_dump())
+        for key in earlier:
+            if revoke:
+                keys.revoke(key.id)
+            warn(
+                f"Revoked {key.masked}."
+                if revoke
+                else f"{key.masked} still works. To end it: assay keys revoke {key.id}"
+            )
+
+
+def _data_folder(data: Path | None) -> Path:
+    settings = read_settings(data=data)
+    folders = [server.data for server in local.running()] or local.known_folders()
+    if "data" in settings.model_fields_set or not folders:
+        return settings.data.expanduser()
+    if len(folders) > 1:
+        raise InvalidInput(f"Choose a server's folder with --data: {', '.join(map(str, folders))}")
+    return folders[0]
+
+
+def _hand_over(key: dict[str, Any]) -> None:
+    """The key alone goes to standard output, for `ASSAY_API_KEY=$(assay keys create ci)`."""
+    warn(f"The key {key['name']!r} has the scopes {', '.join(key['scopes'])}. It is shown only this once:")
+    say(key["value"])

@@ -1,0 +1,104 @@
+"""`assay reports`."""
+
+import time
+from typing import Any
+
+from cyclopts import App
+
+from assay.cli.client import DEFAULT, Client, choose
+from assay.cli.options import Evaluation, Fields, Since, Until, period, with_fields
+from assay.cli.output import Column, moment, say, table, warn
+from assay.cli.subscriptions import NOWHERE, Subscriptions, Targets, Which
+from assay.errors import InvalidInput, NotFound
+
+app = App(name="reports", help="Send recurring reports by e-mail, Slack or webhook.")
+
+_POLL_SECONDS = 1
+_SCHEDULES = {"daily": "FREQ=DAILY", "weekly": "FREQ=WEEKLY;BYDAY=MO"}
+
+
+def _when(report: dict[str, Any]) -> str:
+    if report["frequency"] == "scheduled":
+        return f"{report['rrule']}, next at {report['next_delivery_date'] or 'no time'}"
+    return f"every {report['trigger_threshold']:,} results"
+
+
+_reports = Subscriptions("report", "llm_analytics/evaluation_reports/", _when)
+_reports.add_commands(app)
+
+
+@app.command
+def create(
+    evaluation: Evaluation,
+    /,
+    *,
+    schedule: str | None = None,
+    every: int | None = None,
+    name: str | None = None,
+    to: Targets = NOWHERE,
+    fields: Fields = None,
+    client: Client = DEFAULT,
+) -> None:
+    """Add a report to an evaluation.
+
+    Parameters
+    ----------
+    schedule
+        daily, weekly, or an RRULE such as 'FREQ=WEEKLY;BYDAY=FR;BYHOUR=16'.
+    every
+        Send it after so many new results.
+    """
+    if (schedule is None) == (every is None):
+        raise InvalidInput("Give either --schedule or --every.")
+    body: dict[str, Any] = {"name": name, "delivery_targets": to.fields(client), "trigger_threshold": every}
+    body |= {
+        "frequency": "scheduled" if schedule else "every_n",
+        "rrule": _SCHEDULES.get(schedule or "", schedule),
+    }
+    _reports.create(client, evaluation, with_fields(body, fields))
+
+
+@app.command
+def delete(report: Which, /, *, client: Client = DEFAULT) -> None:
+    """Remove a report. Its runs stay."""
+    client.show(client.patch(_reports.path_of(client, report), deleted=True), lambda _: say("Deleted."))
+
+
+@app.command
+def generate(
+    report: Which, /, *, since: Since | None = None, until: Until = None, client: Client = DEFAULT
+) -> None:
+    """Write a report now, send it to its targets, and print it."""
+    path = _reports.path_of(client, report)
+    run = client.post(f"{path}generate/", **period(since, until))
+    while run["content"] is None and run["delivery_status"] == "pending":
+        time.sleep(_POLL_SECONDS)
+        run = client.get(f"{path}runs/{run['id']}/")
+    client.show(run, _print_run)
+
+
+@app.command
+def runs(report: Which, /, *, limit: int = 10, client: Client = DEFAULT) -> None:
+    """List a report's runs, newest first."""
+    columns: dict[str, Column] = {"Written": moment("created_at"), "Delivery": "delivery_status", "Id": "id"}
+    columns["Title"] = lambda run: run["content"] and run["content"]["title"]
+    page = client.get(f"{_reports.path_of(client, report)}runs/", limit=limit)
+    client.show(page, lambda _: table(page["results"], columns))
+
+
+@app.command
+def read(report: Which, run: str | None = None, /, *, client: Client = DEFAULT) -> None:
+    """Print a run of a report, by default the newest."""
+    path = f"{_reports.path_of(client, report)}runs/"
+    if not (found := client.all(path) if run else client.get(path, limit=1)["results"]):
+        raise NotFound("This report has not run yet. `assay reports generate` writes it now.")
+    client.show(choose(found, run or found[0]["id"], "run"), _print_run)
+
+
+def _print_run(run: dict[str, Any]) -> None:
+    from assay.reports.channels.mail import plain_text
+    from assay.reports.content import Content
+
+    if run["content"]:
+        say(plain_text(Content.parse(run["content"])))
+    warn(" ".join([f"Delivery: {run['delivery_status']}.", *run["delivery_errors"]]))

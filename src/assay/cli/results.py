@@ -1,0 +1,174 @@
+"""Reading how an evaluation is doing: its summary, its results, and what changed."""
+
+from typing import Any, Literal
+
+from assay.cli.client import DEFAULT, Client, segment
+from assay.cli.options import Evaluation, Since, Until, period
+from assay.cli.output import (
+    Column,
+    cell,
+    clipped,
+    counted,
+    dollars,
+    facts,
+    moment,
+    per_cent,
+    say,
+    table,
+    verdict,
+)
+
+
+def summary(
+    evaluation: Evaluation, /, *, since: Since = "7d", until: Until = None, client: Client = DEFAULT
+) -> None:
+    """Show the pass rate, and account for every target."""
+    client.show(client.get(client.under(evaluation, "summary/"), **period(since, until)), _show_summary)
+
+
+def _show_summary(reply: dict[str, Any]) -> None:
+    say(reply["name"], "bold")
+    facts(
+        {
+            "Status": f"{reply['status']} {reply['status_reason_detail'] or ''}".strip(),
+            "Pass rate": per_cent(reply["pass_rate"], reply["interval"]),
+            "Change": reply["change"] and f"{reply['change']:+g} points since the period before",
+            "Results": counted(reply["counts"]),
+            "Scores": reply["scores"]
+            and ", ".join(
+                f"{name} {reply['scores'][name]:g}" for name in ("mean", "min", "median", "p95", "max")
+            ),
+            "Categories": counted(reply["categories"] or reply["sentiment"] or {}),
+            "Coverage": counted(reply["coverage"]) or "no traffic in this period",
+            "Skipped for": counted(reply["skip_reasons"]),
+            "Run by hand": f"{reply['manual_runs']:,}, in no rate" if reply["manual_runs"] else None,
+            "Cost": dollars(reply["cost_usd"]) if reply["cost_usd"] else None,
+            "Link": reply["url"],
+        }
+    )
+    if offer := reply["backfill_offer"]:
+        start = offer["window_start"][:10]
+        say(
+            f"\nSome traffic is unscored. To score it: assay backfills start {reply['evaluation_id']} --since {start}"
+        )
+
+
+def results(
+    evaluation: Evaluation,
+    /,
+    *,
+    outcome: Literal["pass", "fail", "na", "skipped"] | None = None,
+    search: str | None = None,
+    since: Since = "7d",
+    until: Until = None,
+    limit: int = 25,
+    client: Client = DEFAULT,
+) -> None:
+    """List results, newest first.
+
+    Parameters
+    ----------
+    search
+        Part of the reasoning.
+    """
+    columns: dict[str, Column] = {"Time": moment("timestamp"), "Target": "target_id", "Outcome": verdict}
+    columns["Reasoning"] = lambda row: clipped(row["reasoning"])
+
+    def for_people(page: dict[str, Any]) -> None:
+        table(page["results"], columns, "None in this period.")
+        if page["results"]:
+            say(f"\n{len(page['results'])} of {page['count']:,}. `assay trace TARGET` shows what was said.")
+
+    path = client.under(evaluation, "results/")
+    client.show(
+        client.get(path, outcome=outcome, search=search, limit=limit, **period(since, until)), for_people
+    )
+
+
+def failures(
+    evaluation: Evaluation,
+    /,
+    *,
+    search: str | None = None,
+    since: Since = "7d",
+    until: Until = None,
+    limit: int = 25,
+    client: Client = DEFAULT,
+) -> None:
+    """List the failures with their reasoning, newest first."""
+    results(evaluation, outcome="fail", search=search, since=since, until=until, limit=limit, client=client)
+
+
+def diagnose(
+    evaluation: Evaluation, /, *, since: Since = "7d", until: Until = None, client: Client = DEFAULT
+) -> None:
+    """Say whether the pass rate changed, when, and why. The period must include some time before the change."""
+    client.show(client.get(client.under(evaluation, "diagnosis/"), **period(since, until)), _show_diagnosis)
+
+
+def _show_diagnosis(reply: dict[str, Any]) -> None:
+    say(reply["headline"], "bold")
+    if reply["segments"]:
+        say()
+        columns: dict[str, Column] = {
+            "Segment": lambda row: ", ".join(
+                f"{key} = {cell(value)}" for key, value in row["filters"].items()
+            ),
+            "Before": "before",
+            "After": "after",
+            "Results": "after_count",
+            "Other traffic": lambda row: f"{cell(row['rest']['before'])} to {cell(row['rest']['after'])}",
+        }
+        table(reply["segments"], columns)
+    if reply["failure_groups"]:
+        say()
+        columns = {"Failures": "count", "Trend": "trend", "Reasoning": lambda row: clipped(row["pattern"])}
+        columns["Example"] = lambda row: next((each["target_id"] for each in row["examples"]), None)
+        table(reply["failure_groups"], columns)
+
+
+def explain(generation: str, /, *, client: Client = DEFAULT) -> None:
+    """Say what happened to one generation under each evaluation.
+
+    Parameters
+    ----------
+    generation
+        The generation's uuid.
+    """
+    columns: dict[str, Column] = {
+        "Evaluation": "name",
+        "Outcome": lambda row: verdict(row["result"]) if row["result"] else row["status"].replace("_", " "),
+        "Why": lambda row: clipped(row["result"]["reasoning"]) if row["result"] else row["explanation"],
+    }
+    reply = client.get(f"generations/{segment(generation)}/evaluations/")
+    client.show(reply, lambda _: table(reply["evaluations"], columns, "This project has no evaluations."))
+
+
+def status(*, since: Since = "7d", client: Client = DEFAULT) -> None:
+    """Show every evaluation's pass rate, and whether events wait or were refused."""
+    saved = {each["id"]: each for each in client.all("evaluations/")}
+    columns: dict[str, Column] = {
+        "Evaluation": lambda row: saved[row["evaluation_id"]]["name"],
+        "Status": lambda row: saved[row["evaluation_id"]]["status"],
+        "Results": "total",
+        "Pass rate": lambda row: per_cent(row["pass_rate"]),
+        "Change": "change",
+    }
+
+    def for_people(reply: dict[str, Any]) -> None:
+        capture = reply["capture"]
+        facts(
+            {
+                "Server": client.address,
+                "Generations": reply["generations"],
+                "Waiting": capture["waiting_events"],
+            }
+        )
+        say()
+        table(reply["results"], columns, "No evaluations yet. `assay templates list` has some to start from.")
+        if capture["refusals"]:
+            say("\nRefused at capture", "bold")
+            table(capture["refusals"], {name.capitalize(): name for name in capture["refusals"][0]})
+
+    overview = client.get("evaluations/overview/", evaluation_ids=list(saved), **period(since, None))
+    client.show(overview | {"capture": client.get("capture_status/")}, for_people)

@@ -1,0 +1,141 @@
+"""What `assay reports` and `assay alerts` share: their targets, and the commands that are the same for both."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from cyclopts import App, Parameter
+
+from assay.cli import CHECK_FAILED
+from assay.cli.client import DEFAULT, Client, choose
+from assay.cli.options import Evaluation, Fields, with_fields
+from assay.cli.output import Column, record, say, table, warn
+from assay.errors import InvalidInput
+
+Which = Annotated[str, Parameter(help="Its name or id, or its evaluation's name.")]
+
+
+@Parameter(name="*", group="Where it goes")
+@dataclass(frozen=True)
+class Targets:
+    """Each can be repeated.
+
+    Parameters
+    ----------
+    email
+        An address.
+    slack
+        An incoming webhook's address, or a channel of the workspace from `assay slack connect`.
+    webhook
+        An address that gets signed JSON.
+    """
+
+    email: list[str] | None = None
+    slack: list[str] | None = None
+    webhook: list[str] | None = None
+
+    def fields(self, client: Client) -> list[dict[str, Any]] | None:
+        return [
+            *({"type": "email", "value": address} for address in self.email or []),
+            *({"type": "slack"} | _slack(client, place) for place in self.slack or []),
+            *({"type": "webhook", "url": url} for url in self.webhook or []),
+        ] or None
+
+
+NOWHERE = Targets()
+
+
+def _slack(client: Client, place: str) -> dict[str, Any]:
+    if "://" in place:
+        return {"webhook_url": place}
+    if len(workspaces := client.all("integrations/")) != 1:
+        raise InvalidInput(
+            f"A channel needs exactly one Slack workspace, and {len(workspaces)} are connected. See"
+            " `assay slack --help`, or choose one in --set delivery_targets=[...]."
+        )
+    return {"integration_id": workspaces[0]["id"], "channel": place}
+
+
+@dataclass(frozen=True)
+class Subscriptions:
+    kind: str
+    path: str
+    when: Callable[[dict[str, Any]], str]
+    """Says in a few words what sets one off."""
+
+    def create(self, client: Client, evaluation: str, fields: dict[str, Any]) -> None:
+        body = fields | {"evaluation": client.evaluation(evaluation)["id"]}
+        client.show(client.request("POST", self.path, json=body), self._report)
+
+    def find(self, client: Client, name: str) -> dict[str, Any]:
+        saved = client.all(self.path)
+        owners = {
+            each["id"]
+            for each in client.all("evaluations/")
+            if name.casefold() in (each["name"].casefold(), each["id"])
+        }
+        by_evaluation = [each | {"name": name} for each in saved if each["evaluation"] in owners]
+        is_own_name = any(each["name"] == name for each in saved)
+        id = choose(by_evaluation if by_evaluation and not is_own_name else saved, name, self.kind)["id"]
+        return next(dict(each) for each in saved if each["id"] == id)
+
+    def path_of(self, client: Client, name: str) -> str:
+        return f"{self.path}{self.find(client, name)['id']}/"
+
+    def add_commands(self, app: App) -> None:
+        app.command(self.list)
+        for command in (self.show, self.update, self.enable, self.disable, self.test):
+            app.command(command)
+
+    def list(self, evaluation: Evaluation | None = None, /, *, client: Client = DEFAULT) -> None:
+        """List them, newest first."""
+        names = {each["id"]: each["name"] for each in client.all("evaluations/")}
+        columns: dict[str, Column] = {
+            "Evaluation": lambda row: names.get(row["evaluation"], "(deleted)"),
+            "Name": "name",
+            "When": self.when,
+            "State": _state,
+            "Id": "id",
+        }
+        found = client.all(self.path, evaluation=evaluation and client.evaluation(evaluation)["id"])
+        client.show(found, lambda rows: table(rows, columns))
+
+    def show(self, which: Which, /, *, client: Client = DEFAULT) -> None:
+        """Show its settings. Secrets are masked."""
+        client.show(self.find(client, which), record)
+
+    def update(
+        self, which: Which, /, *, to: Targets = NOWHERE, fields: Fields = None, client: Client = DEFAULT
+    ) -> None:
+        """Change its settings. Targets that you give replace all earlier ones."""
+        changes = with_fields({"delivery_targets": to.fields(client)}, fields)
+        client.show(client.request("PATCH", self.path_of(client, which), json=changes), self._report)
+
+    def enable(self, which: Which, /, *, client: Client = DEFAULT) -> None:
+        """Switch it on."""
+        self.update(which, fields=["enabled=true"], client=client)
+
+    def disable(self, which: Which, /, *, client: Client = DEFAULT) -> None:
+        """Switch it off."""
+        self.update(which, fields=["enabled=false"], client=client)
+
+    def test(self, which: Which, /, *, client: Client = DEFAULT) -> int:
+        """Send a test message to each target. Exits with 1 if one is not delivered."""
+        reply = client.post(f"{self.path_of(client, which)}test/")
+        client.show(
+            reply,
+            lambda _: table(reply["results"], {"Target": "target", "Status": "status", "Error": "error"}),
+        )
+        return 0 if all(each["status"] == "delivered" for each in reply["results"]) else CHECK_FAILED
+
+    def _report(self, saved: dict[str, Any]) -> None:
+        say(f"The {self.kind} {saved['name'] or saved['id']} is {_state(saved)}: {self.when(saved)}.")
+        if not saved["delivery_targets"]:
+            warn("It is sent nowhere. Add --email, --slack or --webhook with `update`.")
+        for target in saved["delivery_targets"]:
+            if target.get("secret", "").strip("*"):
+                say(f"The signing secret for {target['url']}, shown only this once: {target['secret']}")
+
+
+def _state(saved: dict[str, Any]) -> str:
+    return "firing" if saved.get("state") == "firing" else "on" if saved["enabled"] else "off"
