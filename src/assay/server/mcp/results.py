@@ -19,7 +19,7 @@ _STEPS = [
     (200, 5),
     (50, 2),
 ]
-"""The longest text and the longest list, tried in turn. Long texts go first, so that a page keeps its rows."""
+"""The longest text and list, tried in turn. Long texts go first, so that a page keeps its rows."""
 _FEWEST_KEYS = 100
 _QUOTES_TRACES = re.compile(
     r'"(?:reasoning|trace_?id|distinct_?id|headline|content|refusals|input|output|\w+_preview)":',

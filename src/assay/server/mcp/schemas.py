@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 Schema = dict[str, Any]
 
-# Without `additionalProperties`, a client that validates lets aliases through. The server refuses the unknown.
+# Without `additionalProperties`, a client that validates lets aliases through.
 _NOISE = frozenset({"title", "discriminator", "additionalProperties", "$defs", "maxLength", "minLength"})
 
 

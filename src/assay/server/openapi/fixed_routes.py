@@ -24,7 +24,7 @@ _RECEIPT = {
     "properties": {"result": {"enum": ["ok", "warning", "drop"]}, "details": {"type": "string"}},
 }
 _RECEIPTS = {"type": "object", "description": "By each event's uuid.", "additionalProperties": _RECEIPT}
-_OTLP = json_content({"type": "object"}) | {"application/x-protobuf": {}}
+_OTLP: Json = json_content({"type": "object"}) | {"application/x-protobuf": {}}
 
 
 def _only(name: str, schema: Json) -> Json:
@@ -57,7 +57,11 @@ def fixed_paths() -> dict[str, Json]:
         "security": [],
         "responses": {"200": {"description": "Ready.", "content": _only("status", {"const": "ok"})}},
     }
-    capture = {path: {"post": _capture(path, *rest)} for paths, *rest in _CAPTURE for path in paths}  # type: ignore[arg-type]
+    capture = {
+        path: {"post": _capture(path, summary, body, reply)}
+        for paths, summary, body, reply in _CAPTURE
+        for path in paths
+    }
     return capture | {"/healthz": {"get": health}}
 
 
@@ -65,7 +69,7 @@ def _capture(path: str, summary: str, body: Json, reply: Json) -> Json:
     return {
         "operationId": "send" + path.rstrip("/").replace("/", "_"),
         "summary": summary,
-        "description": "`Content-Encoding` may be gzip, deflate, zstd or br. One bad event never costs its batch.",
+        "description": "The body may be in gzip, deflate, zstd or br. One bad event never costs its batch.",
         "tags": ["capture"],
         "security": [{"captureToken": []}, *([{}] if body is _POSTHOG_BODY else [])],
         "requestBody": {"required": True, "content": body},
