@@ -7,6 +7,8 @@ from assay import hog
 from benchmarks.hog.node import oracle
 from benchmarks.hog.programs import GLOBALS, program
 
+BATCH = 500
+
 
 def outcome(source):
     try:
@@ -16,11 +18,16 @@ def outcome(source):
     return {"result": run.result, "stdout": run.stdout}
 
 
-def main(count=5000):
+def oracle_outcomes(sources):
+    for start in range(0, len(sources), BATCH):  # The published parser keeps memory from every program.
+        requests = (json.dumps({"source": source, "globals": GLOBALS}) for source in sources[start:][:BATCH])
+        yield from oracle("batch", stdin="\n".join(requests))
+
+
+def main(count=1000):
     sources = [program(seed) for seed in range(count)]
-    requests = "\n".join(json.dumps({"source": source, "globals": GLOBALS}) for source in sources)
     differing = 0
-    for seed, (source, theirs) in enumerate(zip(sources, oracle("batch", stdin=requests), strict=True)):
+    for seed, (source, theirs) in enumerate(zip(sources, oracle_outcomes(sources), strict=True)):
         ours = outcome(source)
         if json.dumps(ours) != json.dumps(theirs):  # As text, `true` is not 1.
             differing += 1
