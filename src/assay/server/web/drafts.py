@@ -1,0 +1,139 @@
+"""The editor's form as an evaluation's fields. Nothing is checked here: the operations do that."""
+
+from assay.server.web.forms import Fields, Posted, typed_value
+
+_SETTLING = {
+    "fixed_window": ("window_seconds",),
+    "inactivity": ("quiet_period_seconds", "max_age_seconds"),
+}
+_FIRST_SOURCE = """\
+// Return true to pass. What you print becomes the reasoning.
+if (empty(trim(reply_text))) {
+    print('The reply is empty')
+    return false
+}
+return true"""
+_BLANK_CONFIGS = {"hog": {"source": _FIRST_SOURCE}, "llm_judge": {"prompt": ""}, "sentiment": {}}
+
+
+def blank_draft(kind: str) -> Fields | None:
+    if kind not in _BLANK_CONFIGS:
+        return None
+    return {
+        "name": "",
+        "description": "",
+        "evaluation_type": kind,
+        "evaluation_config": _BLANK_CONFIGS[kind],
+        "output_type": "sentiment" if kind == "sentiment" else "boolean",
+        "output_config": {},
+        "target": "generation",
+        "target_config": {},
+        "conditions": [],
+    }
+
+
+def read_draft(posted: Posted) -> Fields:
+    kind, target = posted.text("evaluation_type"), posted.text("target") or "generation"
+    output_type = "sentiment" if kind == "sentiment" else posted.text("output_type")
+    draft: Fields = {
+        "name": posted.text("name"),
+        "description": posted.text("description"),
+        "evaluation_type": kind,
+        "evaluation_config": {
+            name: posted.text(f"evaluation_config__{name}")
+            for name in ("source", "prompt")
+            if f"evaluation_config__{name}" in posted
+        },
+        "output_type": output_type,
+        "output_config": _output(posted, output_type),
+        "target": target,
+        "target_config": {} if target == "generation" else _settling(posted),
+        "conditions": [_condition(posted, row) for row in posted.rows("conditions")],
+    }
+    if posted.adds_to("conditions"):
+        draft["conditions"].append({"id": "", "rollout_percentage": 100, "properties": [_new_filter()]})
+    return draft | _judge(posted) if kind == "llm_judge" else draft
+
+
+def _new_filter() -> Fields:
+    return {"type": "event", "key": "", "operator": "exact", "value": None}
+
+
+def _condition(posted: Posted, row: str) -> Fields:
+    filters = [_filter(posted, each) for each in posted.rows(f"{row}__properties")]
+    if posted.adds_to(f"{row}__properties"):
+        filters.append(_new_filter())
+    rate = posted.number(f"{row}__rollout_percentage")
+    return {
+        "id": posted.text(f"{row}__id"),
+        "rollout_percentage": 100 if rate is None else rate,
+        "properties": filters,
+    }
+
+
+def _filter(posted: Posted, row: str) -> Fields:
+    kind = posted.text(f"{row}__type")
+    if kind == "evaluation":
+        return {
+            "type": kind,
+            "key": posted.text(f"{row}__gate"),
+            "value": typed_value(posted.text(f"{row}__grade")),
+        }
+    value = posted.text(f"{row}__value")
+    return {
+        "type": kind,
+        "key": posted.text(f"{row}__key"),
+        "operator": posted.text(f"{row}__operator"),
+        "value": typed_value(value) if value else None,
+    }
+
+
+def _output(posted: Posted, output_type: str) -> Fields:
+    shared = {"allows_na": "output_config__allows_na" in posted}
+    match output_type:
+        case "boolean":
+            return shared | {"true_is_failure": posted.text("output_config__true_is_failure") == "true"}
+        case "numeric":
+            return shared | _numeric(posted)
+        case "categorical":
+            return shared | _categorical(posted)
+    return {}
+
+
+def _numeric(posted: Posted) -> Fields:
+    operator = posted.text("output_config__passing_rule__operator")
+    rule = {"operator": operator, "threshold": posted.number("output_config__passing_rule__threshold")}
+    bounds: Fields = {name: posted.number(f"output_config__{name}") for name in ("min", "max", "step")}
+    return bounds | {"passing_rule": rule if operator else None}
+
+
+def _categorical(posted: Posted) -> Fields:
+    rows = posted.rows("output_config__options")
+    keys = {row: posted.text(f"{row}__key").strip() for row in rows}
+    options = [{"key": keys[row], "label": posted.text(f"{row}__label") or keys[row]} for row in rows]
+    if posted.adds_to("output_config__options"):
+        options.append({"key": "", "label": ""})
+    passing = [keys[row] for row in rows if f"{row}__passes" in posted]
+    return {
+        "options": options,
+        "selection_mode": posted.text("output_config__selection_mode"),
+        "passing_rule": {"categories": passing}
+        if passing or "output_config__none_passes" in posted
+        else None,
+    }
+
+
+def _settling(posted: Posted) -> Fields:
+    strategy = posted.text("target_config__strategy")
+    seconds: Fields = {name: posted.number(f"target_config__{name}") for name in _SETTLING.get(strategy, ())}
+    return {"strategy": strategy or None} | seconds
+
+
+def _judge(posted: Posted) -> Fields:
+    model: Fields = {
+        name: posted.optional(f"model_configuration__{name}")
+        for name in ("provider", "model", "provider_key_id")
+    }
+    model |= {name: posted.number(f"model_configuration__{name}") for name in ("temperature", "seed")}
+    caps: Fields = {name: posted.number(name) for name in ("daily_cost_cap_usd", "daily_call_cap")}
+    return caps | {"model_configuration": model if model["provider"] or model["model"] else None}

@@ -1,0 +1,120 @@
+"""How numbers, times and texts are written on pages."""
+
+import json
+import re
+from collections.abc import Callable
+from datetime import datetime
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from assay.events.strict_json import parse_or_keep
+from assay.llm.providers import PROVIDERS
+from assay.times import now
+
+NOTHING = "–"
+_BRANDS = {
+    "openai": "OpenAI",
+    "azure_openai": "Azure OpenAI",
+    "openrouter": "OpenRouter",
+    "together_ai": "Together AI",
+    "openai_compatible": "OpenAI-compatible server",
+}
+PROVIDER_NAMES = {name: _BRANDS.get(name, name.title()) for name in PROVIDERS}
+_CODE = re.compile(r"`([^`\n]+)`")
+_UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
+
+
+def number(value: float | None) -> str:
+    """Whole numbers in full, and others to about three digits."""
+    if value is None:
+        return NOTHING
+    if abs(value) >= 1e15:
+        return f"{value:.3g}"
+    return f"{value:,.0f}" if value == int(value) or abs(value) >= 1000 else f"{value:.4g}"
+
+
+def plain_number(value: object) -> object:
+    """For a field: 5.0 as 5, with no digit lost."""
+    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+
+
+def percent(value: float | None) -> str:
+    """Only a true 0 or 100 is written as one."""
+    if value is None:
+        return NOTHING
+    if value in (0, 100):
+        return f"{value:.0f}%"
+    return f"{min(max(value, 0.1), 99.9):.1f}%"
+
+
+def money(dollars: float | None) -> str:
+    if dollars is None:
+        return NOTHING
+    if 0 < dollars < 0.0001:
+        return "<$0.0001"
+    return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
+
+
+def seconds(value: float | None) -> str:
+    if value is None:
+        return NOTHING
+    if value < 1:
+        return f"{value * 1000:.0f} ms"
+    return f"{value:.2f} s" if value < 120 else f"{number(round(value / 60, 1))} min"
+
+
+def ago(instant: datetime) -> str:
+    elapsed = (now() - instant).total_seconds()
+    for length, unit in _UNITS:
+        if abs(elapsed) >= length:
+            return (
+                f"{elapsed // length:.0f} {unit} ago"
+                if elapsed > 0
+                else f"in {-elapsed // length:.0f} {unit}"
+            )
+    return "just now"
+
+
+def day_and_time(instant: datetime) -> str:
+    year = "" if instant.year == now().year else f" {instant.year}"
+    return f"{instant.day} {instant:%b}{year}, {instant:%H:%M}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ").capitalize()
+
+
+def pretty(value: object) -> str:
+    """Indented JSON for what is or holds an object or a list, and text as it is."""
+    parsed = parse_or_keep(value) if isinstance(value, str) else value
+    if isinstance(value, str) and not isinstance(parsed, dict | list):
+        return value
+    return json.dumps(parsed, indent=2, ensure_ascii=False, default=str)
+
+
+def prose(text: str) -> Markup:
+    """One of Assay's own messages, with what it has in backticks set as code."""
+    return Markup(_CODE.sub(r"<code>\1</code>", escape(text)))
+
+
+FILTERS: dict[str, Callable[..., Any]] = {
+    each.__name__: each
+    for each in (
+        number,
+        plain_number,
+        percent,
+        money,
+        seconds,
+        ago,
+        day_and_time,
+        plural,
+        words,
+        pretty,
+        prose,
+    )
+}

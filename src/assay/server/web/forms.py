@@ -1,0 +1,113 @@
+"""Forms. A control is named as the API names its field in an error, such as `output_config__min`."""
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from starlette.datastructures import FormData
+
+if TYPE_CHECKING:
+    from assay.server.web.visit import Visit
+
+Fields = dict[str, Any]
+
+
+class Posted:
+    """What a form sent."""
+
+    def __init__(self, data: FormData) -> None:
+        self._data = data
+
+    def __contains__(self, name: str) -> bool:
+        return name in self._data
+
+    def text(self, name: str) -> str:
+        """The last value, with line ends as they were typed: browsers send them as CRLF."""
+        value = self._data.get(name)
+        return value.replace("\r\n", "\n") if isinstance(value, str) else ""
+
+    def optional(self, name: str) -> str | None:
+        return self.text(name).strip() or None
+
+    def number(self, name: str) -> float | str | None:
+        """Text that is no number is passed on, for the operation to refuse."""
+        if not (text := self.text(name).strip()):
+            return None
+        try:
+            return int(text) if text.lstrip("-").isdigit() else finite(text)
+        except ValueError:
+            return text
+
+    def all(self, name: str) -> list[str]:
+        return [value for value in self._data.getlist(name) if isinstance(value, str)]
+
+    def lines(self, name: str) -> list[str]:
+        return [line for line in self.text(name).split("\n") if line.strip()]
+
+    def file(self, name: str) -> bytes:
+        upload = self._data.get(name)
+        return b"" if upload is None or isinstance(upload, str) else upload.file.read()
+
+    def rows(self, name: str) -> list[str]:
+        """The prefixes of a repeated group, such as `a__0` and `a__1`, but for one that is being removed."""
+        start = f"{name}__"
+        positions = (key[len(start) :].partition("__")[0] for key in self._data if key.startswith(start))
+        rows = [start + position for position in dict.fromkeys(positions)]
+        return [row for row in rows if self.text("action") != f"reshape remove {row}"]
+
+    def adds_to(self, name: str) -> bool:
+        """Whether the form was sent to get one more row in this group."""
+        return self.text("action") == f"reshape add {name}"
+
+
+def finite(text: str) -> float:
+    if not math.isfinite(number := float(text)):
+        raise ValueError(text)
+    return number
+
+
+def typed_value(text: str) -> Any:
+    """A filter's value: a JSON list, or JSON that would be written the same way again, or else the text."""
+    try:
+        value = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return text
+    return value if isinstance(value, list) or msgspec.json.encode(value).decode() == text else text
+
+
+def value_text(value: Any) -> str:
+    """The text that `typed_value` reads as this value."""
+    if value is None:
+        return ""
+    if isinstance(value, str) and typed_value(value) == value and value.isprintable():
+        return value
+    return msgspec.json.encode(value).decode()
+
+
+class Form:
+    """One form while its page is drawn. If it is the one just sent, it shows the input and the error."""
+
+    def __init__(self, visit: "Visit", action: str, subject: str = "") -> None:
+        self._visit = visit
+        self.id = "-".join(filter(None, (action, subject)))
+        self.sent = (visit.posted.text("form"), visit.posted.text("subject")) == (action, subject)
+
+    def value(self, name: str, saved: object = None) -> object:
+        if self.sent and name in self._visit.posted:
+            return self._visit.posted.text(name)
+        return "" if saved is None else saved
+
+    def checked(self, name: str, saved: bool, value: str = "on") -> bool:
+        return value in self._visit.posted.all(name) if self.sent else saved
+
+    def error(self, attr: str) -> str | None:
+        """The error about this field or a part of it. It is given out once."""
+        failure = self._visit.failure
+        if not (self.sent and failure and f"{failure.attr}__".startswith(f"{attr}__")):
+            return None
+        path = (failure.attr or "").replace("__", ".")
+        detail = self._visit.take_failure() or ""
+        return detail.removeprefix(f"`{path}`: ").replace(f"`{path}` is required.", "This is required.")
+
+    def other_error(self) -> str | None:
+        return self._visit.take_failure() if self.sent else None

@@ -1,0 +1,87 @@
+"""The list of traces, one trace, and one session."""
+
+from collections import defaultdict
+from urllib.parse import unquote
+
+from starlette.responses import Response
+
+from assay.errors import NotFound
+from assay.events.event import GENERATION
+from assay.insights.trace_model import Trace, TraceEvent, TraceResult
+from assay.operations.results import explain_generation
+from assay.operations.runs import run_evaluation
+from assay.operations.sql import query
+from assay.operations.traces import FoundTraces, get_trace
+from assay.server.web.filters import property_filters
+from assay.server.web.forms import Fields
+from assay.server.web.routing import page
+from assay.server.web.visit import Visit
+
+_PREFIXES = ("/ai-observability", "/llm-analytics", "/llm-observability")
+_PAGE_SIZE = 50
+_ERRORS = {"key": "$ai_is_error", "value": "true"}
+
+
+def _under_every_prefix(path: str) -> list[str]:
+    return [prefix + path for prefix in _PREFIXES]
+
+
+@page(*_under_every_prefix("/traces"), *_PREFIXES)
+def traces(visit: Visit) -> Response:
+    if id := visit.query("id").strip():
+        return visit.redirect(visit.links.trace(id))
+    filters = property_filters(visit)
+    found = _list(visit, visit.period, [*filters, _ERRORS] if visit.query("errors") else filters)
+    return visit.render("traces.html", found=found, filters=filters, size=_PAGE_SIZE)
+
+
+def _list(visit: Visit, period: Fields, filters: list[Fields]) -> FoundTraces | None:
+    asked = {"kind": "TracesQuery", "dateRange": period, "properties": filters, "limit": _PAGE_SIZE}
+    found = visit.ask_with_filters(query, query=asked | visit.given("offset"))
+    return found if isinstance(found, FoundTraces) else None
+
+
+@page(*_under_every_prefix("/traces/{id:path}"))
+def trace(visit: Visit) -> Response:
+    found = _read(visit, visit.path("id"))
+    event = _chosen_event(found, visit.query("event") or visit.path("id"))
+    results: dict[str, list[TraceResult]] = defaultdict(list)
+    for result in found.evaluations:
+        results[result.target_id].append(result)
+    is_generation = event and event.event == GENERATION
+    fates = event and is_generation and visit.ask_if_allowed(explain_generation, generation_id=event.id)
+    return visit.render("trace.html", trace=found, event=event, results=results, fates=fates)
+
+
+def _read(visit: Visit, id: str) -> Trace:
+    try:
+        return visit.ask(get_trace, id=id)
+    except NotFound:
+        # PostHog's MCP links encode the id twice.
+        if (decoded := unquote(id).removesuffix("/")) == id:
+            raise
+        return visit.ask(get_trace, id=decoded)
+
+
+def _chosen_event(trace: Trace, id: str) -> TraceEvent | None:
+    """The named event, or else the last generation, which holds most of the conversation."""
+    named = [event for event in trace.events if event.id == id]
+    generations = [event for event in trace.events if event.event == GENERATION]
+    return next(iter(named or generations[-1:] or trace.events), None)
+
+
+@trace.on("run")
+def _run(visit: Visit) -> Response:
+    generation = visit.posted.text("subject")
+    run = visit.ask(run_evaluation, evaluation_id=visit.posted.text("evaluation"), target_event_id=generation)
+    told = f"was skipped: {run.result.reasoning}" if run.result.outcome == "skipped" else "has run."
+    return visit.redirect(visit.here(event=generation), f"{run.evaluation.name} {told}")
+
+
+@page(*_under_every_prefix("/sessions/{id:path}"))
+def session(visit: Visit) -> Response:
+    id = visit.path("id")
+    found = _list(visit, {"date_from": "all"}, [{"key": "$ai_session_id", "value": id}])
+    if not (found and found.results):
+        raise NotFound(f"This project has no trace in a session with the id {id[:60]!r}.")
+    return visit.render("session.html", id=id, found=found, size=_PAGE_SIZE)
