@@ -262,14 +262,28 @@ def test_a_document_gives_the_same_events_as_lines(document, indent):
 def test_a_document_is_read_no_further_than_its_rows_are_wanted():
     file = io.BytesIO(json.dumps({"data": [PAIR] * 100_000}, indent=1).encode())
     rows = read_file(reader := io.BufferedReader(file), "log.json", Options())
-    assert next(rows).place == "item 1, ending on line 6"
-    assert reader.tell() < 100_000
+    assert next(rows).place == "line 3, item 1"
+    assert reader.tell() < 200_000
 
 
 def test_a_broken_document_keeps_its_first_rows_and_names_the_line():
     events, refused = read(f'[\n{json.dumps(PAIR)},\n7,\n{{"prompt": oops}}]', "log.json")
     assert len(events) == 1
-    assert [line.split(":")[0] for line in refused] == ["item 2, ending on line 3", "line 4"]
+    assert [line.split(":")[0] for line in refused] == ["line 3, item 2", "line 4"]
+
+
+def test_odd_values_in_a_document_are_repaired():
+    odd = f'{{"prompt": "\\ud83d", "response": "x", "score": NaN, "n": {"9" * 5000}}}'
+    events = events_of(f"[{odd}, {json.dumps(PAIR)}]", "log.json")
+    assert events[0]["properties"]["$assay_repairs"] == ["huge_integer", "invalid_text", "not_finite"]
+    assert len(events) == 2
+
+
+def test_rows_that_straddle_the_read_ahead_are_whole():
+    rows = [
+        {"prompt": "é" * (n * 997 % 90_000), "response": "b", "n": [n / 7, True, None]} for n in range(60)
+    ]
+    assert events_of(json.dumps({"data": rows}, indent=1), "log") == events_of(lines(*rows), "log")
 
 
 def test_a_bad_line_costs_only_itself():
@@ -303,3 +317,23 @@ def test_identical_rows_stay_apart_and_keep_their_uuids_when_the_file_grows():
 def test_row_numbers_in_two_files_are_no_identity():
     [one], [other] = events_of("id,input,output\n1,a,b"), events_of("id,input,output\n1,c,d")
     assert one["uuid"] != other["uuid"]
+
+
+KEYS = st.sampled_from(
+    """event properties uuid timestamp date time input instruction messages request response output system
+    metadata usage user error tools latency input_tokens model role content from value body choices message
+    type created""".split()  # noqa: SIM905
+)
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text("0123456789 ,.:/-aTZ[{") | KEYS,
+    lambda values: st.lists(values, max_size=2) | st.dictionaries(KEYS, values, max_size=4),
+    max_leaves=6,
+)
+
+
+@settings(max_examples=200)
+@given(st.dictionaries(KEYS, VALUES, max_size=5), st.sampled_from([{}, PAIR]), st.sampled_from([None, 1]))
+def test_any_row_gives_an_event_or_a_refusal(fields, base, indent):
+    events, refused = read(json.dumps(base | fields, indent=indent), "log.json")
+    assert events or refused
+    assert all(json.dumps(event, allow_nan=False) and event["uuid"] for event in events)

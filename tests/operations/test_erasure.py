@@ -1,6 +1,4 @@
-import io
 import re
-import sys
 import threading
 import uuid
 from contextlib import suppress
@@ -9,12 +7,13 @@ from datetime import timedelta
 import httpx2
 import pytest
 
-from assay import cli
 from assay.capture.encoding import zstd
 from assay.scoring.retention import Retention
 from assay.store.tables.queues import jobs
 from assay.times import DAY, MINUTE, now_micros
 from tests.support.client import eventually, generation
+from tests.support.commands import commands_of
+from tests.support.providers import HANG, Provider, add_key, approved, create_judge
 from tests.support.servers import new_project
 
 ZSTD_FRAME = rb"\x28\xb5\x2f\xfd"
@@ -131,6 +130,21 @@ def test_a_run_that_was_under_way_does_not_land(server, assay):
     assert users(assay) == set()
 
 
+def test_a_judge_is_sent_no_more_of_an_erased_user(assay):
+    with Provider(lambda call: HANG) as provider, approved(assay):
+        judge = create_judge(assay, add_key(assay, provider, concurrency=1))
+        assay.send(*[said_by("ann", "Private") for _ in range(5)])
+        eventually(lambda: provider.calls)
+        provider.answer = None
+
+        assert erase(assay, distinct_id="ann")["queued"] == 5
+        assay.send(said_by("bob"))
+
+        assert assay.settled(judge)["coverage"]["scored"] == 1
+        assert ["Private" in call.user for call in provider.calls] == [True, False]
+    assert users(assay) == {"bob"}
+
+
 def test_an_erased_user_can_come_back_and_be_imported_again(assay):
     evaluation = assay.hog(QUOTES)
     assay.send(event := said_by("ann"))
@@ -185,13 +199,11 @@ def test_erasing_needs_the_scope_to_change_the_project(assay):
 @pytest.mark.parametrize(
     ("answer", "code", "left"), [("", 1, {"ann"}), ("n\n", 1, {"ann"}), ("y\n", 0, set())]
 )
-def test_the_command_asks_before_it_erases(assay, monkeypatch, capsys, answer, code, left):
-    assay.send(said_by("ann"))
-    monkeypatch.setenv("ASSAY_API_KEY", assay.key)
-    monkeypatch.setattr(sys, "stdin", io.StringIO(answer))
-    command = ["erase", "--distinct-id", "ann", "--url", assay.url, "--project", str(assay.project_id)]
-    assert (cli.run(command), users(assay)) == (code, left)
-    assert "Erase 1 events?" in capsys.readouterr().err
+def test_the_command_asks_before_it_erases(assay, answer, code, left):
+    assay.send(said_by("ann"), said_by("ann"))
+    ran = commands_of(assay)("erase", "--distinct-id", "ann", stdin=answer, code=code)
+    assert "Erase 2 events?" in ran.err
+    assert users(assay) == left
 
 
 def test_retention_deletes_what_is_older_soon_after_it_is_set(server, assay, secret):

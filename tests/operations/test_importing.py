@@ -9,22 +9,16 @@ import pytest
 from assay import cli
 from assay.operations import importing
 from assay.times import DAY, now_micros
-from tests.support.client import eventually, generation
+from tests.support.client import generation
+from tests.support.commands import commands_of
 from tests.support.servers import new_project
 
 COUNT = "SELECT count() FROM events WHERE event = '$ai_generation'"
 
 
 @pytest.fixture
-def run(assay, monkeypatch, capsys):
-    """Runs a command, and gives its exit code, output and errors."""
-    monkeypatch.setenv("ASSAY_API_KEY", assay.key)
-
-    def run(*arguments, on=assay):
-        connection = [] if "--url" in arguments else ["--url", on.url, "--project", str(on.project_id)]
-        return cli.run([*map(str, arguments), *connection]), *capsys.readouterr()
-
-    return run
+def run(assay):
+    return commands_of(assay)
 
 
 def write(path, *rows):
@@ -37,13 +31,12 @@ def test_imported_events_wait_for_the_backfill_that_is_offered(assay, run, tmp_p
     assay.hog("return true", name="Off", enabled=False)
     events = [generation(reply, ago=timedelta(days=days)) for reply, days in [("Yes", 400), ("No", 2)]]
 
-    code, out, _ = run("import", write(tmp_path / "events.jsonl", *events))
+    out = run("import", write(tmp_path / "events.jsonl", *events)).out
 
-    assert code == 0 and "2 new, 0 stored before, 0 refused" in out
+    assert "2 new, 0 stored before, 0 refused" in out
     assert "A check: 2 generations, cost $0.00" in out and "Off" not in out
     assert assay.summary(evaluation, date_from="all")["coverage"]["not_attempted"] == 2
-    assert run(*shlex.split(out.splitlines()[-1])[1:])[0] == 0
-    eventually(lambda: assay.summary(evaluation, date_from="all")["coverage"]["scored"] == 2)
+    run(*shlex.split(out.splitlines()[-1])[1:])
     assert assay.summary(evaluation, date_from="all")["pass_rate"] == 50
 
 
@@ -51,9 +44,9 @@ def test_importing_again_a_month_later_adds_nothing(assay, run, tmp_path, monkey
     (file := tmp_path / "chats.csv").write_text("input,output\nHi,Hello\nHi,Hello\n")
     with monkeypatch.context() as earlier:
         earlier.setattr(importing, "now_micros", lambda: now_micros() - 31 * DAY)
-        _, out, _ = run("import", file, file)
+        out = run("import", file, file).out
     assert "2 new, 2 stored before" in out and "had no timestamp" in out
-    assert "0 new, 2 stored before" in run("import", file)[1]
+    assert "0 new, 2 stored before" in run("import", file).out
     assert assay.sql(COUNT) == [[2]]
 
 
@@ -67,11 +60,11 @@ def test_rows_that_the_server_refuses_are_named_by_line(assay, run, tmp_path):
         generation() | {"properties": "{broken"},
         generation("x" * 16_000_001),
     ]
-    code, out, errors = run("import", file := write(tmp_path / "events.jsonl", *rows))
+    ran = run("import", file := write(tmp_path / "events.jsonl", *rows), code=1)
 
-    assert code == 1 and "1 new, 0 stored before, 5 refused" in out
+    assert "1 new, 0 stored before, 5 refused" in ran.out
     causes = ["Only Assay writes", "between 1970 and tomorrow", "30 days", "JSON object", "the limit"]
-    for number, (line, cause) in enumerate(zip(sorted(errors.splitlines()), causes, strict=True), start=2):
+    for number, (line, cause) in enumerate(zip(sorted(ran.err.splitlines()), causes, strict=True), start=2):
         assert line.startswith(f"{file}, line {number}: ") and cause in line
 
 
@@ -85,8 +78,8 @@ def test_a_posthog_export_has_its_properties_as_text(assay, run, tmp_path):
 
 
 def test_a_missing_file_stops_the_import_before_it_starts(assay, run, tmp_path):
-    code, _, errors = run("import", write(tmp_path / "events.jsonl", generation()), tmp_path / "typo.csv")
-    assert code == cli.BAD_INPUT and "typo.csv" in errors
+    files = write(tmp_path / "events.jsonl", generation()), tmp_path / "typo.csv"
+    assert "typo.csv" in run("import", *files, code=cli.BAD_INPUT).err
     assert assay.sql(COUNT) == [[0]]
 
 
@@ -95,7 +88,7 @@ def test_an_import_waits_while_the_server_is_behind(assay, run, tmp_path, monkey
     monkeypatch.setattr(importing, "_MAX_BACKLOG", -1)
     assay.post("imports/", {"events": [generation()]}, 503)
     threading.Timer(1, setattr, [importing, "_MAX_BACKLOG", 1 << 20]).start()
-    assert "1 new" in run("import", write(tmp_path / "events.jsonl", generation()))[1]
+    assert "1 new" in run("import", write(tmp_path / "events.jsonl", generation())).out
 
 
 def test_importing_needs_a_key_that_may_write(assay):
@@ -112,11 +105,12 @@ def test_a_dump_of_events_imports_again_whole(assay, run, tmp_path):
     assay.send(generation(properties=odd), generation(ago=timedelta(days=90)), span)
     other = new_project(assay.url)
 
-    assert run("dump", "-o", file := tmp_path / "events.jsonl.gz")[2] == f"Wrote 3 events to {file}.\n"
-    assert "0 new, 3 stored before" in run("import", file)[1]
-    assert "3 new" in run("import", file, on=other)[1]
+    assert run("dump", "-o", file := tmp_path / "events.jsonl.gz").err == f"Wrote 3 events to {file}.\n"
+    assert "0 new, 3 stored before" in run("import", file).out
+    assert "3 new" in commands_of(other)("import", file).out
 
-    copied = run("dump", on=other)[1]
+    commands_of(other)("dump", "-o", copy := tmp_path / "copy.jsonl")
+    copied = copy.read_text()
     assert copied == gzip.decompress(file.read_bytes()).decode()
     assert json.loads(copied.split("\n")[1])["properties"]["deep"] == odd["deep"]
 
@@ -140,10 +134,14 @@ def test_pages_hold_every_event_and_result_once(assay):
     assert assay.get("dump/events/", 400, cursor="nonsense")["attr"] == "cursor"
 
 
-def test_a_dump_of_results_holds_their_properties(assay, run):
+def test_a_dump_of_results_holds_their_properties(assay, capsys, monkeypatch):
     assay.hog("print('Too short'); return false")
     assay.send(event := generation())
-    result = json.loads(run("dump", "results", "--evaluation", "A check")[1])
+    monkeypatch.setenv("ASSAY_API_KEY", assay.key)
+    cli.run(
+        ["dump", "results", "--evaluation", "A check", "--url", assay.url, f"--project={assay.project_id}"]
+    )
+    result = json.loads(capsys.readouterr().out)
     assert (result["event"], result["distinct_id"]) == ("$ai_evaluation", "user-1")
     assert result["properties"].items() >= {
         ("$ai_evaluation_result", False),

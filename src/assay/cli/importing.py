@@ -46,8 +46,7 @@ def import_files(
 ) -> int:
     """Import PostHog events or chat logs from JSON Lines, JSON, CSV or TSV, gzipped or not.
 
-    Importing a file twice adds nothing, and nothing is scored until you start a backfill. The exit code is 1
-    if a row was refused.
+    Importing twice adds nothing. Nothing is scored until you start a backfill. Exits with 1 on a refused row.
 
     Parameters
     ----------

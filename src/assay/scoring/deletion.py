@@ -90,9 +90,12 @@ class Deletion:
             found.update(id for (id,) in self.store.clickhouse.rows(sql, tuple[str]))
         return found
 
+    def call_off_jobs(self) -> None:
+        self._delete_keys(jobs, jobs.c.subject, jobs.c.key, self.job_keys(), jobs.c.kind == SCORE)
+
     def carry_out(self, forget_quotations: ForgetQuotations) -> int:
         """Counts the reports that changed."""
-        self._delete_keys(jobs, jobs.c.subject, jobs.c.key, self.job_keys(), jobs.c.kind == SCORE)
+        self.call_off_jobs()
         self._delete_keys(labels, labels.c.evaluation_id, labels.c.target_id, self.label_keys(), sa.true())
         for _ in range(2):  # a write that was under way may have copied a row
             self._delete_results("results")

@@ -54,9 +54,10 @@ class Eraser:
             labels=len(deletion.label_keys()),
         )
         if not dry_run:
-            erased.reports = deletion.carry_out(self.forget_quotations)
+            deletion.call_off_jobs()
             for evaluation_id in {evaluation_id for evaluation_id, _ in queued}:
                 self.dispatcher.interrupt(evaluation_id)  # its lane holds texts that no judge should get now
+            erased.reports = deletion.carry_out(self.forget_quotations)
         return erased
 
     def _deletion(self, project_id: int, erasure: Erasure) -> Deletion:

@@ -1,19 +1,19 @@
 """The rows of JSON Lines, or of a JSON document that is an array or an object holding arrays."""
 
+import json
 from collections.abc import Iterator
-from decimal import Decimal
+from functools import cache
 from itertools import chain
 from typing import Any, TextIO
 
-import ijson
 import msgspec
 
 from assay.capture.files.columns import is_row
+from assay.capture.files.json_scanner import JsonScanner
 from assay.capture.files.rows import (
     MAX_ROW_LENGTH,
     NOT_TEXT,
     TOO_LONG,
-    BadRow,
     Options,
     Refused,
     Row,
@@ -23,11 +23,12 @@ from assay.capture.files.rows import (
 )
 from assay.events import strict_json
 
-_PIECE = 1 << 16
-_STEPS = {"start_map": 1, "start_array": 1, "end_map": -1, "end_array": -1}
+Rows = Iterator[Row | Refused]
+
+_FIRST_MEMBERS = 100
 
 
-def json_rows(text: TextIO, options: Options) -> Iterator[Row | Refused]:
+def json_rows(text: TextIO, options: Options) -> Rows:
     lines, head = lines_of(text), []
     for line in lines:
         head.append(line)
@@ -35,127 +36,100 @@ def json_rows(text: TextIO, options: Options) -> Iterator[Row | Refused]:
             break
     if not (first := "".join(head).strip()):
         raise UnreadableFile("The file is empty.")
-    spans_lines = first.endswith(("[", "{", ",")) or len(first) > MAX_ROW_LENGTH // 2
-    if first.startswith("[") or (first.startswith("{") and spans_lines and not _is_whole(first)):
-        return _Document(options).rows(chain(head, lines))
+    if "\0" in first[:8]:
+        raise UnreadableFile(NOT_TEXT)
+    goes_on = first.endswith(("[", "{", ",")) and isinstance(_parse("", first), Refused)
+    if first.startswith("[") or (first.startswith("{") and (goes_on or len(first) > MAX_ROW_LENGTH // 2)):
+        return _document_rows(JsonScanner(chain(head, lines)), options)
     return _line_rows(chain(head, lines), options)
 
 
-def _is_whole(line: str) -> bool:
+@cache
+def _plain_decoder() -> "msgspec.json.Decoder[Any]":
+    return msgspec.json.Decoder(strict_json.plain_type())
+
+
+def _parse(place: str, text: str) -> Row | Refused:
     try:
-        return bool(_parse(line, set()))
-    except BadRow:
-        return False
+        return Row(place, _plain_decoder().decode(text))
+    except ValueError:
+        if not is_decoded(text):
+            return Refused(place, NOT_TEXT)
+    try:
+        value, repairs = strict_json.loads(text.rstrip().removesuffix(",")), set[str]()
+    except ValueError as error:
+        cause = f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
+        return Refused(place, f"This is not JSON: {cause}.")
+    return Row(place, strict_json.repair(value, repairs), repairs=repairs)
 
 
-def _line_rows(lines: Iterator[str], options: Options) -> Iterator[Row | Refused]:
-    plain = msgspec.json.Decoder(strict_json.plain_type()).decode
+def _line_rows(lines: Iterator[str], options: Options) -> Rows:
     for number, line in enumerate(lines, start=1):
-        place = f"line {number}"
         if len(line) == MAX_ROW_LENGTH and not line.endswith("\n"):
             next((rest for rest in lines if rest.endswith("\n")), None)
-            yield Refused(place, TOO_LONG)
+            yield Refused(f"line {number}", TOO_LONG)
         elif not line.isspace():
-            repairs: set[str] = set()
-            try:
-                value = plain(line)
-            except ValueError:
-                try:
-                    value = _parse(line, repairs)
-                except BadRow as fault:
-                    yield Refused(place, str(fault))
-                    continue
-            if is_row(value, options) or not (held := _held_rows(value, options)):
-                yield Row(place, value, repairs=repairs)
+            row = _parse(f"line {number}", line)
+            if isinstance(row, Refused) or is_row(row.fields, options) or not _holds_rows(row, options):
+                yield row
             else:
-                yield from (Row(f"{place}, item {n}", item) for n, item in enumerate(held, start=1))
+                yield from _document_rows(
+                    JsonScanner(iter([line.rstrip().removesuffix(",")]), number), options
+                )
 
 
-def _parse(line: str, repairs: set[str]) -> Any:
-    if not is_decoded(line):
-        raise BadRow(NOT_TEXT)
-    try:
-        return strict_json.repair(strict_json.loads(line.rstrip().removesuffix(",")), repairs)
-    except ValueError as error:
-        where = f"{error.msg} at column {error.colno}" if hasattr(error, "colno") else error  # type: ignore[attr-defined]
-        raise BadRow(f"This is not JSON: {where}.") from None
+def _holds_rows(row: Row, options: Options) -> bool:
+    arrays = row.fields.values() if type(row.fields) is dict else [row.fields]
+    return any(is_row(item, options) for array in arrays if type(array) is list for item in array)
 
 
-def _held_rows(value: Any, options: Options) -> list[Any]:
-    arrays = value.values() if type(value) is dict else [value]
-    return [
-        item
-        for array in arrays
-        if type(array) is list and any(is_row(item, options) for item in array)
-        for item in array
-    ]
+def _document_rows(scanner: JsonScanner, options: Options) -> Rows:
+    while opening := scanner.peek():
+        if opening == "{":
+            rows = _object_rows(scanner, options)
+        elif opening == "[":
+            rows = (row for _, row in _items(scanner))
+        else:
+            rows = iter([_parse(f"line {scanner.line}", scanner.value())])
+        for row in rows:
+            scanner.release()
+            yield row
 
 
-class _Document:
-    """Builds each top-level value, and takes rows out of its arrays as soon as they are whole."""
+def _items(scanner: JsonScanner) -> Iterator[tuple[str, Row | Refused]]:
+    """Each item of the array that begins here, as text and parsed."""
+    for number, _ in enumerate(scanner.members("[]"), start=1):
+        place = f"line {scanner.line}, item {number}"
+        yield (text := scanner.value()), _parse(place, text)
 
-    def __init__(self, options: Options) -> None:
-        self._options = options
-        self._builder = ijson.ObjectBuilder()
-        self._depth = self._items = self._unyielded = 0
-        self._key = ""
-        self._holders: set[str | None] = set()
 
-    def rows(self, lines: Iterator[str]) -> Iterator[Row | Refused]:
-        tokens, number, ended = ijson.sendable_list(), 0, True
-        parser = ijson.basic_parse_coro(tokens, multiple_values=True)
-        try:
-            for line in lines:
-                number, ended = number + ended, line.endswith("\n")
-                for start in range(0, len(line), _PIECE):
-                    try:
-                        parser.send(line[start : start + _PIECE].encode())
-                    finally:
-                        yield from self._take(tokens, number)
-                    self._count(min(_PIECE, len(line) - start), number)
-            parser.close()
-        except UnicodeEncodeError:
-            raise UnreadableFile(NOT_TEXT, f"line {number}") from None
-        except (ijson.JSONError, ValueError) as error:
-            cause = str(error).splitlines()[0].rstrip(".")
-            raise UnreadableFile(f"This is not JSON: {cause}.", f"line {number}") from None
+def _object_rows(scanner: JsonScanner, options: Options) -> Rows:
+    """The rows in the object's arrays or, if it holds none, the object itself."""
+    place, members, holds_rows = f"line {scanner.line}", list[str](), False
+    for _ in scanner.members("{}"):
+        key = scanner.value()
+        scanner.take(":")
+        # Once the object is a row itself, an array such as its `steps` is only a property.
+        if scanner.peek() != "[" or _is_row(_parse(place, _joined("{}", members[:_FIRST_MEMBERS])), options):
+            members.append(f"{key}:{scanner.value()}")
+            continue
+        items, texts, before = _items(scanner), list[str](), list[Row | Refused]()
+        for text, row in items:
+            if _is_row(row, options):
+                holds_rows = True
+                yield from chain(before, [row], (later for _, later in items))
+                break
+            texts.append(text)
+            before.append(row)
+        else:
+            members.append(f"{key}:{_joined('[]', texts)}")
+    if not holds_rows:
+        yield _parse(place, _joined("{}", members))
 
-    def _count(self, length: int, line: int) -> None:
-        self._unyielded += length
-        if self._unyielded > MAX_ROW_LENGTH:
-            advice = "The rows must be in an array at the top, or in one that the top object holds."
-            raise UnreadableFile(f"{TOO_LONG} {advice}", f"line {line}")
 
-    def _take(self, tokens: list[tuple[str, Any]], line: int) -> Iterator[Row]:
-        for token, value in tokens:
-            self._builder.event(token, float(value) if type(value) is Decimal else value)
-            self._depth += (step := _STEPS.get(token, 0))
-            if self._depth > 2 or step > 0:
-                continue
-            if token == "map_key":
-                self._key = value if self._depth == 1 else self._key
-                continue
-            for fields in self._finished():
-                self._items, self._unyielded = self._items + 1, 0
-                place, repairs = f"item {self._items}, ending on line {line}", set[str]()
-                yield Row(place, strict_json.repair(fields, repairs), repairs=repairs)
-        tokens.clear()
+def _joined(brackets: str, members: list[str]) -> str:
+    return brackets[0] + ",".join(members) + brackets[1]
 
-    def _finished(self) -> list[Any]:
-        """The rows that the value which has just ended makes whole."""
-        top = self._builder.value
-        if self._depth == 0:
-            held_rows = self._holders or type(top) is list
-            self._builder, self._holders = ijson.ObjectBuilder(), set()
-            return [] if held_rows else [top]
-        if type(top) is list:
-            return [top.pop()] if self._depth == 1 else []
-        array = top[self._key]
-        if self._depth == 1 or type(array) is not list:
-            return []
-        if self._key not in self._holders:
-            if is_row(top, self._options) or not is_row(array[-1], self._options):
-                return []
-            self._holders.add(self._key)
-        finished, array[:] = array[:], []
-        return finished
+
+def _is_row(row: Row | Refused, options: Options) -> bool:
+    return isinstance(row, Row) and is_row(row.fields, options)
