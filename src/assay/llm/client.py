@@ -107,9 +107,15 @@ class Client:
         detail = f"The provider of {self._key.name!r} {what}{f' ({status})' if status else ''}: {said}"
         if getattr(error, "phase", None) in ("pool", "connect"):
             return Unsent(code, detail)
-        failure = kind(code, detail, getattr(error, "retry_after", None))
+        failure = kind(code, detail, _retry_after(error))
         failure.was_free = status is not None and status not in (408, 504)
         return failure
+
+
+def _retry_after(error: Exception) -> float | None:
+    """The library reads whole seconds and dates. Some servers send a fraction."""
+    header = (getattr(error, "headers", None) or {}).get("retry-after", "")
+    return float(header) if re.fullmatch(r"\d{1,6}\.\d+", header) else getattr(error, "retry_after", None)
 
 
 def _reply(response: ModelResponse) -> Reply:
