@@ -1,4 +1,4 @@
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 
@@ -123,3 +123,13 @@ def test_a_summary_leaves_out_messages_and_a_listed_summary_events(assay, contex
     [outline] = query_traces.call(context, {"filterTestAccounts": True}).results
     assert (outline.id, outline.events) == ("t", [])
     assert query_traces.call(context, {"detail": "full"}).results[0].events
+
+
+def test_a_listed_trace_previews_its_first_question_and_last_answer(assay):
+    steps = [("Where is it?", "Looking.", 9), ("And now?", "In Osaka.", 3)]
+    properties = {"$ai_trace_id": "parcel", "$ai_latency": 2}
+    assay.send(*(generation(a, q, ago=timedelta(seconds=s), properties=properties) for q, a, s in steps))
+    [trace] = assay.post("query/", {"query": {"kind": "TracesQuery"}})["results"]
+    assert (trace["inputPreview"], trace["outputPreview"]) == ("Where is it?", "In Osaka.")
+    started, ended = (datetime.fromisoformat(trace["events"][0][key]) for key in ("startedAt", "createdAt"))
+    assert ended - started == timedelta(seconds=2)

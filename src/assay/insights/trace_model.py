@@ -11,10 +11,11 @@ from pydantic import Field
 from assay.events.event import GENERATION, Event
 from assay.events.exchange import Exchange
 from assay.events.messages import Message
+from assay.events.previews import preview_of_input, preview_of_output
 from assay.events.strict_json import parse_or_keep
 from assay.insights.results import Result
 from assay.insights.sql import CamelModel
-from assay.times import from_micros
+from assay.times import DAY, SECOND, from_micros
 
 TRACE = "$ai_trace"
 MODEL_CALLS = (GENERATION, "$ai_embedding")
@@ -37,6 +38,8 @@ class TraceEvent(CamelModel):
     id: str
     event: str
     created_at: datetime
+    started_at: datetime
+    """OpenTelemetry stamps a span when it starts, and PostHog's SDKs when it ends."""
     properties: dict[str, Any]
     input_messages: list[TraceMessage] = Field([], exclude_if=lambda messages: not messages)
     output_messages: list[TraceMessage] = Field([], exclude_if=lambda messages: not messages)
@@ -44,10 +47,12 @@ class TraceEvent(CamelModel):
     @classmethod
     def of(cls, event: Event, zone: tzinfo) -> "TraceEvent":
         exchange = Exchange(event.properties if event.event == GENERATION else {})
+        before = 0 if event.origin == "otlp" else min(max(event.number("$ai_latency") or 0, 0), DAY / SECOND)
         return cls(
             id=event.uuid,
             event=event.event,
             created_at=from_micros(event.timestamp).astimezone(zone),
+            started_at=from_micros(event.timestamp - int(before * SECOND)).astimezone(zone),
             properties=event.properties,
             input_messages=list(map(TraceMessage.of, exchange.input_messages)),
             output_messages=list(map(TraceMessage.of, exchange.output_messages)),
@@ -75,6 +80,10 @@ class Trace(CamelModel):
     created_at: datetime
     distinct_id: str
     trace_name: str | None
+    input_preview: str
+    """The start of what the user asked in the first generation."""
+    output_preview: str
+    """The start of the last generation's answer."""
     input_state: Any
     output_state: Any
     input_tokens: float | None
@@ -103,6 +112,7 @@ def build_trace(
     root = next((event for event in reversed(events) if event.event == TRACE), None)
     steps = [event for event in events if event.event != TRACE]
     calls = [event for event in steps if event.event in MODEL_CALLS]
+    generations = [event for event in calls if event.event == GENERATION]
     by_authority = [root, *events] if root else events
     tree = _tree(steps)
     return Trace(
@@ -113,6 +123,8 @@ def build_trace(
         trace_name=_first(
             event.text("$ai_span_name") or event.text("$ai_trace_name") for event in by_authority
         ),
+        input_preview=preview_of_input(generations[0]) if generations else "",
+        output_preview=preview_of_output(generations[-1]) if generations else "",
         input_state=_state(root, "$ai_input_state"),
         output_state=_state(root, "$ai_output_state"),
         input_tokens=_total(calls, "$ai_input_tokens"),

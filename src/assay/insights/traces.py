@@ -1,7 +1,7 @@
 """Finds traces, and reads them with their results."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from uuid import UUID
@@ -10,15 +10,17 @@ import msgspec
 
 from assay.evaluations.filters import Filter
 from assay.evaluations.repository import Evaluations
-from assay.events.event import Event
+from assay.events.event import GENERATION, Event
+from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.links import Links
 from assay.insights.period import Period
 from assay.insights.results import read_results
 from assay.insights.sql import events_condition, run_guarded
 from assay.insights.trace_model import TRACE_EVENTS, Trace, TraceResult, build_trace
+from assay.scoring.targets import IS_GENERATION
 from assay.store.accounts import Project
 from assay.store.clickhouse import ClickHouse, instant, literal
-from assay.store.events import read_events
+from assay.store.events import read_events, timestamp_among, uuid_in
 
 MAX_EVENTS = 10_000
 MAX_BYTES = 64 << 20
@@ -82,22 +84,41 @@ class Traces:
             return []
         where = f"trace_id IN {literal(ids)}"
         sql = f"""
-            SELECT uuid, event, distinct_id, toUnixTimestamp64Micro(timestamp), properties {self._ours}
-            AND {_IN_A_TRACE} AND {where} ORDER BY timestamp, uuid LIMIT {MAX_LISTED_EVENTS + 1} BY trace_id
+            SELECT uuid, event, distinct_id, toUnixTimestamp64Micro(timestamp), properties, origin
+            {self._ours} AND {_IN_A_TRACE} AND {where}
+            ORDER BY timestamp, uuid LIMIT {MAX_LISTED_EVENTS + 1} BY trace_id
         """
         events: dict[str, list[Event]] = defaultdict(list)
-        for uuid, name, user, at, json in self.clickhouse.rows(sql, tuple[str, str, str, int, str]):
-            event = Event(uuid, name, user, at, msgspec.json.decode(json), received_at=at)
+        for uuid, name, user, at, json, origin in self.clickhouse.rows(sql, list):
+            event = Event(uuid, name, user, at, msgspec.json.decode(json), at, origin)
             events[event.trace_id].append(event)
         times = [event.timestamp for each in events.values() for event in each] or [0]
         results: dict[str | None, list[TraceResult]] = defaultdict(list)
         for result in self._results(f"{where} AND timestamp >= {instant(min(times))}"):
             results[result.trace_id].append(result)
-        return [
+        traces = [
             self._build(id, found[:MAX_LISTED_EVENTS], results[id], truncated=len(found) > MAX_LISTED_EVENTS)
             for id in ids
             if (found := events[id])
         ]
+        self._add_previews(traces, events)
+        return traces
+
+    def _add_previews(self, traces: Sequence[Trace], outlined: Mapping[str, list[Event]]) -> None:
+        """Only the first and last generation of each trace are read with their messages."""
+        generations = (
+            [event for event in outlined[trace.id] if event.event == GENERATION] for trace in traces
+        )
+        ends = [(trace, each[0], each[-1]) for trace, each in zip(traces, generations, strict=True) if each]
+        if not (wanted := [event for _, *pair in ends for event in pair]):
+            return
+        where = f"{IS_GENERATION} AND {uuid_in(each.uuid for each in wanted)}"
+        where += f" AND {timestamp_among(each.timestamp for each in wanted)}"
+        stored = read_events(self.clickhouse, self.project.id, where, max_size=MAX_BYTES)
+        whole = {each.event.uuid: each.event for each in stored}
+        for trace, first, last in ends:
+            trace.input_preview = preview_of_input(whole.get(first.uuid, first))
+            trace.output_preview = preview_of_output(whole.get(last.uuid, last))
 
     @property
     def _ours(self) -> str:

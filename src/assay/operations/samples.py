@@ -15,7 +15,7 @@ from assay.evaluations.outputs import Output
 from assay.evaluations.settling import TargetKind
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION, Event
-from assay.events.exchange import Exchange
+from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.period import Period
 from assay.insights.results import Graded
 from assay.model import Model
@@ -28,7 +28,6 @@ from assay.times import DAY, from_micros, now_micros, to_micros
 
 MAX_SAMPLES = 100
 MAX_LOOKED_AT = 100_000
-_PREVIEW_LENGTH = 200
 
 
 class Sampling(Model):
@@ -57,18 +56,15 @@ class Sample(Model):
 
     @classmethod
     def of_target(cls, context: Context, target: Target) -> "Sample":
-        first = Exchange(target.event.properties)
-        last = Exchange(
-            next((e for e in reversed(target.events) if e.event == GENERATION), target.event).properties
-        )
+        last = next((each for each in reversed(target.events) if each.event == GENERATION), target.event)
         return Sample(
             sample_id=target.id,
             sample_type=target.kind,
             event_uuid=target.event.uuid,
             trace_id=target.event.trace_id or None,
             timestamp=from_micros(target.event.timestamp),
-            input_preview=(first.user_text or first.input_text)[:_PREVIEW_LENGTH],
-            output_preview=(last.reply_text or last.output_text)[:_PREVIEW_LENGTH],
+            input_preview=preview_of_input(target.event),
+            output_preview=preview_of_output(last),
             url=context.links.target(target.kind, target.id, target.event.trace_id),
         )
 

@@ -111,6 +111,7 @@ def query_trace(context: Context, request: QueryTrace) -> FoundTraces:
         for trace in found.results:
             trace.events = list(map(_without_content, trace.events))
             trace.input_state = trace.output_state = None
+            trace.input_preview = trace.output_preview = ""
     return found
 
 
@@ -121,7 +122,7 @@ class QueryTraces(ManyTraces):
 
 @operation(scope="query:read", tool="query-llm-traces-list", effect="read")
 def query_traces(context: Context, request: QueryTraces) -> FoundTraces:
-    """List traces, newest first, with cost, latency, errors and evaluation results, but no messages."""
+    """List traces, newest first, with previews, cost, latency, errors and evaluation results."""
     found = find_many(context, request)
     if request.detail == "summary":
         for trace in found.results:
@@ -131,4 +132,4 @@ def query_traces(context: Context, request: QueryTraces) -> FoundTraces:
 
 def _without_content(event: TraceEvent) -> TraceEvent:
     light = {key: value for key, value in event.properties.items() if key not in HEAVY_PROPERTIES}
-    return TraceEvent(id=event.id, event=event.event, created_at=event.created_at, properties=light)
+    return event.model_copy(update={"properties": light, "input_messages": [], "output_messages": []})
