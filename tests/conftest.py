@@ -12,6 +12,35 @@ for name in list(os.environ):
         del os.environ[name]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--cluster", action="store_true", help="run on PostgreSQL and ClickHouse over HTTP")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "one_machine: about the stores in the data folder")
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("--cluster"):
+        config.hook.pytest_deselected(
+            items=[item for item in items if item.get_closest_marker("one_machine")]
+        )
+        items[:] = [item for item in items if not item.get_closest_marker("one_machine")]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def stores(request):
+    """PostgreSQL and ClickHouse servers, which start when they are first needed."""
+    from tests.support.stores import Stores
+
+    with Stores() as servers:
+        if request.config.getoption("--cluster"):
+            from tests.support.servers import DefaultStores
+
+            DefaultStores.servers = servers
+        yield servers
+
+
 @pytest.fixture(scope="session")
 def server(tmp_path_factory):
     """One server for all tests. `server.services` reaches its stores."""

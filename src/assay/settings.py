@@ -1,6 +1,7 @@
 """The server's settings. Each is read from the environment as `ASSAY_<NAME>`, and all have defaults."""
 
 from pathlib import Path
+from typing import Literal
 
 from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -31,10 +32,16 @@ class Settings(BaseSettings):
     """PostgreSQL, in place of SQLite."""
     clickhouse_url: SecretStr | None = None
     """A ClickHouse server, in place of the embedded engine."""
+    clickhouse_reader_url: SecretStr | None = None
+    """The same server as a user who can only read, for HogQL."""
     clickhouse_memory_mb: int = Field(4096, ge=512)
     """The embedded engine's memory cap. One query may use half of it."""
     max_backlog_mb: int = Field(2048, ge=1)
     """Capture answers 503 while this much is accepted and not yet stored."""
+    max_lag_seconds: float = Field(600, gt=0)
+    """/healthz answers 503 while work that could run has waited this long."""
+    log_format: Literal["json", "text"] | None = None
+    """The default is text on a terminal, and JSON elsewhere."""
 
     smtp_url: SecretStr | None = None
     """The mail server for reports."""

@@ -13,6 +13,7 @@ from tests.support.servers import API_KEY, ServerProcess, serving
 KILLS = int(os.environ.get("CRASHES", 4))
 
 
+@pytest.mark.one_machine
 @pytest.mark.timeout(120 + 20 * KILLS)
 def test_kill_9_loses_no_accepted_event_and_repeats_none(tmp_path):
     with ServerProcess(tmp_path / "data") as server:

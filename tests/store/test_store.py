@@ -16,6 +16,7 @@ from assay.store.clickhouse import literal
 from assay.store.events import Decisions, encode_events, read_events, timestamp_among, uuid_in
 from assay.store.store import Store
 from assay.store.tables import all_tables
+from tests.support.servers import settings_for
 
 json_values = st.recursive(
     st.none()
@@ -42,7 +43,7 @@ events = st.builds(
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
-    with closing(Store(Settings(data=tmp_path_factory.mktemp("store")))) as opened:
+    with closing(Store(settings_for(tmp_path_factory.mktemp("store")))) as opened:
         yield opened
 
 
@@ -70,6 +71,7 @@ def test_the_migrations_make_the_tables_that_the_code_expects(store):
         assert compare_metadata(MigrationContext.configure(connection), all_tables()) == []
 
 
+@pytest.mark.one_machine
 def test_clickhouse_keeps_no_log_tables(store):
     tables = store.clickhouse.rows(
         "SELECT database, name FROM system.tables WHERE engine LIKE '%MergeTree'", list
@@ -92,6 +94,7 @@ def test_a_folder_from_a_newer_format_is_refused_untouched(tmp_path):
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("format", "999\n")]
 
 
+@pytest.mark.one_machine
 def test_keys_are_stored_hashed_and_the_secret_key_is_private(store):
     key = store.first_key.value
     assert store.keys.by_value(key).name == "admin"

@@ -1,25 +1,45 @@
 """Real servers on loopback: in a thread of the test's process, or as `assay serve`."""
 
 import os
-import socket
 import subprocess
 import sys
 import threading
 from contextlib import contextmanager
+from typing import ClassVar
 
 import httpx2
 
 from assay.server.running import Server
 from assay.settings import Settings
 from tests.support.client import Client, eventually
+from tests.support.ports import free_port
+from tests.support.stores import as_environment
 
 API_KEY = "phx_key_for_tests"
 PROJECT_TOKEN = "phc_example_project_key"
 
 
+class DefaultStores:
+    """Under `pytest --cluster`, each data folder stands for databases of its own on the shared servers."""
+
+    servers = None
+    _by_folder: ClassVar = {}
+
+    @classmethod
+    def of(cls, data):
+        if cls.servers is not None and data not in cls._by_folder:
+            cls._by_folder[data] = cls.servers.new()
+        return cls._by_folder.get(data, {})
+
+
+def settings_for(data, **settings):
+    first_start = {"api_key": API_KEY, "project_token": PROJECT_TOKEN}
+    return Settings(data=data, port=0, **first_start | DefaultStores.of(data) | settings)
+
+
 @contextmanager
 def serving(data, **settings):
-    server = Server(Settings(data=data, port=0, api_key=API_KEY, project_token=PROJECT_TOKEN, **settings))
+    server = Server(settings_for(data, **settings))
     thread = threading.Thread(target=server.serve, daemon=True)
     thread.start()
     try:
@@ -35,13 +55,10 @@ def new_project(url, **settings):
     return Client(url, API_KEY, project["id"])
 
 
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
-
-
 class ServerProcess:
     """Can be killed and started again, on the same folder and port."""
+
+    program = ("-m", "assay")
 
     def __init__(self, data, **environment):
         self.data, self.port = data, free_port()
@@ -50,15 +67,19 @@ class ServerProcess:
         self.environment = (
             os.environ
             | {"ASSAY_API_KEY": API_KEY, "ASSAY_PROJECT_TOKEN": PROJECT_TOKEN, "HOME": str(data.parent)}
+            | as_environment(DefaultStores.of(data))
             | environment
         )
         self.process = None
 
-    def start(self):
-        command = [sys.executable, "-m", "assay", "serve", "--data", self.data, "--port", str(self.port)]
+    def launch(self):
+        command = [sys.executable, *self.program, "serve", "--data", self.data, "--port", str(self.port)]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
-        eventually(self._is_ready)
+
+    def start(self):
+        self.launch()
+        eventually(self.is_ready)
         return self
 
     def kill(self):
@@ -78,7 +99,7 @@ class ServerProcess:
         finally:
             self.kill()
 
-    def _is_ready(self):
+    def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
             return httpx2.get(f"{self.url}/healthz").is_success

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from assay.errors import AssayError, CannotStart, Unavailable
-from assay.store.clickhouse_schema import MIGRATIONS
+from assay.store.clickhouse_schema import FORMAT_VERSIONS, MIGRATIONS
 from assay.times import to_micros
 
 Row = TypeVar("Row")
@@ -39,6 +39,15 @@ USER_SETTINGS: dict[str, str | int] = SETTINGS | {
     "join_use_nulls": 0,
 }
 
+_PASSING_FAILURES = frozenset(
+    """
+    ABORTED CANNOT_FSYNC CANNOT_SCHEDULE_TASK CANNOT_WRITE_TO_FILE_DESCRIPTOR KEEPER_EXCEPTION NETWORK_ERROR
+    NO_ZOOKEEPER NOT_ENOUGH_SPACE REPLICA_IS_NOT_IN_QUORUM SERVER_OVERLOADED SOCKET_TIMEOUT TABLE_IS_READ_ONLY
+    TOO_FEW_LIVE_REPLICAS TOO_MANY_PARTS TOO_MANY_SIMULTANEOUS_QUERIES UNKNOWN_STATUS_OF_INSERT
+    UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE
+    """.split()  # noqa: SIM905
+)
+
 
 class ClickHouseError(AssayError):
     """A query failed. The message may quote the query, so it is for neither logs nor users as it stands."""
@@ -48,6 +57,15 @@ class ClickHouseError(AssayError):
         self.name: str = names[-1] if names else "UNKNOWN"
         self.message = message
         super().__init__(f"ClickHouse could not run a query ({self.name}).", code="clickhouse_error")
+
+    def or_unavailable(self) -> AssayError:
+        """Unavailable, if the fault is not the query's."""
+        return clickhouse_unavailable(self.name) if self.name in _PASSING_FAILURES else self
+
+
+def clickhouse_unavailable(cause: str) -> Unavailable:
+    detail = f"ClickHouse cannot be used at the moment ({cause}). Try again shortly."
+    return Unavailable(detail, code="clickhouse_unavailable")
 
 
 class Column(msgspec.Struct):
@@ -99,17 +117,21 @@ class ClickHouse(ABC):
         """The events table, as it must be read."""
         return "events FINAL" if self.shared else "events"
 
+    def count(self, table: str) -> int:
+        return self.rows(f"SELECT count() FROM {table} FINAL", tuple[int])[0][0]
+
     def migrate(self) -> None:
-        self.execute(
-            "CREATE TABLE IF NOT EXISTS format_versions (version UInt32) ENGINE = MergeTree ORDER BY version"
-        )
+        self._define(FORMAT_VERSIONS)
         [(stored,)] = self.rows("SELECT max(version) FROM format_versions", tuple[int])
         if stored > len(MIGRATIONS):
             raise CannotStart(f"ClickHouse holds format {stored}, from a newer Assay. Upgrade Assay.")
         for version, statements in enumerate(MIGRATIONS[stored:], start=stored + 1):
             for statement in statements:
-                self.execute(statement)
+                self._define(statement)
             self.execute(f"INSERT INTO format_versions SELECT {version}")
+
+    def _define(self, statement: str) -> None:
+        self.execute(statement)
 
 
 def literal(value: str | float | datetime | Iterable[str | float | datetime]) -> str:

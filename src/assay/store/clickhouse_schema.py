@@ -1,5 +1,7 @@
 """ClickHouse's tables. Each entry of `MIGRATIONS` takes the stored data one format version further."""
 
+import re
+
 _EVENTS = """
 CREATE TABLE IF NOT EXISTS events (
     project UInt32,
@@ -113,6 +115,29 @@ SETTINGS {{durable}}
 # The inbox row is deleted once an insert returns, and chDB drops merged parts at once, so both need fsync.
 _DURABLE = "fsync_after_insert = 1, fsync_part_directory = 1, min_rows_to_fsync_after_merge = 1"
 
+# The id that pairs these tables with one relational database.
+_INSTALLATION = """
+CREATE TABLE IF NOT EXISTS installation (id String) ENGINE = MergeTree ORDER BY id SETTINGS {durable}
+"""
+
+FORMAT_VERSIONS = (
+    "CREATE TABLE IF NOT EXISTS format_versions (version UInt32) ENGINE = MergeTree ORDER BY version"
+)
+
 MIGRATIONS: list[list[str]] = [
-    [table.format(durable=_DURABLE) for table in (_EVENTS, _RESULTS, _RESULT_HISTORY)],
+    [table.format(durable=_DURABLE) for table in (_EVENTS, _RESULTS, _RESULT_HISTORY, _INSTALLATION)],
 ]
+
+DATA_TABLES = ("events", "results", "result_history")
+
+
+def replicated(statement: str, cluster: str) -> str:
+    """A statement of `MIGRATIONS` for every replica of a cluster, whose name is given as SQL."""
+
+    def engine(found: re.Match[str]) -> str:
+        arguments = ["'/clickhouse/tables/{database}/{table}'", "'{replica}'", found[2]]
+        return f"ENGINE = Replicated{found[1]}({', '.join(filter(None, arguments))})"
+
+    statement = re.sub(r"ENGINE = (\w*MergeTree)(?:\((\w+)\))?", engine, statement)
+    table = r"^\s*(?:CREATE|ALTER|DROP) TABLE (?:IF (?:NOT )?EXISTS )?\w+"
+    return re.sub(table, lambda found: f"{found[0]} ON CLUSTER {cluster}", statement)

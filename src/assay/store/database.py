@@ -10,7 +10,9 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from assay.errors import Unavailable
+from assay.errors import AssayError, Unavailable
+from assay.store import postgres
+from assay.store.postgres import database_unavailable
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
@@ -23,37 +25,62 @@ _SQLITE_PRAGMAS = (
     "foreign_keys = ON",
     "busy_timeout = 30000",
 )
+_SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
 
 
 class Database:
+    """A failure that is the database's and not the statement's is raised as Unavailable."""
+
     def __init__(self, url: sa.URL) -> None:
-        self.engine = sa.create_engine(
+        self.is_sqlite = url.get_backend_name() == "sqlite"
+        create = _sqlite_engine if self.is_sqlite else postgres.create_engine
+        self.engine = create(
             url,
             hide_parameters=True,  # they hold prompts and keys, and errors reach the log
             pool_size=8,
-            max_overflow=64,
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
             json_deserializer=msgspec.json.decode,
         )
-        self.is_sqlite = url.get_backend_name() == "sqlite"
         # SQLite has one writer, and waits for it by sleeping. A lock hands over at once.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
-        if self.is_sqlite:
-            sa.event.listen(self.engine, "connect", _configure_sqlite)
 
     @classmethod
     def at(cls, path: Path) -> "Database":
         return cls(sa.URL.create("sqlite", database=str(path)))
 
-    def read(self) -> sa.Connection:
-        return self.engine.connect()
+    @contextmanager
+    def read(self) -> Iterator[sa.Connection]:
+        """Each statement sees what was committed before it."""
+        try:
+            with self.engine.connect() as connection:
+                yield connection
+        except sa.exc.SQLAlchemyError as failure:
+            if explained := self._explain(failure):
+                raise explained from failure
+            raise
 
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One durable transaction. Do not nest them."""
-        with self._writer, self.engine.begin() as connection:
-            if self.is_sqlite:
-                connection.exec_driver_sql("BEGIN IMMEDIATE")
+        with self._writer, self.read() as connection, connection.begin():
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else postgres.BEGIN)
+            yield connection
+
+    @contextmanager
+    def write_alone(self) -> Iterator[sa.Connection]:
+        """A transaction that one node at a time is in, for as long as it takes."""
+        with self.write() as connection:
+            if not self.is_sqlite:
+                connection.exec_driver_sql(postgres.WAIT_FOR_OTHER_NODES)
+            yield connection
+
+    @contextmanager
+    def snapshot(self) -> Iterator[sa.Connection]:
+        """Every statement sees the database as it is now."""
+        with self.read() as connection:
+            connection.exec_driver_sql("BEGIN" if self.is_sqlite else "BEGIN ISOLATION LEVEL REPEATABLE READ")
+            # Both databases take the snapshot at the first read.
+            connection.exec_driver_sql("PRAGMA schema_version" if self.is_sqlite else "SELECT 1").all()
             yield connection
 
     def all(self, query: sa.Executable) -> list[sa.Row[Any]]:
@@ -80,13 +107,29 @@ class Database:
     def scrub(self) -> None:
         """Leave no trace of deleted rows in SQLite's free space or its log."""
         if self.is_sqlite:
-            with self._writer, self.engine.connect() as connection:
+            with self._writer, self.read() as connection:
                 connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise Unavailable("A reader kept the database's log from being emptied. Try again.")
 
     def close(self) -> None:
         self.engine.dispose()
+
+    def _explain(self, failure: sa.exc.SQLAlchemyError) -> AssayError | None:
+        if isinstance(failure, sa.exc.TimeoutError):
+            return database_unavailable("every connection is busy")
+        if not isinstance(failure, sa.exc.DBAPIError):
+            return None
+        if not self.is_sqlite:
+            return postgres.explain(failure)
+        name: str = getattr(failure.orig, "sqlite_errorname", "")
+        return database_unavailable(str(failure.orig)) if name.startswith(_SQLITE_OUTAGES) else None
+
+
+def _sqlite_engine(url: sa.URL, **options: Any) -> sa.Engine:
+    engine = sa.create_engine(url, max_overflow=64, **options)
+    sa.event.listen(engine, "connect", _configure_sqlite)
+    return engine
 
 
 def _configure_sqlite(connection: Any, _record: object) -> None:

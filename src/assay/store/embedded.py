@@ -55,7 +55,7 @@ class EmbeddedClickHouse(ClickHouse):
         try:
             yield connection
         except self._chdb.ChdbError as failure:
-            raise ClickHouseError(str(failure)) from None
+            raise ClickHouseError(str(failure)).or_unavailable() from None
         finally:
             self._idle[read_only].append(connection)
 

@@ -1,11 +1,17 @@
-"""Accepted events, kept durably until they and their results are in ClickHouse."""
+"""Accepted events, kept durably until they and their results are in ClickHouse.
+
+A lease only spares work. A node that overruns it writes the same rows under the same keys as the node that
+takes over, and a delivery is deleted only by one that has stored all of it.
+"""
 
 import logging
 import threading
 import time
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Future
-from dataclasses import dataclass
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from typing import Any
 
 import msgspec
@@ -15,12 +21,13 @@ from assay.errors import Unavailable
 from assay.events.event import Event
 from assay.store.database import Database
 from assay.store.group_commit import GroupCommit
+from assay.store.jobs import LEASE
+from assay.store.stamps import FirstStamps
 from assay.store.tables.queues import inbox
-from assay.times import SECOND, now_micros
+from assay.times import now_micros
 
 log = logging.getLogger(__name__)
 
-LEASE = 30 * SECOND
 _MAX_ROWS_A_CLAIM = 5000
 _encode = msgspec.json.Encoder().encode
 _decode = msgspec.json.Decoder(list[Event]).decode
@@ -48,20 +55,33 @@ class Backlog:
     """When the oldest waiting event was received."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Append:
+    project_id: int
+    events: Sequence[Event]
+    body: bytes
+    at: int
+
+    def row(self) -> dict[str, Any]:
+        content = {"event_count": len(self.events), "size": len(self.body), "body": self.body}
+        return content | {"project_id": self.project_id, "received_at": self.at, "available_at": self.at}
+
+
 class Inbox:
-    def __init__(self, database: Database, max_size: int) -> None:
+    def __init__(self, database: Database, max_size: int, *, shared: bool = False) -> None:
         self.database = database
         self.arrived = threading.Event()
+        self.answers = Counter[str]()
+        """The events that this process was given: `accepted`, or by the code that turned them away."""
         self._max_size = max_size
         self._size = 0
         self._measured_at = 0.0
+        self._stamps = FirstStamps(database) if shared else None
         self._appends = GroupCommit("inbox", self._write)
 
     def append(self, project_id: int, events: Sequence[Event]) -> Future[None]:
         """The future completes after an fsync, or fails with Unavailable."""
-        body, now = _encode(events), now_micros()
-        row = {"project_id": project_id, "event_count": len(events), "size": len(body), "body": body}
-        return self._appends.submit(row | {"received_at": now, "available_at": now})
+        return self._appends.submit(_Append(project_id, events, _encode(events), now_micros()))
 
     def claim(self, max_size: int) -> list[Delivery]:
         """Lease the oldest deliveries, up to about `max_size` bytes."""
@@ -70,17 +90,18 @@ class Inbox:
             sa.select(inbox.c.id, inbox.c.size, (inbox.c.available_at != inbox.c.received_at))
             .where(inbox.c.available_at <= now)
             .order_by(inbox.c.id)
-            .limit(_MAX_ROWS_A_CLAIM)
         )
-        if self.database.first(available.limit(1)) is None:
+        # Counted first, since PostgreSQL locks every row of an answer and other nodes would skip them all.
+        with (
+            self.database.read() as connection,
+            connection.execute(available.limit(_MAX_ROWS_A_CLAIM)) as rows,
+        ):
+            wanted = len(_fitting(rows, max_size))
+        if not wanted:
             return []
-        retried: dict[int, bool] = {}
         with self.database.write() as connection:
-            with connection.execute(available.with_for_update(skip_locked=True)) as rows:
-                for id, size, was_claimed in rows:
-                    retried[id] = was_claimed
-                    if (max_size := max_size - size) <= 0:
-                        break
+            locked = connection.execute(available.limit(wanted).with_for_update(skip_locked=True))
+            retried = _fitting(locked.all(), max_size)
             connection.execute(inbox.update().where(inbox.c.id.in_(retried)).values(available_at=now + LEASE))
         bodies = sa.select(inbox.c.id, inbox.c.project_id, inbox.c.body).where(inbox.c.id.in_(retried))
         return [
@@ -109,6 +130,19 @@ class Inbox:
         [(events, size, oldest)] = self.database.all(totals)
         return Backlog(int(events or 0), int(size or 0), oldest)
 
+    def oldest(self) -> int | None:
+        """When the first waiting request was received. Unlike `backlog`, this reads one row."""
+        row = self.database.first(sa.select(inbox.c.received_at).order_by(inbox.c.id).limit(1))
+        return row.received_at if row else None
+
+    @contextmanager
+    def standing_still(self) -> Iterator[None]:
+        """No event enters or leaves during the block. Capture waits."""
+        with self.database.write() as connection:
+            if not self.database.is_sqlite:
+                connection.exec_driver_sql("LOCK TABLE inbox IN SHARE MODE")
+            yield
+
     def catch_up(self, project_id: int, seconds: float = 3) -> None:
         """Wait briefly until what was accepted so far is stored, so that a caller reads its own writes."""
         waiting = sa.select(inbox.c.id).where(
@@ -121,15 +155,24 @@ class Inbox:
     def close(self) -> None:
         self._appends.close()
 
-    def _write(self, rows: list[dict[str, Any]]) -> None:
+    def _write(self, appends: list[_Append]) -> None:
+        events = sum(len(each.events) for each in appends)
         try:
-            self._reserve(sum(row["size"] for row in rows))
+            self._reserve(sum(len(each.body) for each in appends))
+            rows = [each.row() for each in self._with_first_stamps(appends)]
             with self.database.write() as connection:
                 connection.execute(inbox.insert(), rows)
-        except sa.exc.SQLAlchemyError as failure:
-            log.error("Could not write to the inbox: %s", getattr(failure, "orig", type(failure).__name__))
-            raise Unavailable("The events could not be written to disk. Send them again shortly.") from None
+        except Unavailable as failure:
+            self.answers[failure.code] += events
+            log.warning("Capture answers 503. %s", failure)
+            raise
+        self.answers["accepted"] += events
         self.arrived.set()
+
+    def _with_first_stamps(self, appends: list[_Append]) -> list[_Append]:
+        if self._stamps and self._stamps.apply((each.project_id, each.events) for each in appends):
+            return [replace(each, body=_encode(each.events)) for each in appends]
+        return appends
 
     def _reserve(self, size: int) -> None:
         # The running total only grows, so it is measured again when it looks full, and now and then
@@ -140,3 +183,13 @@ class Inbox:
         if self._size >= self._max_size:
             raise Unavailable("Too many events wait to be scored. Send these again shortly.", code="backlog")
         self._size += size
+
+
+def _fitting(rows: Iterable[sa.Row[int, int, bool]], max_size: int) -> dict[int, bool]:
+    """By id, whether each was claimed before."""
+    retried: dict[int, bool] = {}
+    for id, size, was_claimed in rows:
+        retried[id] = was_claimed
+        if (max_size := max_size - size) <= 0:
+            break
+    return retried

@@ -1,8 +1,11 @@
 """A durable job queue. A job runs at least once: it is leased, and comes back if the lease runs out."""
 
+import hashlib
 import secrets
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -11,6 +14,8 @@ from assay.store.tables.queues import jobs
 from assay.times import SECOND, now_micros
 
 LEASE = 30 * SECOND
+_LONGEST_INDEXED_KEY = 400
+_WHOLE_KEY = sa.func.coalesce(jobs.c.long_key, jobs.c.key)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +45,15 @@ class Job:
 class JobQueue:
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._node = secrets.token_hex(6)
 
     def add(self, new: Sequence[NewJob], within: sa.Connection | None = None) -> None:
         if within is None:
             with self._database.write() as connection:
                 return self.add(new, connection)
-        rows = [{name: getattr(job, name) for name in NewJob.__slots__} for job in new]
+        rows = [_row(job) for job in new]
+        if not self._database.is_sqlite:  # two nodes that add the same jobs in opposite orders would deadlock
+            rows.sort(key=itemgetter("kind", "subject", "key"))
         within.execute(self._database.upsert(jobs).values(attempts=0).on_conflict_do_nothing(), rows)
         return None
 
@@ -61,12 +69,13 @@ class JobQueue:
         if self._database.first(due.limit(1)) is None:
             return []
         chosen = due.order_by(jobs.c.run_at).limit(limit).with_for_update(skip_locked=True)
+        lease = self._node + secrets.token_hex(6)
         with self._database.write() as connection:
             rows = connection.execute(
                 jobs.update()
                 .where(jobs.c.id.in_(connection.scalars(chosen).all()))
-                .values(run_at=now + LEASE, lease=secrets.token_hex(8), attempts=jobs.c.attempts + 1)
-                .returning(*(jobs.c[name] for name in Job.__slots__))
+                .values(run_at=now + LEASE, lease=lease, attempts=jobs.c.attempts + 1)
+                .returning(*(_WHOLE_KEY if name == "key" else jobs.c[name] for name in Job.__slots__))
             )
             return [Job(*row) for row in rows]
 
@@ -96,11 +105,23 @@ class JobQueue:
             jobs.update().where(waiting, jobs.c.lease.is_(None)).values(run_at=now_micros())
         )
 
+    def give_back(self) -> None:
+        """At shutdown: what this node still holds is due at once, and the attempt does not count."""
+        ours = jobs.update().where(jobs.c.lease.startswith(self._node))
+        self._database.change(ours.values(run_at=now_micros(), lease=None, attempts=jobs.c.attempts - 1))
+
     def end_leases(self) -> None:
         """For a lone node at start: whoever held them is gone."""
         self._database.change(
             jobs.update().where(jobs.c.lease.is_not(None)).values(run_at=now_micros(), lease=None)
         )
+
+
+def _row(job: NewJob) -> dict[str, Any]:
+    row = {name: getattr(job, name) for name in NewJob.__slots__} | {"long_key": None}
+    if len(job.key) > _LONGEST_INDEXED_KEY:
+        row |= {"key": hashlib.sha256(job.key.encode()).hexdigest(), "long_key": job.key}
+    return row
 
 
 def _still_held(held: Iterable[Job]) -> sa.ColumnElement[bool]:

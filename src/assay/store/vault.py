@@ -23,3 +23,10 @@ class Vault:
                 "A stored secret cannot be read. Restore the earlier ASSAY_SECRET_KEY, or enter it again.",
                 code="secret_unreadable",
             ) from None
+
+    def opens(self, sealed: str) -> bool:
+        try:
+            self.open(sealed)
+        except InvalidInput:
+            return False
+        return True

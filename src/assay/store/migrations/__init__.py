@@ -10,10 +10,14 @@ from assay.store.database import Database
 _FOLDER = Path(__file__).parent
 
 
-def migrate(database: Database) -> None:
+def revisions() -> list[str]:
     # A revision is named by its file's number, so an up-to-date start need not import Alembic.
-    known = sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
-    with database.write() as connection:
+    return sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+
+
+def migrate(database: Database) -> None:
+    known = revisions()
+    with database.write_alone() as connection:
         stored = _revision(connection)
         if stored == known[-1]:
             return

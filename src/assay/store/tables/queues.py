@@ -25,6 +25,7 @@ jobs = sa.Table(
     sa.Column("kind", sa.Text, nullable=False),
     sa.Column("subject", sa.Text, nullable=False),
     sa.Column("key", sa.Text, nullable=False),
+    sa.Column("long_key", sa.Text),  # if it is too long for PostgreSQL to index; `key` is then its digest
     sa.Column("project_id", sa.Integer, nullable=False),
     sa.Column("payload", sa.LargeBinary, nullable=False),
     sa.Column("run_at", sa.BigInteger, nullable=False),  # under a lease, when the lease ends

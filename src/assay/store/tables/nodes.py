@@ -1,0 +1,21 @@
+"""What nodes agree on: which stores and key belong together, and the time of an event that brought none."""
+
+import sqlalchemy as sa
+
+from assay.store.tables import metadata
+
+installation = sa.Table(
+    "installation",
+    metadata,
+    sa.Column("id", sa.Text, primary_key=True),
+    sa.Column("paired", sa.Boolean, nullable=False),  # a ClickHouse holds this id
+    sa.Column("restoring", sa.Boolean, nullable=False),
+    sa.Column("key_check", sa.Text),  # opens with the secret key
+)
+
+first_stamps = sa.Table(
+    "first_stamps",
+    metadata,
+    sa.Column("event", sa.Text, primary_key=True),  # project/uuid
+    sa.Column("timestamp", sa.BigInteger, nullable=False, index=True),
+)
