@@ -12,6 +12,7 @@ from assay.errors import AssayError
 _COMMANDS = {
     "Run": [
         ("serve", "serve:serve", "Start the server."),
+        ("demo", "demo:demo", "Start a server with sample traffic, to look around."),
         ("mcp", "mcp:mcp", "Speak MCP over stdio, as a bridge to a running server."),
     ],
     "Evaluate": [
@@ -39,6 +40,8 @@ _COMMANDS = {
         ("import", "importing:import_files", "Import events or chat logs from files."),
         ("dump", "dumping:dump", "Write events or results as JSON Lines."),
         ("erase", "erasing:erase", "Delete a user's or a trace's events for good."),
+        ("backup", "backup:backup", "Save everything that a running server holds."),
+        ("restore", "backup:restore", "Fill a new data folder, or empty databases, from a backup."),
     ],
     "Set up": [
         ("keys", "keys:app", "Create, list and revoke API keys, and replace a lost one."),

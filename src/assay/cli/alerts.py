@@ -81,7 +81,7 @@ def list_workspaces(*, client: Client = DEFAULT) -> None:
 
 @slack.command
 def connect(*, client: Client = DEFAULT) -> None:
-    """Connect a workspace. Its bot token (xoxb-..., with chat:write) is asked for, or read from standard input."""
+    """Connect a workspace. Its bot token, with chat:write, is asked for or read from standard input."""
     connected = client.post("integrations/", bot_token=read_secret("The bot token"))
     client.show(connected, lambda _: say(f"Connected to {connected['display_name']}."))
 

@@ -126,6 +126,6 @@ def _progress(backfill: dict[str, Any]) -> str:
 def _cost(estimate: dict[str, Any]) -> str:
     about, unit = "" if estimate["exact"] else "about ", estimate["unit"]
     return (
-        f"To score: {about}{estimate['total_units']:,} {unit}s. Scored already: {estimate['already_evaluated_units']:,}."
-        f" Cost: {dollars(estimate['estimated_cost_usd'])}."
+        f"To score: {about}{estimate['total_units']:,} {unit}s."
+        f" Scored already: {estimate['already_evaluated_units']:,}. Cost: {dollars(estimate['estimated_cost_usd'])}."
     )

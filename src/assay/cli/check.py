@@ -7,10 +7,11 @@ from typing import Any
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client
 from assay.cli.options import Since, Until, period
-from assay.cli.output import Column, per_cent, table
-from assay.errors import InvalidInput
+from assay.cli.output import Column, per_cent, table, warn
+from assay.errors import InvalidInput, PermissionDenied
 
-_POLL_SECONDS = 0.5
+_POLL_SECONDS = 0.25
+_USUAL_WAIT_SECONDS = 10
 
 
 def check(
@@ -20,7 +21,7 @@ def check(
     confident: bool = False,
     since: Since = "24h",
     until: Until = None,
-    wait: float = 0,
+    wait: float | None = None,
     client: Client = DEFAULT,
 ) -> int:
     """Exit with 1 if a pass rate is under a bound, too few targets were graded, or an evaluation is stuck.
@@ -36,9 +37,9 @@ def check(
     confident
         The low end of the 95% interval must reach the bound too.
     wait
-        Wait up to so many seconds for queued targets, and fail if some remain.
+        Wait so many seconds for unscored targets, and fail if some remain. Without it, 10 and no failure.
     """
-    gate = _Gate(_percentage(min_pass_rate), max(min_graded, 1), confident, needs_all=wait > 0)
+    gate = _Gate(_percentage(min_pass_rate), max(min_graded, 1), confident, needs_all=wait is not None)
     chosen = [client.evaluation(name) for name in evaluations] or [
         each for each in client.all("evaluations/", enabled=True) if each["fail_predicate"]
     ]
@@ -46,14 +47,18 @@ def check(
         raise InvalidInput("There is nothing to check: no enabled evaluation has a passing rule.")
     if lacking := [each["name"] for each in chosen if not each["fail_predicate"]]:
         raise InvalidInput(f"{lacking[0]} has no passing rule, and so no pass rate.")
-    deadline = time.monotonic() + wait
-    rows = [gate.judge(_summary(client, each["id"], period(since, until), deadline)) for each in chosen]
+    deadline = time.monotonic() + (_USUAL_WAIT_SECONDS if wait is None else wait)
+    unstored = _wait_for_capture(client, deadline)
+    rows = [
+        gate.judge(_summary(client, each["id"], period(since, until), deadline), unstored) for each in chosen
+    ]
     passed = not any(row["problems"] for row in rows)
     columns: dict[str, Column] = {
         "Check": lambda row: "FAIL" if row["problems"] else "ok",
         "Evaluation": "name",
         "Pass rate": lambda row: per_cent(row["pass_rate"]),
         "Graded": "graded",
+        "Queued": "queued",
         "Why": lambda row: "; ".join(row["problems"]),
     }
     client.show({"passed": passed, "results": rows}, lambda _: table(rows, columns))
@@ -67,8 +72,8 @@ class _Gate:
     confident: bool
     needs_all: bool
 
-    def judge(self, summary: dict[str, Any]) -> dict[str, Any]:
-        counts, queued, problems = summary["counts"], summary["coverage"]["queued"], []
+    def judge(self, summary: dict[str, Any], unstored: int) -> dict[str, Any]:
+        counts, queued, problems = summary["counts"], summary["coverage"]["queued"] + unstored, []
         graded = counts["pass"] + counts["fail"]
         if graded < self.min_graded:
             problems.append(f"{graded:,} graded, and {self.min_graded:,} needed")
@@ -89,6 +94,22 @@ class _Gate:
             rate = min(summary["pass_rate"], 99.99) if summary["counts"]["fail"] else 100
             return bool(rate < self.min_pass_rate)
         return bool(100 * summary["counts"]["pass"] / graded < self.min_pass_rate)
+
+
+def _wait_for_capture(client: Client, deadline: float) -> int:
+    """Until the events that were accepted before now are stored. Gives the backlog if time runs out."""
+    began = time.monotonic()
+    while True:
+        try:
+            status = client.get("capture_status/")
+        except PermissionDenied:
+            warn("The key lacks project:read, so events that were sent just now may be missed.")
+            return 0
+        if not status["waiting_events"] or status["oldest_waiting_seconds"] + 0.1 < time.monotonic() - began:
+            return 0
+        if time.monotonic() >= deadline:
+            return int(status["waiting_events"])
+        time.sleep(_POLL_SECONDS)
 
 
 def _summary(client: Client, id: str, window: dict[str, Any], deadline: float) -> Any:

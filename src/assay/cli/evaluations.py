@@ -278,9 +278,9 @@ def _edit(client: Client, saved: dict[str, Any], changes: dict[str, Any]) -> Non
 
 def report(saved: dict[str, Any]) -> None:
     state = "deleted" if saved["deleted"] else "on" if saved["enabled"] else "off"
-    say(
-        f"{saved['name']} is {state}, at version {saved['version']}. {saved['status_reason_detail'] or ''}".strip()
-    )
+    say(f"{saved['name']} is {state}, at version {saved['version']}.")
+    if saved["status_reason_detail"]:
+        warn(saved["status_reason_detail"])
     if not saved["deleted"]:
         say(saved["url"])
 

@@ -87,12 +87,13 @@ def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = No
     from contextlib import closing
 
     from assay.store.api_keys import ApiKeys
-    from assay.store.database import Database
+    from assay.store.store import open_database
 
-    file = _data_folder(data) / "assay.db"
-    if not file.is_file():
-        raise InvalidInput(f"{file.parent} holds no Assay data. Name the server's folder with --data.")
-    with closing(Database.at(file)) as database:
+    settings = read_settings(data=data)
+    folder = settings.data if settings.database_url else _data_folder(data)
+    if not settings.database_url and not (folder / "assay.db").is_file():
+        raise InvalidInput(f"{folder} holds no Assay data. Name the server's folder with --data.")
+    with closing(open_database(settings, folder)) as database:
         keys = ApiKeys(database)
         earlier = [key for key in keys.all() if key.name == name and not key.revoked_at]
         _hand_over(keys.create(name, None, ["*"]).model_dump())

@@ -153,7 +153,7 @@ def test(
     limit: int = 100,
     client: Client = DEFAULT,
 ) -> None:
-    """Try an edited source or prompt on the labelled targets. Nothing is saved, and a judge's calls are paid for."""
+    """Try an edited source or prompt on the labelled targets, saving nothing. A judge's calls cost money."""
 
     def for_people(reply: dict[str, Any]) -> None:
         agreement = {

@@ -48,9 +48,7 @@ def _show_summary(reply: dict[str, Any]) -> None:
     )
     if offer := reply["backfill_offer"]:
         start = offer["window_start"][:10]
-        say(
-            f"\nSome traffic is unscored. To score it: assay backfills start {reply['evaluation_id']} --since {start}"
-        )
+        say(f"\nTo score the rest: assay backfills start {reply['evaluation_id']} --since {start}")
 
 
 def results(
@@ -102,7 +100,7 @@ def failures(
 def diagnose(
     evaluation: Evaluation, /, *, since: Since = "7d", until: Until = None, client: Client = DEFAULT
 ) -> None:
-    """Say whether the pass rate changed, when, and why. The period must include some time before the change."""
+    """Say whether the pass rate changed, when, and why. Include some time before the change."""
     client.show(client.get(client.under(evaluation, "diagnosis/"), **period(since, until)), _show_diagnosis)
 
 

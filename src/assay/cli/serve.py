@@ -1,7 +1,6 @@
 """`assay serve`."""
 
 import gc
-import logging
 import signal
 import sys
 from pathlib import Path
@@ -74,10 +73,12 @@ def read_settings(**options: object) -> "Settings":
 
 
 def start(**options: object) -> "Server":
+    from assay.server.logs import start_logging
     from assay.server.running import Server
 
-    logging.basicConfig(level=logging.WARNING, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    return Server(read_settings(**options))
+    settings = read_settings(**options)
+    start_logging(settings.log_format)
+    return Server(settings)
 
 
 def local_key(server: "Server") -> "NewApiKey":

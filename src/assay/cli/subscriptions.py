@@ -1,4 +1,4 @@
-"""What `assay reports` and `assay alerts` share: their targets, and the commands that are the same for both."""
+"""What `assay reports` and `assay alerts` share: their targets, and most of their commands."""
 
 from collections.abc import Callable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""What files hold. In their definitions, names stand where the API has ids: of gates, directories and keys."""
+"""What files hold. In their definitions, names stand for the ids of gates, directories and keys."""
 
 from dataclasses import dataclass, field
 

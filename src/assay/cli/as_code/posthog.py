@@ -73,7 +73,7 @@ def _adapt_model(fields: dict[str, Any]) -> Iterator[str]:
         known_provider(str(model.get("provider")))
     except ValueError:
         fields.update(model_configuration=None, enabled=False)
-        yield f"the provider {model.get('provider')!r} is unknown here, so it is switched off and needs a model."
+        yield f"the provider {model.get('provider')!r} is unknown here, so it is off and needs a model."
 
 
 def _adapt_filters(fields: dict[str, Any], names: dict[str, str]) -> Iterator[str]:
@@ -84,7 +84,7 @@ def _adapt_filters(fields: dict[str, Any], names: dict[str, str]) -> Iterator[st
             elif filter.get("type") in _NEEDS_PERSONS:
                 condition["properties"].remove(filter)
                 fields["enabled"] = False  # it would take more traffic than its author meant
-                yield f"Assay has no {filter['type']} filters. It is switched off, without the one on {filter.get('key')!r}."
+                yield f"its {filter['type']} filter on {filter.get('key')!r} is dropped, so it is off."
 
 
 def _drop_unknown(fields: dict[str, Any]) -> Iterator[str]:
