@@ -1,7 +1,7 @@
 """`assay keys`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import App
 
@@ -10,6 +10,9 @@ from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.output import Column, moment, say, table, warn
 from assay.cli.serve import read_settings
 from assay.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from assay.settings import Settings
 
 app = App(name="keys", help="Create, list and revoke API keys, and replace a lost one.")
 
@@ -90,9 +93,7 @@ def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = No
     from assay.store.store import open_database
 
     settings = read_settings(data=data)
-    folder = settings.data if settings.database_url else _data_folder(data)
-    if not settings.database_url and not (folder / "assay.db").is_file():
-        raise InvalidInput(f"{folder} holds no Assay data. Name the server's folder with --data.")
+    folder = settings.data if settings.database_url else _data_folder(settings)
     with closing(open_database(settings, folder)) as database:
         keys = ApiKeys(database)
         earlier = [key for key in keys.all() if key.name == name and not key.revoked_at]
@@ -107,13 +108,16 @@ def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = No
             )
 
 
-def _data_folder(data: Path | None) -> Path:
-    settings = read_settings(data=data)
+def _data_folder(settings: "Settings") -> Path:
     folders = [server.data for server in local.running()] or local.known_folders()
     if "data" in settings.model_fields_set or not folders:
-        return settings.data.expanduser()
+        folders = [settings.data.expanduser()]
     if len(folders) > 1:
         raise InvalidInput(f"Choose a server's folder with --data: {', '.join(map(str, folders))}")
+    if not (folders[0] / "assay.db").is_file():
+        raise InvalidInput(
+            f"{folders[0]} holds no Assay data. Give the server's --data or ASSAY_DATABASE_URL."
+        )
     return folders[0]
 
 

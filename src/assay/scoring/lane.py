@@ -160,8 +160,10 @@ class Lane:
             self._caps_hit.clear()  # a busy lane outlives the day
 
     def _store(self, outcomes: list[tuple[Admitted, Outcome]], needless: list[Job]) -> None:
-        results = [admitted.result(outcome) for admitted, outcome in outcomes]
-        self._parts.results.store(self._ready.evaluation, results)
+        results = {admitted.job.id: admitted.result(outcome) for admitted, outcome in outcomes}
+        # After a freeze, another node's result may be in a report already, and must not be replaced.
+        held = self._parts.jobs.ids_still_held([admitted.job for admitted, _ in outcomes])
+        self._parts.results.store(self._ready.evaluation, [results[id] for id in results if id in held])
         if done := [admitted.job for admitted, _ in outcomes] + needless:
             self._parts.jobs.finish(done)
 

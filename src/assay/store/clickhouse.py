@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from assay.errors import AssayError, CannotStart, Unavailable
-from assay.store.clickhouse_schema import FORMAT_VERSIONS, MIGRATIONS
+from assay.store.clickhouse_schema import DATA_TABLES, FORMAT_VERSIONS, MIGRATIONS
 from assay.times import to_micros
 
 Row = TypeVar("Row")
@@ -79,8 +79,12 @@ class Table(msgspec.Struct):
 
 
 class ClickHouse(ABC):
+    COPY_PREFIX = "backup_"
+    """Of the tables that a backup reads from."""
+
     shared: bool
     """Several nodes write here, so a repeated event may be stored twice until FINAL merges it."""
+    replicated = False
 
     def __init__(self) -> None:
         self._user_queries = threading.BoundedSemaphore(USER_QUERIES_AT_ONCE)
@@ -119,6 +123,12 @@ class ClickHouse(ABC):
 
     def count(self, table: str) -> int:
         return self.rows(f"SELECT count() FROM {table} FINAL", tuple[int])[0][0]
+
+    def drop_copies(self) -> None:
+        """For a lone node at start: a backup that was cut short must not keep deleted rows on disk."""
+        for (table,) in self.rows(f"SHOW TABLES LIKE '{self.COPY_PREFIX}%'", tuple[str]):
+            if re.fullmatch(f"{self.COPY_PREFIX}[0-9a-f]{{8}}_({'|'.join(DATA_TABLES)})", table):
+                self.execute(f"DROP TABLE {table} SYNC")
 
     def migrate(self) -> None:
         self._define(FORMAT_VERSIONS)

@@ -34,6 +34,10 @@ def is_restoring(database: Database) -> bool:
     return bool(database.first(installation.select().where(installation.c.restoring)))
 
 
+def mark_restoring(database: Database, restoring: bool) -> None:
+    database.change(installation.update().values(restoring=restoring))
+
+
 def _pair(row: sa.Row[Any], clickhouse: ClickHouse) -> None:
     ids = {id for (id,) in clickhouse.rows("SELECT id FROM installation", tuple[str])}
     if ids - {row.id}:

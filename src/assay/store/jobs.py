@@ -79,6 +79,13 @@ class JobQueue:
             )
             return [Job(*row) for row in rows]
 
+    def ids_still_held(self, held: Sequence[Job]) -> set[int]:
+        return (
+            {id for (id,) in self._database.all(sa.select(jobs.c.id).where(_still_held(held)))}
+            if held
+            else set()
+        )
+
     def renew(self, held: Iterable[Job]) -> None:
         self._database.change(jobs.update().where(_still_held(held)).values(run_at=now_micros() + LEASE))
 

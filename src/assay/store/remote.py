@@ -80,6 +80,7 @@ class RemoteClickHouse(ClickHouse):
     def __init__(self, address: Address, reader: Address | None, query_memory_mb: int) -> None:
         super().__init__()
         require_extra("clickhouse_connect", address.setting)
+        self.replicated = bool(address.cluster)
         self._cluster = address.cluster and literal(address.cluster)
         self._on_cluster = f"ON CLUSTER {self._cluster}" if self._cluster else ""
         self._settings = SETTINGS | READ_SETTINGS | (QUORUM_SETTINGS if address.cluster else {})

@@ -80,6 +80,7 @@ class Store:
             raise CannotStart("A restore into these stores has not finished. Run `assay restore` again.")
         if self.alone:
             self.end_leases()
+            self.clickhouse.drop_copies()
         return set_up(self.database, settings)
 
     def _give_jobs_back(self) -> None:

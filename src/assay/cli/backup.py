@@ -1,0 +1,138 @@
+"""`assay backup` and `assay restore`."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from assay.cli import local
+from assay.cli.client import DEFAULT, Client
+from assay.cli.output import say, warn
+from assay.cli.serve import read_settings
+from assay.errors import InvalidInput, Unavailable
+
+if TYPE_CHECKING:
+    from assay.store.backup.format import Manifest
+    from assay.store.vault import Vault
+
+
+def backup(file: Path, /, *, client: Client = DEFAULT) -> None:
+    """Save everything that a running single node holds, for `assay restore`.
+
+    Stored secrets stay encrypted. On the server's machine, a key that Assay generated is copied to FILE.key.
+
+    Parameters
+    ----------
+    file
+        The file to write. An earlier one is replaced only by a whole backup.
+    """
+    if file.exists() and not file.is_file():
+        raise InvalidInput(f"{file} is not a plain file. Name the file to write, such as assay.backup.")
+    draft = file.with_name(f"{file.name}.part")
+    try:
+        _download(client, draft)
+        manifest = _verify(draft)
+        draft.replace(file)
+    finally:
+        draft.unlink(missing_ok=True)
+    client.show(manifest.counts, lambda _: say(f"Saved {_contents(manifest)} to {file}."))
+    _keep_key(manifest, file, client.data)
+
+
+def restore(
+    file: Path, /, *, data: Path | None = None, key_file: Path | None = None, without_secrets: bool = False
+) -> None:
+    """Fill a new data folder from a backup, or the empty databases that the environment names.
+
+    With ASSAY_DATABASE_URL and ASSAY_CLICKHOUSE_URL set, this is the way from one machine to several.
+
+    Parameters
+    ----------
+    file
+        What `assay backup` wrote.
+    data
+        The data folder. The default is ~/.assay.
+    key_file
+        Holds the secret key of the server that was backed up. The default is FILE.key, or ASSAY_SECRET_KEY.
+    without_secrets
+        Go on without that key. Provider keys, Slack tokens and webhooks must then be entered again.
+    """
+    from assay.store.backup import format
+    from assay.store.backup import restore as restoring
+    from assay.store.store import Store
+
+    settings = read_settings(data=data)
+    manifest = _verify(file)
+    restoring.check_format(manifest)
+    keys = [key_file.read_text()] if key_file else _texts([_key_file(file)])
+    keys += [settings.secret_key.get_secret_value()] if settings.secret_key else []
+    old = _vault_of(manifest, keys)
+    if manifest.secrets and not old and not without_secrets:
+        raise InvalidInput(
+            "The backup holds secrets, and no key here opens them. Set ASSAY_SECRET_KEY as it was on the old"
+            " server, or name its secret.key with --key-file. If the key is lost, add --without-secrets."
+        )
+    with closing(Store(settings, to_restore=True)) as store, file.open("rb") as stream:
+        restoring.restore(store, *format.read(stream), old)
+    say(f"Restored {_contents(manifest)}, as of {manifest.made_at:%Y-%m-%d %H:%M} UTC. The counts agree.")
+    say(f"Start the server: assay serve --data {settings.data}")
+
+
+def _download(client: Client, draft: Path) -> None:
+    import httpx2
+
+    with (
+        open(draft, "wb", opener=lambda path, flags: os.open(path, flags, 0o600)) as file,
+        closing(client.send("GET", "/api/backup/", stream=True)) as response,
+    ):
+        try:
+            file.writelines(response.iter_bytes())
+        except httpx2.TransportError:
+            raise Unavailable("The backup broke off, and was not saved. See the server's log.") from None
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def _verify(file: Path) -> "Manifest":
+    from assay.store.backup import format
+
+    with file.open("rb") as stream:
+        manifest, pages = format.read(stream)
+        for _ in pages:
+            pass
+    return manifest
+
+
+def _keep_key(manifest: "Manifest", file: Path, data: Path | None) -> None:
+    from assay.store.folder import write_private
+
+    generated = _texts([server.data / "secret.key" for server in local.running(data)])
+    if key := next((each for each in generated if _vault_of(manifest, [each])), None):
+        write_private(_key_file(file), key)
+        warn(f"{_key_file(file)} opens the secrets in it. Keep it too, in another place.")
+    elif manifest.secrets:
+        warn(
+            "Its secrets need the server's ASSAY_SECRET_KEY, or the secret.key in its folder. Keep that too."
+        )
+
+
+def _vault_of(manifest: "Manifest", keys: list[str]) -> "Vault | None":
+    from assay.store.vault import Vault
+
+    vaults = (Vault(spelling) for key in keys for spelling in (key, key.strip()))
+    return next((vault for vault in vaults if vault.opens(manifest.key_check)), None)
+
+
+def _key_file(file: Path) -> Path:
+    return file.with_name(f"{file.name}.key")
+
+
+def _texts(files: list[Path]) -> list[str]:
+    return [file.read_text() for file in files if file.is_file()]
+
+
+def _contents(manifest: "Manifest") -> str:
+    return (
+        "{events:,} events, {results:,} results, {evaluations:,} evaluations, {inbox:,} waiting requests"
+        " and {jobs:,} jobs"
+    ).format_map(manifest.counts)
