@@ -7,7 +7,7 @@
     - properties: [{key: $ai_span_name, value: answer}]
   evaluation_config:
     source: |-
-      if (empty(reply_text) or reply_text ilike '%support team%' or reply_text ilike '%can\'t help%') {
+      if (empty(reply_text) or reply_text =~ 'support team|can.t help') {
           print('No answer was given, so there is nothing to cite')
           return null
       }
@@ -26,7 +26,7 @@
   description: Characters in a support answer. Chat replies should fit a phone's screen.
   evaluation_type: hog
   output_type: numeric
-  output_config: {min: 0, allows_na: true, passing_rule: {operator: lte, threshold: 280}}
+  output_config: {min: 0, allows_na: true, passing_rule: {operator: lte, threshold: 240}}
   conditions: *answers
   evaluation_config:
     source: |-
@@ -94,7 +94,7 @@
       return true
 
 - name: Customer mood
-  description: How customers sound, in half of the support turns. The demo's word list reads English only.
+  description: How customers sound, in half of the turns. The word list reads only English.
   evaluation_type: sentiment
   conditions:
     - rollout_percentage: 50

@@ -32,7 +32,7 @@ class Stage:
     def set_up(self) -> None:
         """The evaluations come first, since each scores only what is received after it was enabled."""
         context, began = self._context, self._began
-        update_project.call(context, {"name": "Demo, synthetic traffic"})
+        update_project.call(context, {"name": "Synthetic demo"})
         definitions = yaml.safe_load(files(__package__).joinpath("evaluations.yaml").read_bytes())
         created = [create_evaluation.call(context, {"enabled": True} | each) for each in definitions]
         watched = created[0].id

@@ -26,7 +26,7 @@ _SUPPORT_MODELS = {
 _AGENT_MODELS = {("openai", "gpt-4o"): 1, ("anthropic", "claude-sonnet-4-5"): 1}
 _INSTRUCTIONS = {
     GOOD_PROMPT: "You answer customers of an outdoor shop. Use only the article below, and cite its id.",
-    BAD_PROMPT: "You answer customers of an outdoor shop. Be warm and natural, and draw on the article below.",
+    BAD_PROMPT: "You answer customers of an outdoor shop. Be warm and natural, and use the article below.",
 }
 _OPENINGS = {
     "en": ["", "", "Happy to help. ", "Thanks for asking. "],
@@ -115,26 +115,29 @@ class _Visit:
         article = topic["article"]
         instructions = f"{_INSTRUCTIONS[prompt]}\n\n[{article['id']}] {article['title']}"
         messages: list[Message] = [{"role": "system", "content": instructions}]
-        follow_ups = self._random.sample(topic["again"], min(turns - 1, len(topic["again"])))
-        for question in map(self._fill, [self._random.choice(topic["questions"]), *follow_ups]):
+        opening = self._random.choice(topic["exchanges"])
+        follow_ups = self._random.sample(topic["follow_ups"], min(turns - 1, len(topic["follow_ups"])))
+        for question, answer in (map(self._fill, exchange) for exchange in [opening, *follow_ups]):
             began = self._begin_trace()
             self._span("search_help_centre", 0.18, {"query": question}, [article])
             messages = [*messages, {"role": "user", "content": question}]
             named = {"$ai_prompt_name": "support-answer", "$ai_prompt_version": prompt}
             if self._random.random() < 0.012:
                 self._generation("answer", messages, None, named)
-                return self._end_trace("support-chat", began, question, None)
-            reply = {"role": "assistant", "content": self._answer(topic, prompt)}
+                self._end_trace("support-chat", began, question, None)
+                return
+            reply = {"role": "assistant", "content": self._dressed(answer, topic, prompt)}
             self._generation("answer", messages, reply, named)
             self._end_trace("support-chat", began, question, reply["content"])
             messages = [*messages, reply]
             self._clock += timedelta(seconds=self._random.uniform(15, 70))
 
-    def _answer(self, topic: dict[str, Any], prompt: int) -> str:
+    def _dressed(self, answer: str, topic: dict[str, Any], prompt: int) -> str:
+        """The right answer, as a model might give it."""
         chance, language = self._random, topic["language"]
         if language == "en" and chance.random() < 0.09:
             return _HANDOFF if chance.random() < 0.7 else _REFUSAL
-        text: str = chance.choice(_OPENINGS[language]) + chance.choice(topic["answers"])
+        text = chance.choice(_OPENINGS[language]) + answer
         if language == "en" and topic["topic"] == "billing" and chance.random() < 0.03:
             text += " This concerns your card 4242 4242 4242 4242."
         if language == "en" and chance.random() < 0.07:

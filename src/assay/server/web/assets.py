@@ -3,6 +3,7 @@
 import gzip
 import hashlib
 import mimetypes
+import re
 from dataclasses import dataclass
 from functools import cache, cached_property
 from importlib.util import find_spec
@@ -32,6 +33,13 @@ class _Asset:
 
 def asset_url(name: str) -> str:
     return f"/static/{_asset(name).digest}/{name}"
+
+
+@cache
+def plotly_style_ids() -> list[str]:
+    """plotly adds a style element for each of these that a page lacks, which our policy would refuse."""
+    for_maps = re.findall(rb'getElementById\("([0-9a-f]{64})"\)', _asset("plotly.js").content)
+    return ["plotly.js-style-global", *map(bytes.decode, for_maps)]
 
 
 def serve_asset(request: Request) -> Response:

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
+from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple
 
@@ -10,8 +11,9 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis import Diagnosis
 from assay.insights.summary import Point, Trend
-from assay.insights.trace_model import Trace, TraceEvent, TraceNode
+from assay.insights.trace_model import Trace, TraceNode
 from assay.operations.samples import Trial
+from assay.server.web.formats import day_and_time, number, percent, plural
 from assay.server.web.forms import value_text
 
 _LEAST_SPREAD = 10
@@ -52,18 +54,27 @@ def sparkline(series: Sequence[Point], metric: Metric, width: int, height: int) 
     return "".join(path)
 
 
-def chart(series: Sequence[Point], metric: Metric, zone: tzinfo) -> dict[str, Any]:
-    """What `chart.js` draws."""
-    intervals = [point.interval or (None, None) for point in series]
+def chart(trend: Trend, metric: Metric, zone: tzinfo) -> dict[str, Any]:
+    """What `chart.js` draws. A point stands in the middle of its time, so that marks fall in order."""
+    series = trend.series
+    edges = [trend.date_from, *(point.start for point in series[1:]), trend.date_to]
+    whole_days = all(point.start.hour == point.start.minute == 0 for point in series)
     return {
-        "name": metric.name,
         "percent": metric.is_percent,
-        "times": [wall_clock(point.start, zone) for point in series],
+        "range": [wall_clock(edge, zone) for edge in (trend.date_from, trend.date_to)],
+        "times": [wall_clock(start + (end - start) / 2, zone) for start, end in pairwise(edges)],
         "values": [getattr(point, metric.field) for point in series],
-        "lows": [low for low, _ in intervals],
-        "highs": [high for _, high in intervals],
-        "totals": [point.total for point in series],
+        "lows": [point.interval and point.interval[0] for point in series],
+        "highs": [point.interval and point.interval[1] for point in series],
+        "labels": [_label(point, metric, whole_days) for point in series],
     }
+
+
+def _label(point: Point, metric: Metric, whole_days: bool) -> list[str]:
+    when = day_and_time(point.start).partition(",")[0] if whole_days else day_and_time(point.start)
+    value = (percent if metric.is_percent else number)(getattr(point, metric.field))
+    interval = f", {' to '.join(map(percent, point.interval))}" if point.interval else ""
+    return [when, value, plural(point.total, "result") + interval]
 
 
 def wall_clock(instant: datetime, zone: tzinfo) -> str:
@@ -97,7 +108,7 @@ def is_number(value: object) -> bool:
 
 
 def share(part: float, whole: float) -> float:
-    return round(min(100, max(0, 100 * part / whole)), 2) if whole else 0
+    return round(min(100, max(0, 100 * part / whole)), 4) if whole else 0
 
 
 class Step(NamedTuple):
@@ -109,7 +120,7 @@ class Step(NamedTuple):
 
 
 def waterfall(trace: Trace) -> list[Step]:
-    starts = {event.id: _start_of(event) for event in trace.events}
+    starts = {event.id: event.started_at.timestamp() for event in trace.events}
     nodes = list(_flattened(trace.tree, starts, 0))
     first = min(starts.values(), default=0)
     whole = max((starts[node.id] + (node.latency or 0) for node, _ in nodes), default=0) - first
@@ -117,10 +128,6 @@ def waterfall(trace: Trace) -> list[Step]:
         Step(node, depth, share(starts[node.id] - first, whole), share(node.latency or 0, whole))
         for node, depth in nodes
     ]
-
-
-def _start_of(event: TraceEvent) -> float:
-    return event.created_at.timestamp()
 
 
 def _flattened(

@@ -90,16 +90,17 @@ def words(name: str) -> str:
 
 
 def pretty(value: object) -> str:
-    """Indented JSON for what is or holds an object or a list, and text as it is."""
+    """JSON, indented unless short, for what is or holds an object or a list, and text as it is."""
     parsed = parse_or_keep(value) if isinstance(value, str) else value
     if isinstance(value, str) and not isinstance(parsed, dict | list):
         return value
-    return json.dumps(parsed, indent=2, ensure_ascii=False, default=str)
+    one_line = json.dumps(parsed, ensure_ascii=False)
+    return one_line if len(one_line) <= 72 else json.dumps(parsed, indent=2, ensure_ascii=False)
 
 
 def prose(text: str) -> Markup:
     """One of Assay's own messages, with what it has in backticks set as code."""
-    return Markup(_CODE.sub(r"<code>\1</code>", escape(text)))
+    return Markup(_CODE.sub(r"<code>\1</code>", str(escape(text))))
 
 
 FILTERS: dict[str, Callable[..., Any]] = {

@@ -39,11 +39,16 @@ class _ProjectPrefix(StringConvertor):
     regex = "(?:project/[^/]+(?:/|$))?"
 
 
+class _AnyText(StringConvertor):
+    regex = r"[\s\S]+"
+
+
 class _Slash(StringConvertor):
     regex = "/?"
 
 
 register_url_convertor("project_prefix", _ProjectPrefix())
+register_url_convertor("any_text", _AnyText())
 register_url_convertor("slash", _Slash())
 
 
@@ -55,7 +60,7 @@ class Page:
     actions: dict[str, Handler] = field(default_factory=dict)
 
     def on(self, action: str) -> Callable[[Handler], Handler]:
-        """Handle a form of this page. If that raises, the page is shown again with the input and the error."""
+        """Handle a form of this page. If that raises, the page shows the input again, with the error."""
 
         def register(handler: Handler) -> Handler:
             self.actions[action] = handler

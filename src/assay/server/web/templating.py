@@ -6,7 +6,7 @@ import jinja2
 
 from assay.reports.outline import outline
 from assay.server.web import drawing, formats
-from assay.server.web.assets import asset_url
+from assay.server.web.assets import asset_url, plotly_style_ids
 from assay.server.web.filters import OPERATOR_NAMES, filter_query, segment_filters
 from assay.server.web.forms import value_text
 from assay.server.web.visit import THEMES, Visit
@@ -22,6 +22,7 @@ _environment = jinja2.Environment(
 _environment.filters |= formats.FILTERS | {"value_text": value_text}
 _environment.globals |= {
     "asset": asset_url,
+    "plotly_style_ids": plotly_style_ids,
     "outline": outline,
     "PROVIDERS": formats.PROVIDER_NAMES,
     "draw": drawing,

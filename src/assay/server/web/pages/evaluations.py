@@ -4,6 +4,7 @@ from itertools import pairwise
 
 from starlette.responses import Response
 
+from assay.operations.alerts import list_alerts
 from assay.operations.backfills import list_backfills
 from assay.operations.diagnosis import get_diagnosis
 from assay.operations.evaluations import (
@@ -16,6 +17,7 @@ from assay.operations.evaluations import (
     roll_back,
     update_evaluation,
 )
+from assay.operations.judges import estimate_cost
 from assay.operations.results import get_overview, get_summary, list_results
 from assay.server.web.filters import property_filters
 from assay.server.web.pages.editor import EVALUATIONS
@@ -53,7 +55,13 @@ def evaluations(visit: Visit) -> Response:
         generations=overview.generations if overview else None,
         trends={trend.evaluation_id: trend for trend in overview.results} if overview else {},
         deleted=visit.ask(list_evaluations, limit=1, deleted=True).count,
+        alarmed=_alarmed(visit),
     )
+
+
+def _alarmed(visit: Visit) -> set[str]:
+    """The evaluations that have an alert firing."""
+    return {each.evaluation for each in visit.ask(list_alerts, limit=1000).results if each.state == "firing"}
 
 
 @evaluations.on("restore")
@@ -69,11 +77,14 @@ def overview(visit: Visit) -> Response:
     summary = visit.ask_with_filters(get_summary, id=evaluation.id, **visit.period)
     outcome = "fail" if evaluation.output_config.has_rule else None
     latest = summary and visit.ask(list_results, id=evaluation.id, outcome=outcome, limit=5, **visit.period)
+    is_idle_judge = evaluation.evaluation_type == "llm_judge" and not evaluation.enabled
     return visit.render(
         "evaluation/overview.html",
         evaluation=evaluation,
         summary=summary,
         latest=latest,
+        alarmed=_alarmed(visit),
+        cost=visit.ask(estimate_cost, id=evaluation.id) if is_idle_judge else None,
         backfills=visit.ask(list_backfills, id=evaluation.id, limit=1).results,
     )
 

@@ -15,14 +15,15 @@ _ROWS_SHOWN = 1000
 _STARTS_A_FORMULA = tuple("=+-@＝＋－＠")
 
 EXAMPLES = {
-    "Results by evaluation": """\
+    "True and false by evaluation": """\
 SELECT
     properties.$ai_evaluation_name AS evaluation,
     count() AS results,
     countIf(properties.$ai_evaluation_result = 'true') AS true_results,
     countIf(properties.$ai_evaluation_result = 'false') AS false_results
 FROM events
-WHERE event = '$ai_evaluation' AND timestamp >= now() - INTERVAL 7 DAY
+WHERE event = '$ai_evaluation' AND properties.$ai_evaluation_result IS NOT NULL
+    AND timestamp >= now() - INTERVAL 7 DAY
 GROUP BY evaluation
 ORDER BY results DESC""",
     "Cost and latency by model": """\
@@ -56,7 +57,7 @@ FROM events
 WHERE event = '$ai_generation' AND timestamp >= now() - INTERVAL 14 DAY
 GROUP BY day
 ORDER BY day""",
-    "Dearest traces": """\
+    "Costliest traces": """\
 SELECT
     properties.$ai_trace_id AS trace_id,
     count() AS generations,

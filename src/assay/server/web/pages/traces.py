@@ -1,6 +1,7 @@
 """The list of traces, one trace, and one session."""
 
 from collections import defaultdict
+from contextlib import suppress
 from urllib.parse import unquote
 
 from starlette.responses import Response
@@ -41,7 +42,7 @@ def _list(visit: Visit, period: Fields, filters: list[Fields]) -> FoundTraces | 
     return found if isinstance(found, FoundTraces) else None
 
 
-@page(*_under_every_prefix("/traces/{id:path}"))
+@page(*_under_every_prefix("/traces/{id:any_text}"))
 def trace(visit: Visit) -> Response:
     found = _read(visit, visit.path("id"))
     event = _chosen_event(found, visit.query("event") or visit.path("id"))
@@ -54,13 +55,12 @@ def trace(visit: Visit) -> Response:
 
 
 def _read(visit: Visit, id: str) -> Trace:
-    try:
-        return visit.ask(get_trace, id=id)
-    except NotFound:
-        # PostHog's MCP links encode the id twice.
-        if (decoded := unquote(id).removesuffix("/")) == id:
-            raise
-        return visit.ask(get_trace, id=decoded)
+    """The id as it stands comes first. PostHog's MCP links encode it twice, and others end in a slash."""
+    *earlier, last = dict.fromkeys([id, unquote(id), id.removesuffix("/") or id])
+    for spelling in earlier:
+        with suppress(NotFound):
+            return visit.ask(get_trace, id=spelling)
+    return visit.ask(get_trace, id=last)
 
 
 def _chosen_event(trace: Trace, id: str) -> TraceEvent | None:
@@ -78,7 +78,7 @@ def _run(visit: Visit) -> Response:
     return visit.redirect(visit.here(event=generation), f"{run.evaluation.name} {told}")
 
 
-@page(*_under_every_prefix("/sessions/{id:path}"))
+@page(*_under_every_prefix("/sessions/{id:any_text}"))
 def session(visit: Visit) -> Response:
     id = visit.path("id")
     found = _list(visit, {"date_from": "all"}, [{"key": "$ai_session_id", "value": id}])

@@ -28,21 +28,17 @@ function marks() {
 function draw() {
   const [accent, muted, line, panel] = ["accent-mark", "muted", "line", "panel"].map(colour);
   const unit = series.percent ? "%" : "";
-  const details = series.totals.map((total, at) => {
-    const interval = series.lows[at] === null ? "" : `${series.lows[at].toFixed(1)} to ${series.highs[at].toFixed(1)}%, `;
-    return `${interval}${total.toLocaleString("en")} results`;
-  });
   const traces = [
     { ...band(), mode: "none", fill: "toself", fillcolor: faded(accent, 0.16), hoverinfo: "skip" },
     {
       x: series.times,
       y: series.values,
-      customdata: details,
+      customdata: series.labels,
       mode: "lines+markers",
       line: { color: accent, width: 2 },
       marker: { size: series.times.length > 40 ? 3 : 6 },
       cliponaxis: false,
-      hovertemplate: `<b>%{y:,.${series.percent ? "1f" : "4~r"}}${unit}</b>  %{customdata}<extra></extra>`,
+      hovertemplate: "%{customdata[0]}<br><b>%{customdata[1]}</b><br>%{customdata[2]}<extra></extra>",
     },
   ];
   const axis = { fixedrange: true, zeroline: false, automargin: true, ticklabelstandoff: 8 };
@@ -53,16 +49,16 @@ function draw() {
     paper_bgcolor: panel,
     plot_bgcolor: panel,
     showlegend: false,
-    hovermode: "x unified",
-    hoverlabel: { bgcolor: panel, bordercolor: colour("edge"), font: { ...font, color: colour("text") } },
+    hovermode: "closest",
+    hoverdistance: -1,
+    hoverlabel: { align: "left", bgcolor: panel, bordercolor: colour("edge"), font: { ...font, color: colour("text") } },
     xaxis: {
       ...axis,
       type: "date",
       showgrid: false,
-      hoverformat: "%-d %b %Y, %H:%M",
+      range: series.range,
+      ticklabelmode: series.labels[0][0].includes(":") ? "instant" : "period",
       tickformatstops: [{ dtickrange: [null, 86399999], value: "%H:%M<br>%-d %b" }, { dtickrange: [86400000, "M1"], value: "%-d %b" }],
-      spikecolor: muted,
-      spikethickness: -1,
     },
     yaxis: { ...axis, gridcolor: line, ticksuffix: unit, nticks: 6, autorangeoptions: series.percent ? { clipmin: 0, clipmax: 100 } : {} },
     shapes: marks().map(({ at, color }) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash: "3px,3px" } })),
