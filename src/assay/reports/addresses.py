@@ -29,7 +29,7 @@ class AddressBook:
         shown: list[Target] = []
         for position, target in enumerate(targets):
             try:
-                before, kept = _saved_as(target, known)
+                before, kept = self._saved_as(target, known)
                 target = target.model_copy(update={"id": before.id}) if before else target
                 if target.id in sealed:
                     raise Undeliverable("It is listed twice.")
@@ -64,6 +64,8 @@ class AddressBook:
         return list(found.values())
 
     def _seal_new(self, project_id: int, target: Target, kept: str | None) -> tuple[str, Target]:
+        if kept and isinstance(target, WebhookTarget) and not target.secret:
+            target = target.model_copy(update={"secret": MASK})  # its receiver still checks the old one
         if hidden := _masked_fields(target):
             before = dict(self.open(kept).masked()) if kept else {}
             if not kept or any(before.get(name) != getattr(target, name) for name in hidden):
@@ -76,6 +78,20 @@ class AddressBook:
             target, shown = target.model_copy(update=made), shown.model_copy(update=made)
         return self._vault.seal(target.model_dump_json()), shown
 
+    def _saved_as(self, target: Target, known: Known) -> tuple[Target, str] | tuple[None, None]:
+        """The saved target with this id or, where none was sent, the only one with this destination."""
+        if "id" in target.model_fields_set:
+            found = [pair for pair in known if pair[0].id == target.id]
+        else:
+            found = [pair for pair in known if target.destination in self._destinations(*pair)]
+        return found[0] if len(found) == 1 else (None, None)
+
+    def _destinations(self, masked: Target, sealed: str) -> list[str]:
+        try:
+            return [masked.destination, self.open(sealed).destination]
+        except InvalidInput:  # after a change of the secret key, it must be possible to enter it anew
+            return []
+
     @cached_property
     def _adapter(self) -> TypeAdapter[Target]:
         return TypeAdapter(Target)
@@ -83,12 +99,3 @@ class AddressBook:
 
 def _masked_fields(target: Target) -> list[str]:
     return [name for name, value in target if isinstance(value, str) and value.endswith(MASK)]
-
-
-def _saved_as(target: Target, known: Known) -> tuple[Target, str] | tuple[None, None]:
-    """The saved target with this id or, where none was sent, the only one that looks the same."""
-    if "id" in target.model_fields_set:
-        found = [pair for pair in known if pair[0].id == target.id]
-    else:
-        found = [pair for pair in known if pair[0].destination == target.destination]
-    return found[0] if len(found) == 1 else (None, None)

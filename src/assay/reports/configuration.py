@@ -10,6 +10,7 @@ from pydantic import Field
 from assay.errors import InvalidInput
 from assay.evaluations.definition import ModelConfiguration
 from assay.evaluations.evaluation import Evaluation
+from assay.llm.providers import known_provider
 from assay.reports.addresses import AddressBook
 from assay.reports.schedule import Schedule
 from assay.reports.subscriptions import SAVED_FIELDS, SavedSubscription, Subscription, Subscriptions
@@ -103,6 +104,11 @@ class Reports(Subscriptions[ReportDefinition, Report]):
     def _prepare(self, new: ReportDefinition, evaluation: Evaluation, old: Report | None) -> dict[str, Any]:
         if new.active and not (old and old.active):
             check_reportable(evaluation)
+        if model := new.model_configuration:
+            try:
+                known_provider(model.provider)
+            except ValueError as failure:
+                raise InvalidInput(f"{failure}.", attr="model_configuration__provider") from None
         new.frequency = new.frequency or ("scheduled" if new.rrule else "every_n")
         new.timezone_name = new.timezone_name or self._accounts.project(evaluation.project_id).timezone
         if new.starts_at:

@@ -64,7 +64,7 @@ class Reporting:
         writer = Writer(
             self._url, store, evaluations, scoring, evaluators.models, reports, alerts, messages, outbox
         )
-        self._writing = Consumer(background, store.jobs, WRITE, writer.handle, at_once=8)
+        self.writing = Consumer(background, store.jobs, WRITE, writer.handle, at_once=8)
         Consumer(background, store.jobs, NOTICE, lambda job: to_thread(self._pass_on, job))
         self.scheduler = Scheduler(store, evaluations, reports, messages)
         self.watch = Watch(store, evaluations, alerts, messages)
@@ -83,7 +83,7 @@ class Reporting:
         run = {"trigger": "manual", "period_start": period.start, "period_end": period.end}
         with self._store.database.write() as connection:
             id = self.messages.commission(connection, report, "report", Brief(period.open_ended), **run)
-        self._writing.wake()
+        self.writing.wake()
         deadline = time.monotonic() + _WAIT_FOR_A_RUN_SECONDS
         while (
             not (message := self.messages.get(report.project_id, id)).content and time.monotonic() < deadline
@@ -109,16 +109,19 @@ class Reporting:
 
     def _tick(self, tick: Callable[[datetime], bool]) -> None:
         if tick(now()):
-            self._writing.wake()
+            self.writing.wake()
 
     def _pass_on(self, job: Job) -> None:
-        """Tell the targets of an evaluation's reports and alerts that it has paused itself."""
+        """Tell the targets of an evaluation's reports and alerts that it has paused itself or hit a cap."""
         notice = msgspec.json.decode(job.payload, type=Notice)
         if not (listeners := self.subscriptions(job.project_id, notice.evaluation_id)):
             return
         evaluation = self._evaluations.get(job.project_id, notice.evaluation_id, deleted=True)
-        title = f"Scoring has paused ({notice.reason.replace('_', ' ')})"
-        lead = f"{notice.detail} New traffic waits in the queue, and is scored once the cause is gone."
+        cause = notice.reason.replace("_", " ")
+        title, lead = cause.capitalize(), notice.detail
+        if evaluation.status_reason == notice.reason:
+            title = f"Scoring has paused ({cause})"
+            lead += " New traffic waits in the queue, and is scored once the cause is gone."
         content = self._short_message(evaluation, title, lead).model_dump(mode="json")
         # The job may run twice, and the message's id keeps the second time from sending anything.
         id, at = str(uuid.uuid5(uuid.UUID(evaluation.id), job.key)), now()

@@ -6,7 +6,7 @@ import sqlalchemy as sa
 
 from assay.insights.diagnosis.models import FailureGroup
 from assay.reports.content import Content
-from assay.reports.figures import reworded
+from assay.reports.figures import with_examples
 from assay.reports.markup import finished
 from assay.scoring.deletion import Gone
 from assay.store.database import Database
@@ -43,8 +43,4 @@ def _clean(database: Database, id: str, erased: Set[str]) -> int:
 
 
 def _group(group: FailureGroup, erased: Set[str]) -> FailureGroup:
-    kept = [example for example in group.examples if example.target_id not in erased]
-    if kept == group.examples:
-        return group
-    emptied = group.model_copy(update={"pattern": "The quoted reasoning was erased.", "examples": []})
-    return reworded(emptied, kept) if kept else emptied
+    return with_examples(group, [example for example in group.examples if example.target_id not in erased])

@@ -137,20 +137,21 @@ def recent_period(
 
 
 def later_side(groups: list[FailureGroup]) -> list[FailureGroup]:
-    """The groups as they are after a comparison's split, each worded after its own examples."""
-    return [
-        reworded(group, group.examples[: group.after_count]).model_copy(update={"count": group.after_count})
+    """The groups as they are after a comparison's split: new and growing ones first, then by size."""
+    later = [
+        with_examples(group, group.examples[: group.after_count]).model_copy(
+            update={"count": group.after_count}
+        )
         for group in groups
         if group.after_count
     ]
+    return sorted(later, key=lambda group: (group.trend not in ("new", "growing"), -group.count))
 
 
-def reworded(group: FailureGroup, examples: list[Example]) -> FailureGroup:
-    """A saved pattern quotes only targets that are named beside it, or an erasure could not find it."""
-    masked = [mask(example.reasoning) for example in examples]
-    pattern = group.pattern if group.pattern in masked else masked[0]
-    if len({example.reasoning for example in examples}) == 1 and len(examples) == group.after_count:
-        pattern = examples[0].reasoning
+def with_examples(group: FailureGroup, examples: list[Example]) -> FailureGroup:
+    """The pattern becomes that of the first. An erasure could not find one taken from an unnamed target."""
+    examples = sorted(examples, key=lambda example: mask(example.reasoning) != group.pattern)
+    pattern = mask(examples[0].reasoning) if examples else "The quoted reasoning was erased."
     return group.model_copy(update={"pattern": pattern, "examples": examples})
 
 

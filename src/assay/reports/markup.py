@@ -9,7 +9,7 @@ from assay.reports.outline import Figure, Line, Part, Span, outline
 
 Spell = Callable[[Span], str]
 
-_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>&#|~]|(?<![^\W_])_|_(?![^\W_])")
+_MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>&#|~]|!$|(?<![^\W_])_|_(?![^\W_])")
 
 
 def lines_of(part: Part, spell: Spell, bullet: str = "- ") -> Iterator[str]:

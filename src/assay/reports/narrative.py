@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field
 
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.models import Example
+from assay.insights.failure_groups import mask
 from assay.llm.gateway import ModelChoice, Models
 from assay.reports.configuration import Report
 from assay.reports.content import Content, Narrative
@@ -18,7 +19,7 @@ from assay.reports.outline import one_line, outline
 _MOST_CHARACTERS_SHOWN = 24_000
 _MOST_CHARACTERS_KEPT = 6000
 _MOST_PARAGRAPHS = 12
-_CITATIONS = re.compile(r"( ?)\[#?(\d+(?:, ?#?\d+)*)\]")
+_CITATIONS = re.compile(r"( ?)\[#?(\d+(?:, ?#?\d+)*)\]|[\[\]]")
 _ID = re.compile(r"[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}", re.IGNORECASE)
 
 _INSTRUCTIONS = """\
@@ -55,9 +56,9 @@ def choose_model(models: Models, report: Report, evaluation: Evaluation) -> Mode
 def commission(model: ModelChoice, report: Report, figures: Figures, content: Content) -> Commission:
     evaluation, size = figures.evaluation, report.max_sample_size
     grouped = [example for group in content.failure_groups for example in group.examples]
-    bad = _distinct([*grouped, *figures.sample(size - size // 4, failing=True)], len(grouped))
-    bad = bad[: max(len(grouped), size - size // 4)]
-    good = _distinct(figures.sample(size // 4, failing=False), 0, share=1 / 4)
+    room = _MOST_CHARACTERS_SHOWN // 4
+    bad = _varied([*grouped, *figures.sample(size, failing=True)], size - size // 4, 3 * room)
+    good = _varied(figures.sample(size // 4, failing=False), size // 4, room)
     words = ("negative", "not negative") if evaluation.output_type == "sentiment" else ("failed", "passed")
     results = [
         f"[{number}] {words[number > len(bad)]}: {one_line(example.reasoning)}"
@@ -82,6 +83,8 @@ def narrative_of(story: Story, asked: Commission) -> Narrative:
     cited: dict[int, int] = {}
 
     def renumber(match: re.Match[str]) -> str:
+        if not match[2]:  # other brackets could close up around a dropped citation, and make a new one
+            return "(" if match[0] == "[" else ")"
         numbers = [int(number[:9]) for number in re.findall(r"\d+", match[2])]
         known = [cited.setdefault(n, len(cited) + 1) for n in numbers if 1 <= n <= len(asked.shown)]
         return match[1] + "".join(f"[{number}]" for number in known) if known else ""
@@ -98,15 +101,15 @@ def narrative_of(story: Story, asked: Commission) -> Narrative:
     )
 
 
-def _distinct(examples: Sequence[Example], required: int, share: float = 3 / 4) -> list[Example]:
-    """The first `required`, and then each further wording once, while there is room."""
-    kept = list(examples[:required])
-    said, room = {example.reasoning for example in kept}, _MOST_CHARACTERS_SHOWN * share
-    for example in examples[required:]:
-        if example.reasoning not in said and (room := room - len(example.reasoning) - 20) > 0:
-            said.add(example.reasoning)
-            kept.append(example)
-    return kept
+def _varied(examples: Sequence[Example], most: int, characters: int) -> list[Example]:
+    """One of each wording, while there is room."""
+    kept: dict[str, Example] = {}
+    for example in examples:
+        if len(kept) == most or characters <= 0:
+            break
+        if kept.setdefault(mask(example.reasoning), example) is example:
+            characters -= len(example.reasoning) + len("[100] failed: ")
+    return list(kept.values())
 
 
 def _paragraphs(markdown: str) -> list[str]:

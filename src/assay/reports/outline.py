@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from assay.insights.coverage import Coverage
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Scores
+from assay.insights.period import EARLIEST
 from assay.reports.content import Content, Metrics, Narrative
 
 # Controls, and the marks that turn the direction of the text around.
@@ -80,6 +81,8 @@ def period_of(content: Content) -> str:
 
 def stretch(start: datetime, end: datetime, zone: str) -> str:
     start, end = start.astimezone(ZoneInfo(zone)), end.astimezone(ZoneInfo(zone))
+    if start <= EARLIEST:
+        return f"everything up to {end.day} {end:%b %Y %H:%M %Z}"
     if start.date() == end.date():
         return f"{end.day} {end:%b %Y}, {start:%H:%M} to {end:%H:%M %Z}"
     year = f" {start.year}" if start.year != end.year else ""
@@ -108,7 +111,9 @@ def _opening(content: Content) -> Part:
     lines = [_line(content.lead)] if content.lead else []
     if found := content.diagnosis:
         window = stretch(found.date_from, found.date_to, content.timezone)
-        lines += [_line(found.headline), _line(f"This diagnosis covers {window}.", "note")]
+        label = [Span("Diagnosis:", strong=True), Span(" ")] if content.lead else []
+        lines.append(Line([*label, Span(one_line(found.headline))]))
+        lines.append(_line(f"This diagnosis covers {window}.", "note"))
     return Part("What happened" if content.lead else "What changed", lines=lines, leads=True)
 
 
@@ -159,19 +164,23 @@ def _narrative(narrative: Narrative) -> Iterator[Line]:
 
 
 def _failures(content: Content) -> Part:
-    metrics, lines = content.metrics, [_group(group, content) for group in content.failure_groups]
+    metrics, groups = content.metrics, content.failure_groups
     negative = metrics is not None and metrics.output_type == "sentiment"
-    if metrics and lines:
-        shown = sum(group.count for group in content.failure_groups)
-        if (rest := metrics.result_counts["negative" if negative else "fail"] - shown) > 0:
-            lines.append(_line(f"And {rest:,} more, for other reasons.", "note"))
+    total = metrics.result_counts["negative" if negative else "fail"] if metrics else 0
+    notes = []
+    if any(group.count > 1 for group in groups):
+        notes.append("Each line quotes one result of its group.")
+    if (rest := total - sum(group.count for group in groups)) > 0:
+        notes.append(f"Smaller groups hold {rest:,} more.")
+    lines = [_group(group, content) for group in groups] + [_line(" ".join(notes), "note")] * bool(notes)
     return Part("Negative messages" if negative else "Failures by reasoning", lines=lines)
 
 
 def _group(group: FailureGroup, content: Content) -> Line:
     trend = f" ({group.trend})" if group.trend != "steady" else ""
-    said = one_line(group.pattern, _LONGEST_QUOTE) or "No reasoning was given."
-    spans = [Span(f"{group.count:,}{trend}:", strong=True), Span(f" {said}")]
+    quote = group.examples[0].reasoning if group.examples else group.pattern
+    said = one_line(quote, _LONGEST_QUOTE).strip() or "No reasoning was given."
+    spans = [Span(f"{group.count:,}×{trend}", strong=True), Span(f" {said}")]
     for example in group.examples:
         spans += [Span(" "), Span(_name(example, content), url=example.url)]
     return Line(spans, "item")
@@ -227,14 +236,14 @@ def _closing(content: Content) -> Iterator[Line]:
         reasons = (
             f"{reason.replace('_', ' ')} ({count:,})" for reason, count in content.skip_reasons.items()
         )
-        yield _line(f"Skipped because of: {', '.join(reasons)}.")
+        yield _line(f"Reasons for skipping:  {', '.join(reasons)}.")
     for note in content.notes:
         yield _line(note, "note")
 
 
 def _coverage(coverage: Coverage, noun: str) -> str:
     if not coverage.seen:
-        return f"No {noun} has a timestamp in this period."
+        return f"No {noun} dated in this period has arrived."
     buckets = sorted(coverage.model_dump(exclude={"seen"}).items(), key=lambda pair: -pair[1])
     told = ", ".join(f"{count:,} {bucket.replace('_', ' ')}" for bucket, count in buckets if count)
-    return f"Of {counted(coverage.seen, noun)} with a timestamp in this period: {told}."
+    return f"{counted(coverage.seen, noun)} dated in this period: {told}."

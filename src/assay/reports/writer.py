@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from asyncio import to_thread
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,7 +16,7 @@ from assay.insights.coverage import account_for
 from assay.insights.diagnosis import Diagnosis, diagnose
 from assay.insights.links import Links
 from assay.insights.period import Period
-from assay.llm.failures import ModelFailure
+from assay.llm.failures import ModelFailure, Unanswerable
 from assay.llm.gateway import Models
 from assay.reports.alerts.configuration import Alert, Alerts
 from assay.reports.configuration import Report, Reports, is_reportable
@@ -65,6 +65,8 @@ class Writer:
     alerts: Alerts
     messages: Messages
     outbox: Outbox
+    # Many reports are due at nine. They may all wait for their models, but only a few query at once.
+    _querying: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(2))
 
     async def handle(self, job: Job) -> int | None:
         try:
@@ -76,10 +78,12 @@ class Writer:
         brief = msgspec.json.decode(job.payload, type=Brief)
         figures = await to_thread(self._figures, message, source, evaluation, brief)
         if isinstance(source, Alert):
-            content = await to_thread(self._alert, message, source, figures, brief)
+            async with self._querying:
+                content = await to_thread(self._alert, message, source, figures, brief)
             return await to_thread(self._save, message, source, content, [])
         try:
-            content = await to_thread(self._report, figures)
+            async with self._querying:
+                content = await to_thread(self._report, figures)
         except Exception:
             log.exception("Could not read the figures of report %s", source.id)
             if job.attempts <= len(RETRY_SECONDS):
@@ -184,13 +188,10 @@ class Writer:
                     )
                 content.narrative = await to_thread(narrative_of, told.value, asked)
                 return [example.target_id for example in asked.shown]
+        except Unanswerable as failure:  # its detail may quote the results, where no erasure would find them
+            reason = f"the model gave no usable reply ({failure.code.replace('_', ' ')})."
         except ModelFailure as failure:
-            # The detail of an unreadable reply quotes the model, and so perhaps the results.
-            reason = (
-                "the model's reply was unreadable."
-                if failure.code == "unparsable_response"
-                else failure.detail
-            )
+            reason = failure.detail[:1].lower() + failure.detail[1:]
         except TimeoutError:
             reason = f"the model did not answer within {NARRATIVE_SECONDS} seconds."
         except Exception:

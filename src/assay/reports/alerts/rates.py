@@ -1,7 +1,6 @@
 """Feeds an evaluation's live results to the sequential detector, each of them once."""
 
 from collections.abc import Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -111,7 +110,7 @@ def cannot_wait(monitor: Monitor, hours: Sequence[Hour]) -> bool:
     """Whether an unfinished hour decides an incident by itself, or gives a new alert its first baseline."""
     if monitor.bound is None and monitor.usual_rate is None:
         return sum(hour.good + hour.bad for hour in hours) >= _FIRST_BASELINE
-    trial = replace(deepcopy(monitor), evidence=[0.0] * len(monitor.evidence), recovery=0)
+    trial = replace(monitor, evidence=[0.0] * len(monitor.evidence), recovery=0)
     for hour in hours:
         trial.observe(hour.good * _EARLY_WEIGHT, hour.bad * _EARLY_WEIGHT)
     return trial.alarmed != monitor.alarmed
@@ -120,7 +119,8 @@ def cannot_wait(monitor: Monitor, hours: Sequence[Hour]) -> bool:
 def _feed(memory: Memory, hours: Sequence[Hour], count: int, until: datetime) -> None:
     """Also the hours without results, which date an incident."""
     by_number = {hour.number: hour for hour in hours}
-    for number in sorted({*by_number, *range(max(hours[0].number, -_HISTORY_HOURS), count)}):
+    earliest = max(min(hours[0].number, 0), -_HISTORY_HOURS)
+    for number in sorted({*by_number, *range(earliest, count)}):
         _, good, bad = by_number.get(number, (number, 0, 0))
         if signal := memory.monitor.observe(good, bad):
             memory.recovered = signal == "recovery"

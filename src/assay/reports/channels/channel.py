@@ -1,5 +1,8 @@
 """What a way of delivering messages must do."""
 
+import asyncio
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
 from assay.reports.content import Letter
@@ -7,6 +10,14 @@ from assay.reports.content import Letter
 TIMEOUT_SECONDS = 20
 
 Target_contra = TypeVar("Target_contra", contravariant=True)
+Answer = TypeVar("Answer")
+
+_threads = ThreadPoolExecutor(16, thread_name_prefix="delivery")
+
+
+async def waiting_on_network(call: Callable[[], Answer]) -> Answer:
+    """In threads of its own, so that receivers which hang cannot use up those that scoring needs."""
+    return await asyncio.wrap_future(_threads.submit(call))
 
 
 class Undeliverable(Exception):

@@ -8,11 +8,12 @@ from contextlib import aclosing, suppress
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from assay.reports.channels.channel import TIMEOUT_SECONDS, Undeliverable
+from assay.reports.channels.channel import TIMEOUT_SECONDS, Undeliverable, waiting_on_network
 
 if TYPE_CHECKING:
     import httpx2
 
+_HEADERS = {"Content-Type": "application/json", "User-Agent": "Assay", "Accept-Encoding": "identity"}
 _CONNECT_SECONDS = 5
 _WORTH_RETRYING = (408, 425, 429)
 # IPv6 addresses that hold an IPv4 one in their last 32 bits: mapped, compatible and NAT64.
@@ -37,7 +38,7 @@ class Outbound:
                 request = httpx2.Request("POST", url, content=body, headers=_HEADERS | dict(headers))
                 if request.url.userinfo:
                     next(httpx2.BasicAuth(request.url.username, request.url.password).auth_flow(request))
-                *others, last = await asyncio.to_thread(self._addresses, url)
+                *others, last = await waiting_on_network(lambda: self._addresses(url))
                 for address in others:
                     with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
                         return await _send(request, address)
@@ -62,9 +63,6 @@ class Outbound:
                 " ASSAY_ALLOW_PRIVATE_WEBHOOKS=true."
             )
         return addresses
-
-
-_HEADERS = {"Content-Type": "application/json", "User-Agent": "Assay", "Accept-Encoding": "identity"}
 
 
 def retry_after(value: str | None) -> int:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from assay.errors import NotFound
-from assay.reports.channels.channel import TIMEOUT_SECONDS, Undeliverable
+from assay.reports.channels.channel import TIMEOUT_SECONDS, Undeliverable, waiting_on_network
 from assay.reports.channels.outbound import Outbound, retry_after
 from assay.reports.content import Content, Letter
 from assay.reports.integrations import Integrations
@@ -77,7 +77,7 @@ class Slack:
         token = await asyncio.to_thread(self._token, letter.project_id, target)
         message["channel"] = str(target.channel).partition("|")[0]  # PostHog's clients write `id|#name`
         message["metadata"] = {"event_type": f"assay_{letter.type}", "event_payload": {"id": letter.id}}
-        await asyncio.to_thread(self._api.call, token, "chat.postMessage", message)
+        await waiting_on_network(lambda: self._api.call(token, "chat.postMessage", message))
         return None
 
     def _token(self, project_id: int, target: SlackTarget) -> str:
