@@ -147,12 +147,14 @@ class Messages:
 
     def history(self, source_id: str) -> History:
         its = messages.c.source_id == source_id
-        made = sa.select(sa.func.count(), sa.func.max(messages.c.created_at)).where(its, _IS_WRITTEN)
+        made = sa.select(sa.func.count().label("runs"), sa.func.max(messages.c.created_at).label("at")).where(
+            its, _IS_WRITTEN
+        )
         sent = sa.select(sa.func.max(deliveries.c.delivered_at)).join(messages).where(its)
-        count, generated_at = self._database.all(made)[0][:2]
+        [written] = self._database.all(made)
         delivered_at = self._database.all(sent)[0][0]
         return History(
-            generated_report_count=count, last_generated_at=generated_at, last_delivered_at=delivered_at
+            generated_report_count=written.runs, last_generated_at=written.at, last_delivered_at=delivered_at
         )
 
     def triggered_since(self, source_id: str, since: datetime) -> list[datetime]:
