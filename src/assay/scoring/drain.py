@@ -12,6 +12,7 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field
 
+from assay.errors import Unavailable
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION, Event
 from assay.scoring.live import LiveBatch
@@ -23,7 +24,7 @@ from assay.store.background import POLL_SECONDS
 from assay.store.events import Decisions, encode_events
 from assay.store.inbox import Delivery
 from assay.store.store import Store
-from assay.times import SECOND
+from assay.times import SECOND, now_micros
 
 log = logging.getLogger(__name__)
 
@@ -78,6 +79,10 @@ class Drain:
     def _attempt(self, deliveries: Sequence[Delivery], step: Callable[[Sequence[Delivery]], None]) -> None:
         try:
             step(deliveries)
+        except Unavailable as outage:
+            log.warning("%d requests stay in the inbox. %s", len(deliveries), outage)
+            self._store.inbox.postpone(deliveries, SECOND)
+            self._stopping.wait(POLL_SECONDS)
         except Exception:
             log.exception("Could not store %d requests. They stay in the inbox", len(deliveries))
             # Going on one request at a time finds the bad one, if there is one, and lets the rest pass.
@@ -101,6 +106,8 @@ class Drain:
         retried = any(delivery.retried for delivery in deliveries)
         if retried:
             wait(self._writing)  # memory is no guide here, so ClickHouse must be up to date
+        # Stamped before the probe, so that a node which freezes after it loses to the one that takes over.
+        scored_at = now_micros()
         live: list[Event] = []
         others: list[Event] = []
         for event in self._new_events(project_id, deliveries):
@@ -109,7 +116,7 @@ class Drain:
         if live:
             targets = [Target.of(event) for event in live]
             scored = self._results.scored_before(project_id, targets) if retried else {}
-            batch = LiveBatch(self._roster, targets, scored)
+            batch = LiveBatch(self._roster, targets, scored, scored_at)
             writes.events.append(
                 encode_events(project_id, live, batch.score(self._roster.enabled(project_id)))
             )

@@ -14,7 +14,7 @@ from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import job_for
 from assay.store.events import Decision, Decisions
 from assay.store.jobs import NewJob
-from assay.times import SECOND, now_micros, to_micros
+from assay.times import SECOND, to_micros
 
 INLINE_TIME_LIMIT = 0.05
 """Seconds of CPU for one target. What needs more is run again from the queue."""
@@ -43,11 +43,13 @@ class TimeShare:
 
 
 class LiveBatch:
-    def __init__(self, roster: Roster, targets: Sequence[Target], scored: Mapping[str, set[str]]) -> None:
+    def __init__(
+        self, roster: Roster, targets: Sequence[Target], scored: Mapping[str, set[str]], now: int
+    ) -> None:
         """`scored` holds, by evaluation, the targets that have a result from an interrupted attempt."""
         self.rows: list[bytes] = []
         self.jobs: list[NewJob] = []
-        self._now = now_micros()
+        self._now = now
         self.held_until = self._now + _HOLD
         self._roster, self._targets, self._scored = roster, targets, scored
         self._cells = [TargetCells.of(target) for target in targets]
