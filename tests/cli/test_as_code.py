@@ -127,6 +127,13 @@ def test_nothing_is_deleted_unasked_and_a_rename_keeps_the_id(assay, cli):
     assert "no evaluation in" in cli("apply", "--prune", code=2).err
 
 
+def test_a_name_that_only_looks_the_same_is_the_same_evaluation(assay, cli):
+    old = assay.hog("return true", name="Caf\xe9 au lait")
+    write("Cafe\u0301\xa0au lait")
+    cli("apply")
+    assert [each["id"] for each in saved(assay).values()] == [old["id"]]
+
+
 def test_two_gates_can_swap_in_one_apply(assay, cli):
     for waiting, gate in ("AB", "BA"):
         write(waiting, GATED.format(gate=gate))
@@ -232,6 +239,7 @@ def test_yaml_is_read_as_it_was_typed(text, expected):
         (b"prompt: Check rule #3 first", "cut off"),
         (b"source: !isValid(output)", "YAML tag"),
         (b"prompt: Rate it: good or bad", "needs quotes"),
+        ("name:\xa0a\nenabled: true".encode(), "no-break space"),
         (b"a: &a [*a]", "refers to itself"),
         ("name: café".encode("cp1252"), "UTF-8"),
     ],

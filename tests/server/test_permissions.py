@@ -32,7 +32,7 @@ def test_a_read_only_key_changes_nothing(furnished):
             reads &= any(scope in READ_SCOPES for scope in operation.scopes)
             for route in operation.routes:
                 statuses = {furnished.send(reader, route, each).status_code for each in calls}
-                # A read that never succeeds would prove nothing. If it is new, give `furnished` its arguments.
+                # A read must succeed to prove anything. If it is new, give `furnished` its arguments.
                 assert 200 in statuses if reads else statuses == {403}, (operation.name, statuses)
             if operation.tool and reads:
                 assert not all(agent.ask("call_tool", operation.tool, each).is_error for each in calls), (

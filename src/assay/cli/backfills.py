@@ -125,7 +125,8 @@ def _progress(backfill: dict[str, Any]) -> str:
 
 def _cost(estimate: dict[str, Any]) -> str:
     about, unit = "" if estimate["exact"] else "about ", estimate["unit"]
+    cost = dollars(estimate["estimated_cost_usd"])
     return (
         f"To score: {about}{estimate['total_units']:,} {unit}s."
-        f" Scored already: {estimate['already_evaluated_units']:,}. Cost: {dollars(estimate['estimated_cost_usd'])}."
+        f" Scored already: {estimate['already_evaluated_units']:,}. Cost: {cost}."
     )

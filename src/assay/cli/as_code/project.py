@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
+from unicodedata import normalize
 
 from assay.cli.client import Client, choose
 from assay.errors import InvalidInput
@@ -23,7 +24,12 @@ class Project:
         return list(map(self.definition, self.evaluations))
 
     def named(self, name: str | None) -> Saved | None:
-        found = [saved for saved in self.evaluations if saved["name"] == name]
+        found = [saved for saved in self.evaluations if saved["name"] == name] or [
+            # Accents and spaces that only look the same must not make a second evaluation.
+            saved
+            for saved in self.evaluations
+            if normalize("NFKC", saved["name"]) == normalize("NFKC", name or "")
+        ]
         if len(found) > 1:
             raise InvalidInput(
                 f"Files go by names, and {len(found)} evaluations are called {name!r}. Rename all but one:"

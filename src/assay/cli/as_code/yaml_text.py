@@ -40,14 +40,19 @@ def read_yaml(content: bytes) -> list[Any]:
     try:
         return [_Reader().value(node, "") for node in yaml.compose_all(content, yaml.BaseLoader)]
     except yaml.MarkedYAMLError as failure:
-        problem = "Indent with spaces, not tabs" if "'\\t'" in str(failure.problem) else failure.problem
-        raise _refusal(
-            failure.problem_mark, f"{problem}. Text that holds `: ` or `#` needs quotes."
-        ) from None
+        raise _refusal(failure.problem_mark, _explained(failure)) from None
     except yaml.YAMLError as failure:
         raise InvalidInput(f"{str(failure).splitlines()[0]}. Save the file as plain text in UTF-8.") from None
     except RecursionError:
         raise InvalidInput("It is nested too deeply, or an alias refers to itself.") from None
+
+
+def _explained(failure: Any) -> str:
+    if "'\\t'" in failure.problem:
+        return "Indent with spaces, not tabs."
+    if ":\xa0" in failure.problem_mark.buffer[: failure.problem_mark.pointer]:
+        return "A no-break space follows a colon, here or above. Type a plain space."
+    return f"{failure.problem}. Text that holds `: ` or starts with punctuation needs quotes."
 
 
 class _Reader:

@@ -1,4 +1,4 @@
-"""The routes that are not operations: capture, whose formats are other people's, and the health check."""
+"""The routes that are not operations: capture, whose formats are other people's, and those for operators."""
 
 from assay.server.openapi.parts import Json, errors, json_content, reference
 
@@ -49,20 +49,37 @@ _CAPTURE = [
 ]
 
 
+_OK = _only("status", {"const": "ok"})
+_OPERATING = [
+    ("/healthz", "health", "Whether the stores answer and work gets done", None, _OK),
+    ("/readyz", "readiness", "Whether capture can accept events", None, _OK),
+    ("/metrics", "metrics", "Metrics for Prometheus", "organization:read", {"text/plain": {}}),
+    ("/api/backup/", "backup", "A backup of everything", "*", {"application/zstd": {}}),
+]
+
+
 def fixed_paths() -> dict[str, Json]:
-    health = {
-        "operationId": "health",
-        "summary": "Whether the server is ready",
-        "tags": ["health"],
-        "security": [],
-        "responses": {"200": {"description": "Ready.", "content": _only("status", {"const": "ok"})}},
-    }
     capture = {
         path: {"post": _capture(path, summary, body, reply)}
         for paths, summary, body, reply in _CAPTURE
         for path in paths
     }
-    return capture | {"/healthz": {"get": health}}
+    return capture | {
+        path: {"get": _operating(name, summary, scope, reply)}
+        for path, name, summary, scope, reply in _OPERATING
+    }
+
+
+def _operating(name: str, summary: str, scope: str | None, reply: Json) -> Json:
+    return {
+        "operationId": name,
+        "summary": summary,
+        "description": f"Scope: `{scope}`, on a key for all projects." if scope else "It needs no key.",
+        "tags": ["operating"],
+        "security": [{"apiKey": []}] if scope else [],
+        "responses": {"200": {"description": "OK", "content": reply}}
+        | (errors(401, 403, 503) if scope else errors(503)),
+    }
 
 
 def _capture(path: str, summary: str, body: Json, reply: Json) -> Json:
