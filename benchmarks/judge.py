@@ -84,6 +84,7 @@ def mlflow_rate():
         url = str(mlflow.http.base_url).rstrip("/")
         setup = [
             mlflow_peer.python(),
+            "-P",  # or this folder's statistics.py would hide Python's
             Path(__file__).with_name("mlflow_judge.py"),
             url,
             experiment,

@@ -120,3 +120,16 @@ def test_a_backfill_waits_at_half_the_cap_and_leaves_the_rest_to_live_traffic(as
     assay.patch("", {"daily_call_cap": 100})
     eventually(lambda: assay.get(backfill)["status"] == "completed")
     assert (assay.summary(judge)["counts"]["pass"], len(provider.calls)) == (25, 25)
+
+
+def test_another_judges_calls_do_not_keep_a_capped_one_waiting(assay, provider, key):
+    provider.answer = lambda call: HANG
+    busy = create_judge(assay, key)
+    assay.send(generation())
+    eventually(lambda: provider.running)
+    capped = create_judge(assay, key, daily_cost_cap_usd=0.0001)
+    assay.send(generation())
+
+    assert assay.settled(capped)["counts"]["skipped"] == 1
+    assert provider.running
+    assay.edit(busy, enabled=False)

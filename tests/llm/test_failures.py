@@ -168,3 +168,26 @@ def test_withdrawing_approval_or_disabling_stops_queued_calls_at_once(assay, pro
         assay.edit(judge, enabled=False)
         assert assay.settled(judge)["coverage"]["not_attempted"] == 20
     assert (len(provider.calls), provider.running) == (2, 0)
+
+
+def test_a_cap_that_a_long_outage_used_up_does_not_cost_the_backlog(assay, provider, monkeypatch):
+    monkeypatch.setattr(route, "_LONG_OUTAGE_SECONDS", 0)
+    provider.answer = lambda call: Failure(503)
+    assay.patch("", {"daily_call_cap": 6})
+    judge = create_judge(assay, add_key(assay, provider, concurrency=1))
+    assay.send(*traffic(10))
+    eventually(lambda: paused(assay, judge)["status_reason"] == "daily_call_cap_reached")
+
+    provider.answer = None
+    assay.patch("", {"daily_call_cap": 100})
+    assert assay.settled(judge)["counts"]["pass"] == 10
+
+
+def test_a_call_that_hangs_does_not_hold_up_recovery_from_a_burst_of_errors(assay, provider):
+    answers = iter([HANG, *[Failure(503)] * 8])
+    provider.answer = lambda call: next(answers, None)
+    judge = create_judge(assay, add_key(assay, provider, concurrency=4, timeout_seconds=600))
+    assay.send(*traffic(20))
+
+    eventually(lambda: assay.summary(judge)["counts"]["pass"] >= 19)
+    assay.edit(judge, enabled=False)

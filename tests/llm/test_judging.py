@@ -219,3 +219,30 @@ def test_the_estimate_follows_recent_traffic_and_warns_of_the_cap(assay, provide
     unpriced = create_judge(assay, key, enabled=False, model="my-own-model")
     assert assay.get(f"evaluations/{unpriced['id']}/cost_estimate/")["cost_per_day_usd"] is None
     assert not provider.calls
+
+
+def test_a_model_with_a_low_output_limit_still_sees_the_whole_prompt(assay, run, provider):
+    too_many = Failure(400, "max_tokens is too large: 4096. This model supports at most 2048.")
+    provider.answer = lambda call: too_many if call.body["max_tokens"] > 2048 else None
+
+    assert run(generation("word " * 5000))["outcome"] == "pass"
+    assert provider.calls[0].user == provider.calls[1].user
+
+
+def test_a_trace_is_judged_whole_with_one_call(assay, provider, key):
+    trace = {"$ai_trace_id": "t1"}
+    events = [generation(reply, properties=trace) for reply in ("First step.", "Last step.")]
+
+    result = assay.post(
+        "evaluations/test_on_sample/",
+        {
+            "evaluation_config": {"prompt": "Good?"},
+            "model_configuration": {"provider": key["provider"], "model": MODEL},
+            "target": "trace",
+            "events": events,
+        },
+    )
+
+    [call] = provider.calls
+    assert [row["outcome"] for row in result["results"]] == ["pass"]
+    assert "First step." in call.user and "Last step." in call.user.rpartition("<output-")[2]

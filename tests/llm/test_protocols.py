@@ -103,10 +103,17 @@ def test_each_maker_takes_nullable_categories(run, provider, maker, model):
 
 @pytest.mark.parametrize(("maker", "model"), MAKERS)
 @pytest.mark.parametrize(
-    ("finish", "reason"), [("length", "output_limit_exceeded"), ("filter", "content_filtered")]
+    ("finish", "text", "reason"),
+    [
+        ("length", '{"reasoning": "The', "output_limit_exceeded"),
+        ("length", "", "output_limit_exceeded"),
+        ("filter", "", "content_filtered"),
+    ],
 )
-def test_a_cut_or_refused_reply_is_named_and_not_asked_for_again(run, provider, maker, model, finish, reason):
-    provider.answer = lambda call: Reply('{"reasoning": "The reply', finish=finish)
+def test_a_cut_or_refused_reply_is_named_and_not_asked_for_again(
+    run, provider, maker, model, finish, text, reason
+):
+    provider.answer = lambda call: Reply(text, finish=finish)
 
     result = run(maker, model)
 

@@ -6,6 +6,7 @@ So a crash can only leave too much on the books, and every node reads the same b
 import asyncio
 import math
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date
 from typing import NamedTuple
@@ -41,13 +42,12 @@ class Spent(NamedTuple):
     cost_usd: float
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Hold:
     project: Project
     payer: Payer
     day: date
     nanodollars: int
-    granted: bool = False
 
 
 class _Release(NamedTuple):
@@ -66,15 +66,20 @@ class _Books:
     def add(self, evaluation_id: str, calls: int, nanodollars: int) -> None:
         self.calls[evaluation_id] += calls
         self.nanodollars[evaluation_id] += nanodollars
-        self.changed.add(evaluation_id)
+        if calls or nanodollars:
+            self.changed.add(evaluation_id)
 
-    def refusal(self, hold: Hold) -> OverCap | None:
+    def refusal(self, hold: Hold, apart_from: Iterable[Hold] = ()) -> OverCap | None:
         project, payer, id = hold.project, hold.payer, hold.payer.evaluation_id
+        spent = self.nanodollars.copy()
+        for other in apart_from:
+            if (other.project.id, other.day) == (project.id, hold.day):
+                spent[other.payer.evaluation_id] -= other.nanodollars
         for code, owner, cap, total in (
             (CALL_CAP, "project", project.daily_call_cap, self.calls.total() + 1),
             (CALL_CAP, "evaluation", payer.daily_call_cap, self.calls[id] + 1),
-            (COST_CAP, "project", project.daily_cost_cap_usd, self.nanodollars.total() + hold.nanodollars),
-            (COST_CAP, "evaluation", payer.daily_cost_cap_usd, self.nanodollars[id] + hold.nanodollars),
+            (COST_CAP, "project", project.daily_cost_cap_usd, spent.total() + hold.nanodollars),
+            (COST_CAP, "evaluation", payer.daily_cost_cap_usd, spent[id] + hold.nanodollars),
         ):
             # A cost cap of zero stops the models without a price too.
             if cap is not None and (
@@ -98,8 +103,8 @@ class Budget:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._entries: Batches[Hold | _Release, Exception | None] = Batches(self._write)
-        self._in_flight = Counter[int]()
-        """By project, the nanodollars held by this node. Only `_write` touches it."""
+        self._held: set[Hold] = set()
+        """This node's calls under way. Only `_write` touches it."""
 
     async def reserve(self, project: Project, payer: Payer, most_usd: float) -> Hold:
         """Raises OverCap, or NotReady without approval. Every hold must be released."""
@@ -119,8 +124,8 @@ class Budget:
     def release(self, hold: Hold, cost_usd: float | None, *, sent: bool = True) -> None:
         """With an unknown cost, all that was held counts as spent."""
         change = 0 if cost_usd is None else round(cost_usd * _NANO) - hold.nanodollars
-        if hold.nanodollars or change or not sent:
-            self._entries.submit(_Release(hold, 0 if sent else -1, change))
+        # Nobody waits for it: if it is lost, the hold stays on the books.
+        self._entries.submit(_Release(hold, 0 if sent else -1, change)).cancel()
 
     def spent(self, project_id: int, day: date) -> dict[str, Spent]:
         """By evaluation, calls under way included. '' stands for dry runs and reports."""
@@ -128,36 +133,37 @@ class Budget:
         return {row.evaluation_id: Spent(row.calls, row.nanodollars / _NANO) for row in rows}
 
     def _write(self, entries: list[Hold | _Release]) -> list[Exception | None]:
+        holds = [entry if isinstance(entry, Hold) else entry.hold for entry in entries]
         by_day: dict[tuple[int, date], list[int]] = defaultdict(list)
-        for position, entry in enumerate(entries):
-            hold = entry if isinstance(entry, Hold) else entry.hold
+        for position, hold in enumerate(holds):
             by_day[hold.project.id, hold.day].append(position)
         answers: list[Exception | None] = [None] * len(entries)
-        with self._database.write() as connection:
-            approved = bool(connection.scalar(sa.select(organization.c.is_ai_data_processing_approved)))
-            for (project_id, day), positions in sorted(by_day.items()):
-                books = self._open(connection, project_id, day)
-                for position in positions:
-                    answers[position] = self._enter(books, entries[position], approved)
-                self._save(connection, project_id, day, books)
+        try:
+            with self._database.write() as connection:
+                approved = bool(connection.scalar(sa.select(organization.c.is_ai_data_processing_approved)))
+                for (project_id, day), positions in sorted(by_day.items()):
+                    books = self._open(connection, project_id, day)
+                    for position in positions:
+                        answers[position] = self._enter(books, entries[position], approved)
+                    self._save(connection, project_id, day, books)
+        except Exception:
+            self._held.difference_update(holds)
+            raise
         return answers
 
     def _enter(self, books: _Books, entry: Hold | _Release, approved: bool) -> Exception | None:
         if isinstance(entry, _Release):
-            if entry.hold.granted:
+            if entry.hold in self._held:
+                self._held.remove(entry.hold)
                 books.add(entry.hold.payer.evaluation_id, entry.calls, entry.nanodollars)
-                self._in_flight[entry.hold.project.id] -= entry.hold.nanodollars
             return None
         if not approved:
             return not_approved()
-        if refusal := books.refusal(entry):
+        if books.refusal(entry):
             # Calls under way will cost less than is held for them.
-            return (
-                _MayFitSoon() if refusal.code == COST_CAP and self._in_flight[entry.project.id] else refusal
-            )
+            return books.refusal(entry, apart_from=self._held) or _MayFitSoon()
         books.add(entry.payer.evaluation_id, 1, entry.nanodollars)
-        self._in_flight[entry.project.id] += entry.nanodollars
-        entry.granted = True
+        self._held.add(entry)
         return None
 
     def _open(self, connection: sa.Connection, project_id: int, day: date) -> _Books:

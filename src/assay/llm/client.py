@@ -96,7 +96,8 @@ class Client:
         said = provider_message(getattr(error, "body", None) or str(error), self._secret)
         kind, code, what = next(row[1:] for row in _FAILURES if isinstance(error, row[0]))
         # Compatible servers give these two as any 400, and OpenAI gives one as a 429 that never ends.
-        if (code == REJECTED and _TOO_LONG.search(said)) or said.startswith("Request too large"):
+        is_too_long = _TOO_LONG.search(said) and not re.search("schema|grammar", said, re.IGNORECASE)
+        if (code == REJECTED and is_too_long) or said.startswith("Request too large"):
             kind, code, what = Unanswerable, OVERFLOW, "found the prompt too long"
         elif status in (400, 403) and _FILTERED.search(said):
             kind, code, what = Unanswerable, "content_filtered", "filtered the content"
@@ -108,7 +109,8 @@ class Client:
         if getattr(error, "phase", None) in ("pool", "connect"):
             return Unsent(code, detail)
         failure = kind(code, detail, _retry_after(error))
-        failure.was_free = status is not None and status not in (408, 504)
+        failure.provider_said = said
+        failure.was_free = isinstance(error, errors.UserError) or status not in (None, 408, 504)
         return failure
 
 

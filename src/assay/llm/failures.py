@@ -17,6 +17,7 @@ class ModelFailure(InvalidInput):
     def __init__(self, code: str, detail: str, retry_seconds: float | None = None) -> None:
         super().__init__(detail, code=code)
         self.retry_seconds = retry_seconds
+        self.provider_said = ""
         self.was_free = False
         """The provider answered with an error, for which it does not charge."""
         self.usage: Usage | None = None

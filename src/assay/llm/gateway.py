@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 from asyncio import to_thread
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -18,7 +19,7 @@ from assay.llm.keys import Health, Keyring, KeyState, ProviderKey, ProviderKeys
 from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, Section, render
 from assay.llm.redaction import redactor
 from assay.llm.replies import objects_in
-from assay.llm.requests import OVERFLOW, Reply, Request
+from assay.llm.requests import OVERFLOW, Reply, Request, provider_message
 from assay.llm.route import Account, Route
 from assay.llm.usage import Usage, prices_of
 from assay.store.accounts import Project
@@ -32,6 +33,7 @@ MAX_INPUT_TOKENS = 50_000
 MAX_OUTPUT_TOKENS = 4096
 _LEAST_ROOM = 1000
 _OUTPUT_TOKENS_WHEN_TIGHT = 1024
+_OUTPUT_LIMIT = re.compile(r"max_\w*tokens|in the completion")
 _NOTICEABLE_TOKENS = 500
 _KEY_STATES: dict[str, KeyState] = {
     "provider_key_invalid": "invalid",
@@ -163,7 +165,12 @@ class Models:
     def _connect(self, key: ProviderKey, model: str) -> Route:
         from assay.llm.client import Client
 
-        return Route(Client(key, self.keys.secret(key), model), self.budget, key.concurrency)
+        secret = self.keys.secret(key)
+        try:
+            return Route(Client(key, secret, model), self.budget, key.concurrency)
+        except Exception as failure:
+            detail = f"{model!r} cannot be used with {key.name!r}: {provider_message(failure, secret)}"
+            raise NotReady("model_not_supported", detail) from None
 
     async def _record_use(self, key: ProviderKey, health: Health) -> None:
         is_recent = key.last_used_at and now() - key.last_used_at < timedelta(minutes=1)
@@ -200,14 +207,12 @@ async def _fitted(
     try:
         reply = await route.ask(request, account)
     except Unanswerable as failure:
-        room = max(_LEAST_ROOM, len(request.prompt.user.encode()) * 2 // 5)
         if failure.code != OVERFLOW:
             raise
-        prompt = await to_thread(question.prompt, account.project, room)
-        max_tokens = min(request.max_tokens, _OUTPUT_TOKENS_WHEN_TIGHT)
-        if prompt.size >= request.prompt.size and max_tokens == request.max_tokens:
+        smaller = await to_thread(_smaller, request, question, account.project, failure.provider_said)
+        if smaller == request:
             raise
-        return await _fitted(route, replace(request, prompt=prompt, max_tokens=max_tokens), question, account)
+        return await _fitted(route, smaller, question, account)
     if reply.input_tokens and request.prompt.fewest_tokens - reply.input_tokens > _NOTICEABLE_TOKENS:
         account.usage.truncated_by = "provider"
     elif request.prompt.truncated:
@@ -221,6 +226,15 @@ async def _fitted(
             " `model_configuration.max_output_tokens`, or choose a model that thinks less.",
         )
     return request, reply
+
+
+def _smaller(request: Request, question: Question[Value], project: Project, complaint: str) -> Request:
+    """Less room for the reply and, unless that alone was the complaint, less material."""
+    smaller = replace(request, max_tokens=min(request.max_tokens, _OUTPUT_TOKENS_WHEN_TIGHT))
+    if smaller != request and _OUTPUT_LIMIT.search(complaint):
+        return smaller
+    prompt = question.prompt(project, max(_LEAST_ROOM, len(request.prompt.user.encode()) * 2 // 5))
+    return replace(smaller, prompt=prompt) if prompt.size < request.prompt.size else smaller
 
 
 def _read(reply: Reply, question: Question[Value]) -> Value:

@@ -1,8 +1,9 @@
 """Provider keys: those stored for a project, and those in the server's environment."""
 
+import logging
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import Annotated, Any, Literal, NamedTuple
 from urllib.parse import urlsplit
@@ -20,7 +21,8 @@ from assay.store.tables.providers import active_provider_keys, provider_keys
 from assay.store.vault import Vault
 from assay.times import now
 
-DEFAULT_CONCURRENCY = 16
+log = logging.getLogger(__name__)
+
 KeyState = Literal["unknown", "ok", "invalid", "error"]
 
 
@@ -61,7 +63,7 @@ class KeySettings(Editable):
     """For Azure."""
     default_model: str | None = Field(None, min_length=1, max_length=200)
     """While this key is the active one, reports are written with this model and templates start with it."""
-    concurrency: int = Field(DEFAULT_CONCURRENCY, ge=1, le=1000)
+    concurrency: int = Field(16, ge=1, le=1000)
     """The most calls at once to one model, from each server."""
     timeout_seconds: float = Field(60, gt=0, le=1800)
     """For one call."""
@@ -197,26 +199,29 @@ class ProviderKeys:
 def usual_url(provider: str) -> str | None:
     """Where a key goes that names no address."""
     row = PROVIDERS[provider]
-    return os.environ.get(row.url_variable, "").strip().rstrip("/") or row.url
+    try:
+        return _base_url(given) if (given := os.environ.get(row.url_variable)) else row.url
+    except ValueError as failure:
+        raise InvalidInput(f"The server's {row.url_variable} cannot be used. {failure}.") from None
 
 
-def _from_environment() -> list[tuple[ProviderKey, str]]:
-    found = []
+def _from_environment() -> Iterator[tuple[ProviderKey, str]]:
     for name, provider in PROVIDERS.items():
         variable = next((each for each in provider.key_variables if os.environ.get(each, "").strip()), None)
-        if variable and (url := usual_url(name)):
-            secret = os.environ[variable].strip()
-            key = ProviderKey(
-                id=f"environment-{name}",
-                provider=name,
-                name=variable,
-                base_url=url,
-                api_version=os.environ.get("OPENAI_API_VERSION") if provider.protocol == "azure" else None,
-                source="environment",
-                api_key_masked=_masked(secret),
-            )
-            found.append((key, secret))
-    return found
+        try:
+            if variable and (url := usual_url(name)):
+                secret = os.environ[variable].strip()
+                version = os.environ.get("OPENAI_API_VERSION") if provider.protocol == "azure" else None
+                settings = {
+                    "provider": name,
+                    "name": variable,
+                    "base_url": url,
+                    "api_version": version or None,
+                }
+                identity = {"id": f"environment-{name}", "source": "environment"}
+                yield ProviderKey.parse(settings | identity | {"api_key_masked": _masked(secret)}), secret
+        except InvalidInput as failure:
+            log.warning("%s is left unused. %s", variable, failure)
 
 
 def _masked(secret: str) -> str | None:

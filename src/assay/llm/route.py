@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING
 
 from assay.events.prices import Prices
 from assay.llm.budget import Budget, Payer
-from assay.llm.failures import ModelFailure, NotReady, Passing, Unanswerable
+from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Passing, Unanswerable
 from assay.llm.prompts import OWN_CALL, Prompt
 from assay.llm.requests import REJECTED, Reply, Request, Unsent
-from assay.llm.throttle import FAILURES_IN_AN_OUTAGE, RATE_LIMITED, Throttle
+from assay.llm.throttle import RATE_LIMITED, Throttle
 from assay.llm.usage import Usage, cost_of
 from assay.store.accounts import Project
 
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 STRIKES = 6
 """A prompt is given up after failing so often while the provider answered others in between."""
 _REJECTIONS_TO_STOP = 10
+_LONG_OUTAGE_SECONDS = 600
 _MAX_SUSPECTS = 10_000
 _HIDDEN_TOKENS = 1000
 """An allowance for what a provider adds to a prompt, beside the schema."""
@@ -78,7 +79,7 @@ class Route:
             return reply
 
     def _simplified(self, request: Request, rejection: Unanswerable, is_untried: bool) -> Request:
-        if simpler := request.simplified(rejection.detail, guess=is_untried):
+        if simpler := request.simplified(rejection.provider_said, guess=is_untried):
             return simpler
         self._rejections_in_a_row += 1
         if self._rejections_in_a_row < _REJECTIONS_TO_STOP:
@@ -92,6 +93,11 @@ class Route:
         except Passing as failure:
             self._throttle.failed(began, failure)
             await self._judge_failure(request, account, failure)
+            raise
+        except OverCap as failure:
+            # The tries of a long outage may have used up the cap. That must not cost the backlog.
+            if self._throttle.failing_seconds > _LONG_OUTAGE_SECONDS:
+                raise Outage(failure.code, failure.detail, 60) from None
             raise
         finally:
             self._throttle.leave()
@@ -123,7 +129,7 @@ class Route:
             return
         throttle, suspect = self._throttle, hash(request.prompt)
         strikes, successes = self._suspects.pop(suspect, (0, -1))
-        if successes == throttle.successes or throttle.failures_in_a_row >= FAILURES_IN_AN_OUTAGE:
+        if successes == throttle.successes or throttle.is_failing:
             await self._send_canary(request, account)
         strikes += successes != throttle.successes
         if strikes >= STRIKES:
@@ -141,6 +147,7 @@ class Route:
         began = monotonic()
         try:
             await self._call(canary, account)
-        except ModelFailure:
-            return
+        except ModelFailure as failure:
+            if not isinstance(failure, Unanswerable):  # a rejection is a sign of life too
+                return
         self._throttle.succeeded(began)

@@ -116,7 +116,7 @@ class _Runs:
 
 def default_model(context: Context) -> ModelConfiguration | None:
     model = context.services.evaluators.models.default_model(context.project.id)
-    return model and ModelConfiguration(provider=model.provider, model=model.model)
+    return ModelConfiguration(provider=model.provider, model=model.model) if model else None
 
 
 def _judge(context: Context, spec: EvaluatorSpec) -> Judge:

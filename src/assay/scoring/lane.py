@@ -42,6 +42,7 @@ class Lane:
         self._renewed_at = time.monotonic()
         self._stopped = False
         self._blocked: Blocked | None = None
+        self._retry_at = 0.0
         self._all_went_well: bool | None = None
         """None until a job has run."""
         self._caps_hit: set[str] = set()
@@ -59,7 +60,7 @@ class Lane:
         finished = 0
         try:
             while True:
-                claimed = not self._stopped and await self._refill(finished)
+                claimed = not self._stopped and not self._is_blocked() and await self._refill(finished)
                 if not claimed and not self._running:
                     break
                 if self._running:
@@ -73,6 +74,12 @@ class Lane:
             await to_thread(self._pause, self._blocked)
         elif self._all_went_well and self._ready.evaluation.status_reason:
             await to_thread(self._parts.roster.evaluations.resume, self._ready.evaluation)
+
+    def _is_blocked(self) -> bool:
+        """A pause begins once the calls under way have ended. One that hangs must not prolong an outage."""
+        if self._blocked and self._blocked.passing and self._running and time.monotonic() > self._retry_at:
+            self._blocked, self._all_went_well = None, False
+        return self._blocked is not None
 
     def _is_outdated(self) -> bool:
         evaluation = self._ready.evaluation
@@ -114,7 +121,7 @@ class Lane:
                     self._ready.evaluator, self._ready.evaluation.output_config, admitted.target
                 )
             except Blocked as cause:
-                self._blocked = cause
+                self._blocked, self._retry_at = cause, time.monotonic() + (cause.retry_seconds or 0)
                 raise asyncio.CancelledError from None
             self._blocked = self._blocked or self._ready.runaway.check(outcome)
             return outcome
@@ -136,7 +143,6 @@ class Lane:
         for delays, count_attempt in ((failed, True), (called_off, False)):
             if delays:
                 await to_thread(self._parts.jobs.postpone, delays, count_attempt=count_attempt)
-        self._stopped |= self._blocked is not None
         if outcomes or failed:
             self._all_went_well = not failed and self._all_went_well is not False
         await self._take_note([outcome for _, outcome in outcomes])

@@ -37,7 +37,7 @@ class OnDemand:
             deadline = time.monotonic() + MAX_HOG_SECONDS
             return [_run_hog(evaluator, spec.output_config, each, deadline) for each in found]
         try:
-            return self._background.run(_run_all(evaluator, spec.output_config, found))
+            return self._background.run(_run_all(evaluator, evaluator.concurrency, spec.output_config, found))
         except Blocked as cause:
             raise InvalidInput(str(cause), code=cause.reason) from None
 
@@ -59,8 +59,10 @@ def _run_hog(evaluator: HogEvaluator, output: Output, found: Found, deadline: fl
     return outcome or skipped(Skip("not_run", f"The other samples took all {MAX_HOG_SECONDS} seconds."))
 
 
-async def _run_all(evaluator: Evaluator, output: Output, found: Sequence[Found]) -> list[Outcome]:
-    slots = asyncio.Semaphore(evaluator.concurrency)
+async def _run_all(
+    evaluator: Evaluator, at_once: int, output: Output, found: Sequence[Found]
+) -> list[Outcome]:
+    slots = asyncio.Semaphore(at_once)
 
     async def run_one(each: Found) -> Outcome:
         try:

@@ -1,6 +1,7 @@
 """The sentiment models: an ONNX classifier from the hub or a folder, or VADER's word list."""
 
 import json
+from collections.abc import Hashable
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -16,7 +17,7 @@ Scores = dict[str, float]
 """By label. They add up to 1."""
 
 
-class Classifier(Protocol):
+class Classifier(Hashable, Protocol):
     languages: frozenset[str]
     """Empty for a multilingual model that does not list them."""
 
