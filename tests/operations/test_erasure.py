@@ -1,8 +1,10 @@
+import os
 import re
 import threading
 import uuid
 from contextlib import suppress
 from datetime import timedelta
+from pathlib import Path
 
 import httpx2
 import pytest
@@ -32,8 +34,9 @@ def said_by(user, text="Hi", **options):
 def files_holding(server, text):
     """Also looks inside the compressed blocks of ClickHouse's parts."""
     found = set()
-    for file in server.services.store.folder.path.rglob("*"):
-        with suppress(IsADirectoryError, FileNotFoundError):
+    tree = os.walk(server.services.store.folder.path)
+    for file in (Path(folder, name) for folder, _, names in tree for name in names):
+        with suppress(FileNotFoundError):  # merged away meanwhile
             blocks = [raw := file.read_bytes()]
             for frame in re.finditer(ZSTD_FRAME, raw):
                 with suppress(zstd.ZstdError):

@@ -66,12 +66,18 @@ def _lines(client: Client, path: str, query: dict[str, Any]) -> Iterator[bytes]:
 
 def _save(lines: Iterator[bytes], path: Path) -> int:
     """A dump that fails leaves no file that looks whole, and spares an earlier one."""
-    draft = path.with_name(f"{path.name}.part") if path.is_file() or not path.exists() else path
+    if path.exists() and not path.is_file():  # such as a pipe
+        return _write(lines, path, path.suffix)
+    target = path.resolve()
+    draft = target.with_name(f"{target.name}.part")
     try:
-        with gzip.open(draft, "wb", compresslevel=3) if path.suffix == ".gz" else draft.open("wb") as file:
-            total = sum(1 for _ in map(file.write, lines))
-        draft.replace(path)
+        total = _write(lines, draft, path.suffix)
+        draft.replace(target)
     finally:
-        if draft != path:
-            draft.unlink(missing_ok=True)
+        draft.unlink(missing_ok=True)
     return total
+
+
+def _write(lines: Iterator[bytes], path: Path, suffix: str) -> int:
+    with gzip.open(path, "wb", compresslevel=3) if suffix == ".gz" else path.open("wb") as file:
+        return sum(1 for _ in map(file.write, lines))

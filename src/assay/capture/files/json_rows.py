@@ -2,14 +2,14 @@
 
 import json
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, partial
 from itertools import chain
 from typing import Any, TextIO
 
 import msgspec
 
 from assay.capture.files.columns import is_row
-from assay.capture.files.json_scanner import JsonScanner
+from assay.capture.files.json_scanner import READ_AHEAD, JsonScanner
 from assay.capture.files.rows import (
     MAX_ROW_LENGTH,
     NOT_TEXT,
@@ -26,11 +26,13 @@ from assay.events import strict_json
 Rows = Iterator[Row | Refused]
 
 _FIRST_MEMBERS = 100
+_LONG_LINE = 4 << 20
+"""A first line of this length may be a whole document, so the file is read as one."""
 
 
 def json_rows(text: TextIO, options: Options) -> Rows:
-    lines, head = lines_of(text), []
-    for line in lines:
+    head = []
+    for line in iter(partial(text.readline, _LONG_LINE), ""):
         head.append(line)
         if not line.isspace():
             break
@@ -39,9 +41,9 @@ def json_rows(text: TextIO, options: Options) -> Rows:
     if "\0" in first[:8]:
         raise UnreadableFile(NOT_TEXT)
     goes_on = first.endswith(("[", "{", ",")) and isinstance(_parse("", first), Refused)
-    if first.startswith("[") or (first.startswith("{") and (goes_on or len(first) > MAX_ROW_LENGTH // 2)):
-        return _document_rows(JsonScanner(chain(head, lines)), options)
-    return _line_rows(chain(head, lines), options)
+    if first.startswith("[") or (first.startswith("{") and goes_on) or len(head[-1]) == _LONG_LINE:
+        return _document_rows(JsonScanner(chain(head, iter(partial(text.read, READ_AHEAD), ""))), options)
+    return _line_rows(chain(head, lines_of(text)), options)
 
 
 @cache

@@ -11,14 +11,14 @@ from collections.abc import Iterator
 from assay.capture.files.rows import MAX_ROW_LENGTH, TOO_LONG, UnreadableFile
 
 _SPACE = re.compile(r"\s*")
-_READ_AHEAD = 1 << 16
+READ_AHEAD = 1 << 16
 _LONGEST_NUMBER = 64
 _skip_value = json.JSONDecoder(strict=False, parse_int=len, parse_float=len).raw_decode
 
 
 class JsonScanner:
-    def __init__(self, lines: Iterator[str], first_line: int = 1) -> None:
-        self._lines = lines
+    def __init__(self, pieces: Iterator[str], first_line: int = 1) -> None:
+        self._pieces = pieces
         self._buffer, self._at = "", 0
         self._held = 0
         self.line = first_line
@@ -83,10 +83,10 @@ class JsonScanner:
 
     def _read_more(self) -> bool:
         """At least doubles what is unread, so that a long value is scanned only a few times."""
-        pieces, wanted = [], max(_READ_AHEAD, len(self._buffer) - self._at)
-        while wanted > 0 and (line := next(self._lines, "")):
-            pieces.append(line)
-            wanted -= len(line)
+        pieces, wanted = [], max(READ_AHEAD, len(self._buffer) - self._at)
+        while wanted > 0 and (piece := next(self._pieces, "")):
+            pieces.append(piece)
+            wanted -= len(piece)
         if pieces:
             self._buffer, self._at = "".join([self._buffer[self._at :], *pieces]), 0
         return bool(pieces)
