@@ -60,7 +60,7 @@ def furnished(tmp_path_factory):
         judge = create_judge(assay, key, name=PRIVATE, enabled=False)
         hog = assay.hog("print(reply_text); return false", name=PRIVATE)
         score = assay.hog("return 1", name=PRIVATE, output_type="numeric")
-        event = generation(PRIVATE, PRIVATE, ago=timedelta(hours=1))
+        event = generation(f"{PRIVATE} words of a stranger", PRIVATE, ago=timedelta(hours=1))
         assay.send(event)
         label = {"target_id": event["uuid"], "label": "pass", "note": PRIVATE}
         assay.post(f"evaluations/{hog['id']}/labels/", {"labels": [label]})

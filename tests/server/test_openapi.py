@@ -13,6 +13,7 @@ from starlette.routing import compile_path
 
 from assay.operations.operation import all_operations
 from assay.server.capture_routes import capture_routes
+from assay.server.operating import operating_routes
 from tests.support.client import generation
 from tests.support.servers import new_project
 
@@ -32,9 +33,8 @@ def test_the_document_is_valid_and_has_every_route(furnished, document):
         (method.upper(), path.rstrip("/")) for path, item in document["paths"].items() for method in item
     }
     routes = [(route.method, route.path) for operation in all_operations() for route in operation.routes]
-    routes += [("POST", route.path) for route in capture_routes(furnished.services.store)] + [
-        ("GET", "/healthz")
-    ]
+    routes += [("POST", route.path) for route in capture_routes(furnished.services.store)]
+    routes += [("GET", route.path) for route in operating_routes(furnished.services)]
     assert described == {(method, compile_path(path)[1].rstrip("/")) for method, path in routes}
 
 
@@ -89,7 +89,7 @@ def test_generated_requests_get_no_500_and_no_reply_off_the_document(server, doc
             case.body |= {name: id for name, id in known.items() if uses_known_ids and name in case.body}
         if uses_known_ids and (owner := case.path.partition("/{id}")[0].rpartition("/")[2]) in ids:
             case.path_parameters["id"] = ids[owner]
-        bearer = key if case.path.startswith("/api/") else assay.token
+        bearer = key if case.path.startswith(("/api/", "/metrics")) else assay.token
         response = case.call(base_url=assay.url, headers={"Authorization": f"Bearer {bearer}"})
         try:
             case.validate_response(response, checks=checks)

@@ -3,6 +3,7 @@
 from typing import get_args
 
 from assay.operations.operation import all_operations
+from assay.server.mcp.results import DATA_NOTICE
 from assay.store.api_keys import Scope
 from assay.store.tables import metadata
 from tests.support.agent import agent_of
@@ -74,3 +75,16 @@ def test_every_route_needs_a_key(furnished):
             assert furnished.send(nobody, route, furnished.calls(operation)[0]).status_code == 401, (
                 operation.name
             )
+
+
+def test_every_tool_that_quotes_a_trace_marks_it_as_data(furnished):
+    with agent_of(furnished.assay) as agent:
+        texts = [
+            agent.ask("call_tool", operation.tool, arguments).content[0].text
+            for operation in all_operations()
+            if operation.tool and operation.effect == "read"
+            for arguments in furnished.calls(operation)
+        ]
+    quoting = [text for text in texts if "words of a stranger" in text]
+    assert len(quoting) > 5
+    assert [text for text in quoting if DATA_NOTICE not in text] == []

@@ -22,7 +22,7 @@ _STEPS = [
 """The longest text and list, tried in turn. Long texts go first, so that a page keeps its rows."""
 _FEWEST_KEYS = 100
 _QUOTES_TRACES = re.compile(
-    r'"(?:reasoning|trace_?id|distinct_?id|headline|content|refusals|input|output|\w+_preview)":',
+    r'"(?:reasoning|trace_?id|distinct_?id|headline|content|refusals|user|input|output|\w+_preview)":',
     re.IGNORECASE,
 )
 _PROSE = re.compile(r"[^\s|] [^\s|]+ [^\s|]|[^\x00-\x7f]{8}")

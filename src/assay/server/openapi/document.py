@@ -7,7 +7,7 @@ from types import NoneType
 from typing import Any
 
 from pydantic import TypeAdapter
-from pydantic.json_schema import JsonSchemaMode
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaMode
 from starlette.routing import compile_path
 
 from assay.operations.operation import Operation, Route, all_operations
@@ -61,13 +61,23 @@ def build_document(url: str) -> Json:
     }
 
 
+class _Generator(GenerateJsonSchema):
+    def field_is_required(self, field: Any, total: bool) -> bool:
+        """A reply also has the fields that are at their default."""
+        if self.mode == "serialization" and field["type"] == "model-field":
+            return field.get("serialization_exclude_if") is None
+        return super().field_is_required(field, total)
+
+
 def _schemas(operations: list[Operation[Any, Any]]) -> tuple[dict[tuple[Any, JsonSchemaMode], Json], Json]:
     """Made in one go, so that a model has one definition and models of the same name do not collide."""
     wanted: list[tuple[Any, JsonSchemaMode, TypeAdapter[Any]]] = []
     for operation in operations:
         wanted.append((operation, "validation", TypeAdapter(operation.request)))
         wanted.append((operation, "serialization", TypeAdapter(operation.reply)))
-    schemas, shared = TypeAdapter.json_schemas(wanted, ref_template="#/components/schemas/{model}")
+    schemas, shared = TypeAdapter.json_schemas(
+        wanted, ref_template="#/components/schemas/{model}", schema_generator=_Generator
+    )
     return schemas, shared["$defs"]
 
 
