@@ -280,6 +280,7 @@ def test_targets_hear_once_of_a_cap_or_a_pause(assay, services, mail, address, c
     assert ("waits in the queue" in body(message)) == waits
 
 
+@pytest.mark.one_machine
 def test_after_a_change_of_the_secret_key_a_target_says_so_and_can_be_entered_again(tmp_path, hook):
     target = {"type": "webhook", "url": hook.url}
     with serving(tmp_path, allow_private_webhooks=True, secret_key="old") as server:
