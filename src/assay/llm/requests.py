@@ -57,5 +57,6 @@ def provider_message(body: object, secret: str) -> str:
     """The sentence in an error's body. Some providers quote the key in it."""
     while isinstance(body, dict) and (inner := body.get("error") or body.get("message")):
         body = inner
-    text = str(body).replace(secret, "[key]") if secret else str(body)
+    # A placeholder such as "x" is no secret, and hiding it would garble the sentence.
+    text = str(body).replace(secret, "[key]") if len(secret) > 3 else str(body)
     return " ".join(text[:400].split())
