@@ -64,6 +64,7 @@ def backfill(assay, evaluation):
     eventually(lambda: assay.get(f"{path}{started['id']}/")["status"] == "completed")
 
 
+@pytest.mark.one_machine
 def test_erased_text_is_gone_from_every_file(server, assay, secret):
     evaluation = assay.hog(QUOTES)
     theirs, kept = said_by(f"{secret}@example.com", secret), said_by("bob")

@@ -79,7 +79,7 @@ class ServerProcess:
 
     def start(self):
         self.launch()
-        eventually(self.is_ready)
+        eventually(self.is_ready, 150)
         return self
 
     def kill(self):

@@ -36,7 +36,7 @@ def queues(database: Database) -> list[Queue]:
     its_jobs = jobs.c.kind == SCORE, jobs.c.subject == evaluations.c.id
     first = sa.select(sa.func.min(jobs.c.run_at)).where(*its_jobs).scalar_subquery()
     query = sa.select(evaluations.c.id, evaluations.c.project_id, evaluations.c.status_reason, first)
-    return [Queue(*row) for row in database.all(query.where(evaluations.c.enabled_at.is_not(None)))]
+    return [Queue._make(row) for row in database.all(query.where(evaluations.c.enabled_at.is_not(None)))]
 
 
 class Health:

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from sqlalchemy.dialects import postgresql
 
 _SQLITE_PRAGMAS = (
-    "auto_vacuum = INCREMENTAL",
     "journal_mode = WAL",
     "synchronous = FULL",
     "journal_size_limit = 33554432",
@@ -83,11 +82,11 @@ class Database:
             connection.exec_driver_sql("PRAGMA schema_version" if self.is_sqlite else "SELECT 1").all()
             yield connection
 
-    def all(self, query: sa.Executable) -> list[sa.Row[Any]]:
+    def all(self, query: sa.Executable) -> list[sa.Row[*tuple[Any, ...]]]:
         with self.read() as connection:
             return list(connection.execute(query))
 
-    def first(self, query: sa.Executable) -> sa.Row[Any] | None:
+    def first(self, query: sa.Executable) -> sa.Row[*tuple[Any, ...]] | None:
         with self.read() as connection:
             return connection.execute(query).first()
 
@@ -134,5 +133,8 @@ def _sqlite_engine(url: sa.URL, **options: Any) -> sa.Engine:
 
 def _configure_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None  # `write` opens transactions itself
+    # Only for a new file: this takes the write lock, and a reader must not wait for that.
+    if connection.execute("PRAGMA page_count").fetchone() == (0,):
+        connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")

@@ -130,6 +130,8 @@ class RemoteClickHouse(ClickHouse):
             client.raw_query(f"CREATE DATABASE IF NOT EXISTS `{address.database}` {self._on_cluster}")
 
     def _try_reader(self, client: "Client", address: Address) -> None:
+        if client.server_settings["readonly"].value != "0":  # its profile says so, and forbids a change
+            del self._user_settings["readonly"]
         client.raw_query("SELECT 1", settings=self._user_settings)
 
 

@@ -57,7 +57,7 @@ def sealed_columns(table: sa.Table) -> list[sa.Column[Any]]:
 
 
 def decode_rows(table: sa.Table, rows: bytes) -> list[dict[str, Any]]:
-    fields = [(column.name, _python_type(column)) for column in table.c]
+    fields = [(str(column.name), _python_type(column)) for column in table.c]
     row = msgspec.defstruct("Row", fields, array_like=True, forbid_unknown_fields=True)
     return [msgspec.structs.asdict(each) for each in msgspec.json.decode(rows, type=list[row])]  # type: ignore[valid-type]
 
