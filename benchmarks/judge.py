@@ -6,6 +6,7 @@ python -m benchmarks.judge --only assay   also: mlflow, or faults (5,000 generat
 
 import argparse
 import itertools
+import statistics
 import subprocess
 import time
 from dataclasses import dataclass
@@ -66,13 +67,15 @@ def instant(generations):
 
 
 def concurrency_in_use(concurrency, seconds=12):
-    """With answers that take one second, calls a second are calls under way."""
+    """Each answer takes one second. A slot that is never idle starts a call every second."""
     with Provider(lambda call: Reply(seconds=1)) as provider, assay_server() as server:
         generations = -(-concurrency * seconds // BATCH) * BATCH
         judged(server, provider, generations, concurrency=concurrency)
     starts = [call.at for call in provider.calls[BATCH:]]
     assert provider.most_running <= concurrency
-    return (len(starts) - concurrency) / (starts[-1] - starts[concurrency - 1]) / concurrency
+    return 1 / statistics.fmean(
+        next - start for start, next in zip(starts, starts[concurrency:], strict=False)
+    )
 
 
 def mlflow_rate():
@@ -128,6 +131,8 @@ def main():
         (name, f"{rate.per_second:,.1f}", f"{rate.cpu_ms_each:.1f}", f"{rate.per_second / slowest:.1f}x")
         for name, rate in rates.items()
     ]
+    if options.only != "assay":
+        rows.append(("MLflow's ceiling: 500 traces a minute", f"{_MLFLOW_PASS / 60:.1f}", "", ""))
     return print_table(["Instant answers", "Verdicts a second", "CPU ms each", "Ratio"], rows)
 
 

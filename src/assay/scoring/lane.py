@@ -56,7 +56,8 @@ class Lane:
     async def run(self) -> None:
         """Until the queue is empty, or the evaluation is edited or blocked."""
         self._concurrency = await to_thread(lambda: self._ready.evaluator.concurrency)
-        self._slots = asyncio.Semaphore(self._concurrency)
+        # The evaluator keeps to its own limit. With a few more, the next call is ready when one ends.
+        self._slots = asyncio.Semaphore(self._concurrency + self._concurrency // 2)
         finished = 0
         try:
             while True:
