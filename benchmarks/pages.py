@@ -41,8 +41,9 @@ def fill(clickhouse, evaluations, count):
     rows = f"FROM numbers({count}) SETTINGS min_insert_block_size_rows = 200000"
     clickhouse.execute(f"""
         INSERT INTO events (project, event, timestamp, uuid, distinct_id, trace_id, session_id, model,
-            latency, total_cost_usd, properties, input, output_choices, selected_by)
-        {shared} SELECT 1, '$ai_generation', at, id, user, trace, session, model_name, die / 50, die / 1e5,
+            origin, latency, total_cost_usd, properties, input, output_choices, selected_by)
+        {shared} SELECT 1, '$ai_generation', at, id, user, trace, session, model_name, 'sdk',
+            die / 50, die / 1e5,
             concat('{{"$ai_model":"', model_name, '","$ai_trace_id":"', trace,
                 '","$ai_session_id":"', session, '","$ai_latency":', die / 50,
                 ',"$ai_total_cost_usd":', die / 1e5, ',"$ai_input_tokens":', die,

@@ -69,6 +69,8 @@ def test_from_the_first_event_to_a_report_and_sql(page, assay):
     page.reload()
     expect(page.locator(".figure").first).to_have_text("75.0%")
     expect(page.locator("#chart .point")).to_have_count(1)
+    page.locator("#chart").hover()
+    expect(page.locator("#chart .hovertext")).to_contain_text("4 results")
     expect(page.locator("#diagnosis")).to_contain_text("little")
 
     follow(page, "Results")

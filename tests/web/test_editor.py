@@ -111,6 +111,7 @@ def test_an_error_stands_beside_its_field_and_the_input_stays(assay, reader):
     reader.press("Create", 400, output_type="numeric", output_config__max="ten", **{SOURCE: "return 1"})
     assert reader.error("output_config__max") == "Input should be a valid number."
     assert reader.value("output_config__max") == "ten"
+    assert reader.press("Create", 400, name=" ", output_config__max="10").error("name") == "Fill in the name."
     assert assay.get("evaluations/")["count"] == 0
 
 

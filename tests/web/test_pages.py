@@ -10,6 +10,7 @@ import pytest
 
 from assay.server.web.pages.sql import EXAMPLES
 from tests.support.client import eventually, generation
+from tests.support.providers import Provider, add_key, approved, create_judge
 from tests.support.receivers import Receiver
 from tests.support.reporting import ALERTS, PASSES_WHEN_OK, REPORTS, replies
 from tests.web.reader import EVALUATIONS, home_of
@@ -33,6 +34,17 @@ def test_the_list_gives_rates_and_switches_searches_and_restores(assay, reader):
     assert not assay.get(f"evaluations/{evaluation['id']}/")["enabled"]
     reader.follow("Tone").press("Delete").follow("1 deleted").press("Restore")
     assert assay.get("evaluations/")["count"] == 2
+
+
+def test_a_judge_that_cannot_run_says_why(assay, reader):
+    with Provider() as provider:
+        with approved(assay):
+            judge = create_judge(assay, add_key(assay, provider))
+        assay.send(generation())
+        eventually(lambda: "Held up" in reader.open(EVALUATIONS).text)
+        assert "Scoring is held up" in reader.open(home_of(judge)).text
+        reader.press("Score live traffic").press("Switch it on", 400)
+        assert "approv" in next(reader.page.all(id="refusal")).text
 
 
 def test_a_bad_period_is_explained_on_the_page(assay, reader):

@@ -2,6 +2,9 @@ import re
 
 from tests.support.client import Client, generation
 from tests.support.providers import Provider
+from tests.support.receivers import BOT_TOKEN, Slack
+from tests.support.servers import API_KEY, serving
+from tests.web.reader import Reader, home_of
 
 
 def test_the_time_zone_is_checked_and_then_shows_on_pages(assay, reader):
@@ -19,8 +22,7 @@ def test_a_new_key_is_shown_once_and_can_be_revoked(assay, reader):
     assert client.sql("SELECT 1") == [[1]]
     client.get("evaluations/", 403)
     assert value not in reader.open("/settings/keys").text
-    [form] = [row for row in reader.page.all("tr") if row.text.startswith("ci")]
-    reader.page = form
+    [reader.page] = [row for row in reader.page.all("tr") if row.text.startswith("ci")]
     reader.press("Revoke")
     client.get("evaluations/", 401)
 
@@ -34,6 +36,19 @@ def test_a_provider_key_is_added_and_edited_without_being_shown(assay, reader):
         reader.press("Add key", api_key=secret).press("Save", default_model="judge-1")
         assert "works." in reader.press("Test").text and secret not in reader.response.text
     assert assay.get("llm_analytics/provider_keys/")["results"][0]["default_model"] == "judge-1"
+
+
+def test_slack_is_connected_and_then_offered_as_a_target(tmp_path):
+    with Slack() as slack, serving(tmp_path, slack_api_url=slack.api_url) as server:
+        assay, row = Client(server.settings.url, API_KEY), "delivery_targets__0__"
+        reader = Reader(assay)
+        assert reader.open("/settings/slack").press("Connect", 400, bot_token="xoxb-wrong").error("bot_token")
+        assert "Acme is connected" in reader.press("Connect", bot_token=BOT_TOKEN).text
+        reader.open(f"{home_of(assay.hog('return true'))}/alerts/new").press("Add a target")
+        reader.press("Create alert", **{f"{row}kind": "channel", f"{row}address": "#quality"})
+        assert "reached every target" in reader.press("Send a test").text
+        assert list(slack.posted) == ["#quality"]
+        assert "posts through it" in reader.open("/settings/slack").press("Disconnect", 400).text
 
 
 def test_approval_and_caps(assay, reader):

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from assay.server.web.visit import Visit
 
 Fields = dict[str, Any]
+_EMPTY = (" is required.", ": String should have at least 1 character.")
+"""How the API says that a field is empty."""
 
 
 class Posted:
@@ -105,9 +107,11 @@ class Form:
         failure = self._visit.failure
         if not (self.sent and failure and f"{failure.attr}__".startswith(f"{attr}__")):
             return None
-        path = (failure.attr or "").replace("__", ".")
-        detail = self._visit.take_failure() or ""
-        return detail.removeprefix(f"`{path}`: ").replace(f"`{path}` is required.", "This is required.")
+        parts = (failure.attr or "").split("__")
+        detail = (self._visit.take_failure() or "").removeprefix(f"`{'.'.join(parts)}`")
+        if empty := next(filter(detail.startswith, _EMPTY), None):
+            return f"Fill in the {parts[-1].replace('_', ' ')}.{detail.removeprefix(empty)}"
+        return detail.removeprefix(": ")
 
     def other_error(self) -> str | None:
         return self._visit.take_failure() if self.sent else None

@@ -63,7 +63,8 @@ class Visit:
             return None
 
     def path(self, name: str) -> str:
-        return str(self.request.path_params[name])
+        """Empty where the page was reached by a path without it."""
+        return str(self.request.path_params.get(name, ""))
 
     def query(self, name: str, default: str = "") -> str:
         return self.request.query_params.get(name) or default
@@ -118,7 +119,7 @@ class Visit:
         failure, self.failure = self.failure, None
         return failure.detail if failure else None
 
-    def render(self, template: str, status: int = 200, **values: object) -> Response:
+    def render(self, template: str, status: int = 200, /, **values: object) -> Response:
         from assay.server.web.templating import render
 
         status = self.failure.status if self.failure else status

@@ -1,8 +1,10 @@
 """Creating and editing an evaluation, and trying it before it is saved."""
 
+from typing import get_args
+
 from starlette.responses import Response
 
-from assay.evaluations.definition import EvaluatorSpec
+from assay.evaluations.definition import EvaluationType, EvaluatorSpec
 from assay.operations.backfills import compare_source
 from assay.operations.evaluations import (
     EvaluationView,
@@ -35,7 +37,8 @@ editor.on("reshape")(editor.show)
 
 def _show(visit: Visit, **tried: object) -> Response:
     saved = _saved(visit)
-    if not (draft := read_draft(visit.posted) if "evaluation_type" in visit.posted else _start(visit, saved)):
+    was_sent = visit.posted.text("evaluation_type") in get_args(EvaluationType)
+    if not (draft := read_draft(visit.posted) if was_sent else _start(visit, saved)):
         return visit.render("editor/gallery.html", templates=visit.ask(list_templates).results)
     is_judge = draft["evaluation_type"] == "llm_judge"
     keys = visit.ask_if_allowed(list_provider_keys) if is_judge else None
@@ -51,7 +54,7 @@ def _show(visit: Visit, **tried: object) -> Response:
 
 
 def _saved(visit: Visit) -> EvaluationView | None:
-    return visit.ask(get_evaluation, id=visit.path("id")) if "id" in visit.request.path_params else None
+    return visit.ask(get_evaluation, id=visit.path("id")) if visit.path("id") else None
 
 
 def _start(visit: Visit, saved: EvaluationView | None) -> Fields | None:
@@ -68,7 +71,7 @@ def _start(visit: Visit, saved: EvaluationView | None) -> Fields | None:
 @editor.on("save")
 def _save(visit: Visit) -> Response:
     draft = read_draft(visit.posted)
-    if "id" in visit.request.path_params:
+    if visit.path("id"):
         saved = visit.ask(update_evaluation, id=visit.path("id"), **draft)
         return visit.redirect(visit.links.evaluation(saved.id), f"Saved. This is version {saved.version}.")
     created = visit.ask(create_evaluation, enabled="enabled" in visit.posted, **draft)

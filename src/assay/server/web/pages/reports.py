@@ -75,7 +75,7 @@ def report_run(visit: Visit) -> Response:
 @with_switch
 @page(f"{_REPORTS}/new", f"{_REPORTS}/{{own_id}}")
 def report_form(visit: Visit) -> Response:
-    saved = visit.ask(reports.get_report, id=id) if (id := _own_id(visit)) else None
+    saved = visit.ask(reports.get_report, id=id) if (id := visit.path("own_id")) else None
     return _form(visit, "evaluation/report_form.html", saved, saved.delivery_targets if saved else [])
 
 
@@ -93,7 +93,7 @@ def _save_report(visit: Visit) -> Response:
     }
     for name in ("trigger_threshold", "cooldown_minutes", "daily_run_cap", "max_sample_size"):
         fields[name] = posted.number(name)
-    if id := _own_id(visit):
+    if id := visit.path("own_id"):
         saved = visit.ask(reports.update_report, id=id, **fields)
     else:
         saved = visit.ask(reports.create_report, evaluation=visit.path("id"), **fields)
@@ -102,7 +102,7 @@ def _save_report(visit: Visit) -> Response:
 
 @report_form.on("delete")
 def _delete_report(visit: Visit) -> Response:
-    visit.ask(reports.update_report, id=_own_id(visit), deleted=True)
+    visit.ask(reports.update_report, id=visit.path("own_id"), deleted=True)
     return visit.redirect(_tab(visit, _REPORTS), "The report is deleted.")
 
 
@@ -130,7 +130,7 @@ def _test_alert(visit: Visit) -> Response:
 @with_switch
 @page(f"{_ALERTS}/new", f"{_ALERTS}/{{own_id}}")
 def alert_form(visit: Visit) -> Response:
-    saved = visit.ask(alerts.get_alert, id=id) if (id := _own_id(visit)) else None
+    saved = visit.ask(alerts.get_alert, id=id) if (id := visit.path("own_id")) else None
     return _form(visit, "evaluation/alert_form.html", saved, saved.delivery_targets if saved else [])
 
 
@@ -142,7 +142,7 @@ def _save_alert(visit: Visit) -> Response:
     fields = _shared_fields(visit.posted) | {"kind": (kind := visit.posted.text("kind"))}
     if setting := {"below": "threshold", "silence": "silence_minutes"}.get(kind):
         fields[setting] = visit.posted.number(setting)
-    if id := _own_id(visit):
+    if id := visit.path("own_id"):
         saved = visit.ask(alerts.update_alert, id=id, **fields)
     else:
         saved = visit.ask(alerts.create_alert, evaluation=visit.path("id"), **fields)
@@ -151,13 +151,8 @@ def _save_alert(visit: Visit) -> Response:
 
 @alert_form.on("delete")
 def _delete_alert(visit: Visit) -> Response:
-    visit.ask(alerts.delete_alert, id=_own_id(visit))
+    visit.ask(alerts.delete_alert, id=visit.path("own_id"))
     return visit.redirect(_tab(visit, _ALERTS), "The alert is deleted.")
-
-
-def _own_id(visit: Visit) -> str | None:
-    """Of the report or alert. A new one has none."""
-    return visit.request.path_params.get("own_id")
 
 
 def _tab(visit: Visit, path: str) -> str:

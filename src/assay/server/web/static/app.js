@@ -71,6 +71,12 @@ function markErrors() {
   first?.scrollIntoView({ block: "nearest" });
 }
 
+// Leaving the editor with unsaved changes asks first.
+let unsaved = false;
+document.addEventListener("input", ({ target }) => (unsaved ||= Boolean(target.closest(".editor"))));
+window.addEventListener("submit", (event) => (unsaved &&= event.defaultPrevented));
+window.addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+
 document.addEventListener("change", ({ target }) => {
   if ("submits" in target.dataset) target.form.requestSubmit();
 });

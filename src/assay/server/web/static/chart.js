@@ -1,5 +1,7 @@
 // Draws a rate over time with plotly. It is handed numbers and our own words only: plotly reads markup in text.
+// Even our own has no tag but <br>, since plotly turns the others into inline styles, which our policy refuses.
 
+const DAY = 86_400_000;
 const element = document.getElementById("chart");
 const series = JSON.parse(element.dataset.series);
 
@@ -27,7 +29,6 @@ function marks() {
 
 function draw() {
   const [accent, muted, line, panel] = ["accent-mark", "muted", "line", "panel"].map(colour);
-  const unit = series.percent ? "%" : "";
   const traces = [
     { ...band(), mode: "none", fill: "toself", fillcolor: faded(accent, 0.16), hoverinfo: "skip" },
     {
@@ -38,7 +39,7 @@ function draw() {
       line: { color: accent, width: 2 },
       marker: { size: series.times.length > 40 ? 3 : 6 },
       cliponaxis: false,
-      hovertemplate: "%{customdata[0]}<br><b>%{customdata[1]}</b><br>%{customdata[2]}<extra></extra>",
+      hovertemplate: "%{customdata[0]}<br>%{customdata[1]}<br>%{customdata[2]}<extra></extra>",
     },
   ];
   const axis = { fixedrange: true, zeroline: false, automargin: true, ticklabelstandoff: 8 };
@@ -57,12 +58,27 @@ function draw() {
       type: "date",
       showgrid: false,
       range: series.range,
-      ticklabelmode: series.labels[0][0].includes(":") ? "instant" : "period",
-      tickformatstops: [{ dtickrange: [null, 86399999], value: "%H:%M<br>%-d %b" }, { dtickrange: [86400000, "M1"], value: "%-d %b" }],
+      tickformatstops: [
+        { dtickrange: [null, DAY - 1], value: "%H:%M<br>%-d %b" },
+        { dtickrange: [DAY, 27 * DAY], value: "%-d %b" },
+      ],
     },
-    yaxis: { ...axis, gridcolor: line, ticksuffix: unit, nticks: 6, autorangeoptions: series.percent ? { clipmin: 0, clipmax: 100 } : {} },
-    shapes: marks().map(({ at, color }) => ({ type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1, line: { color, width: 1, dash: "3px,3px" } })),
-    annotations: marks().map(({ at, text, color, y }) => ({ x: at, y, yref: "paper", text, font: { color }, showarrow: false, xanchor: "left", xshift: 3 })),
+    yaxis: {
+      ...axis,
+      gridcolor: line,
+      ticksuffix: series.percent ? "%" : "",
+      nticks: 6,
+      // Without an interval to show the noise, a narrow axis would make it look like a change.
+      rangemode: series.lows.some((low) => low !== null) ? "normal" : "tozero",
+      autorangeoptions: series.percent ? { clipmin: 0, clipmax: 100 } : {},
+    },
+    shapes: marks().map(({ at, color }) => ({
+      type: "line", x0: at, x1: at, yref: "paper", y0: 0, y1: 1,
+      line: { color, width: 1, dash: "3px,3px" },
+    })),
+    annotations: marks().map(({ at, text, color, y }) => ({
+      x: at, y, yref: "paper", xanchor: "left", xshift: 3, text, font: { color }, showarrow: false,
+    })),
   };
   Plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
 }

@@ -38,7 +38,10 @@ function paint(view, source, keywords, fault) {
   let column = 1;
   for (const { text, kind } of tokens(source, keywords)) {
     text.split("\n").forEach((piece, position) => {
-      if (position) [column] = [1, lines.push(span("line"))];
+      if (position) {
+        lines.push(span("line"));
+        column = 1;
+      }
       const end = column + [...piece].length;
       const atFault = fault?.line === lines.length && column <= fault.column && fault.column < end;
       lines.at(-1).append(kind || atFault ? span(atFault ? "at-fault" : `token-${kind}`, piece) : piece);
