@@ -60,7 +60,7 @@ def test_days_are_the_projects_own(server):
     assert [point["start"] for point in series if point["total"]] == ["2026-03-11T00:00:00+09:00"]
     assert len(series) == 11
     assert assay.summary(check, date_from="2026-03-01", date_to="2026-03-10")["total"] == 0
-    assert assay.summary(check, date_from="all")["total"] == 1
+    assert assay.summary(check, date_from="all", date_to="9999-12-31")["total"] == 1
 
 
 def test_hours_are_neither_lost_nor_doubled_when_the_clocks_change():

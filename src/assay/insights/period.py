@@ -76,7 +76,8 @@ class Period:
 
 def point_sql(points: list[datetime], column: str = "timestamp") -> str:
     """The start, in Unix seconds, of the point that a row falls in."""
-    return f"roundDown(toInt64({column}), {literal([int(start.timestamp()) for start in points])})"
+    starts = literal([int(start.timestamp()) for start in points])
+    return f"roundDown(toInt64({column}), CAST({starts}, 'Array(Int64)'))"
 
 
 def _instant(text: str, field: str, zone: tzinfo, at: datetime) -> datetime:

@@ -10,7 +10,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
 from assay.evaluations.outputs import Grade
 from assay.evaluators.protocol import Trigger
-from assay.insights.period import EARLIEST, Period
+from assay.insights.period import Period
 from assay.insights.results import Result, read_results
 from assay.insights.sql import events_condition, run_guarded
 from assay.model import Model
@@ -18,6 +18,7 @@ from assay.scoring.results import IS_RESULT, of_evaluation
 from assay.scoring.targets import ID_COLUMNS, IS_GENERATION
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
+from assay.times import from_micros
 
 
 def _posthog_outcome(name: object) -> object:
@@ -46,29 +47,40 @@ def search_results(
     page: range,
 ) -> tuple[int, list[Result]]:
     """How many results match, and those at the positions `page`, newest first."""
-    tests = [of_evaluation(evaluation), IS_RESULT, period.sql(search.by), *_tests(evaluation, search)]
-    if search.properties:
-        same_time = search.by == "timestamp" and evaluation.target == "generation"
-        when = period if same_time else replace(period, start=EARLIEST, open_ended=True)
-        tests.append(f"""target_id IN (
-            SELECT toString({ID_COLUMNS[evaluation.target]}) FROM events
-            WHERE project = {evaluation.project_id} AND {IS_GENERATION} AND {when.sql()}
-                AND {events_condition(search.properties, zone)}
-        )""")
-    # Sorting keys alone keeps the reasoning of every match out of memory.
-    keys = f"(-toUnixTimestamp64Micro({search.by}), target_id, toUnixTimestamp64Micro(timestamp))"
-    sql = f"""
-        SELECT count(), arraySlice(groupArraySorted({page.stop})({keys}), {page.start + 1})
-        FROM results FINAL WHERE {" AND ".join(tests)}
-    """
-    [(count, found)] = run_guarded(clickhouse, sql).rows
-    if not found:
+    at = f"toUnixTimestamp64Micro({search.by})"
+
+    def matching(period: Period) -> str:
+        tests = [of_evaluation(evaluation), IS_RESULT, period.sql(search.by), *_tests(evaluation, search)]
+        if search.properties:
+            tests.append(_of_generations(evaluation, search, search.properties, period, zone))
+        return f"FROM results FINAL WHERE {' AND '.join(tests)}"
+
+    # The count visits every match and finds how far back the page reaches. Only that stretch is then sorted.
+    counting = f"SELECT count(), -arrayMax(groupArraySorted({page.stop})(-{at})) {matching(period)}"
+    [(count, reach)] = run_guarded(clickhouse, counting).rows
+    if count <= page.start:
         return count, []
-    chosen = (
-        f"target_id IN {text_set(id for _, id, _ in found)} AND {timestamp_among(at for *_, at in found)}"
-    )
     order = f"ORDER BY {search.by} DESC, target_id"
+    listing = f"""
+        SELECT target_id, toUnixTimestamp64Micro(timestamp) {matching(replace(period, start=from_micros(reach)))}
+        {order} LIMIT {len(page)} OFFSET {page.start}
+    """
+    if not (found := dict(run_guarded(clickhouse, listing).rows)):
+        return count, []
+    chosen = f"target_id IN {text_set(found)} AND {timestamp_among(found.values())}"
     return count, read_results(clickhouse, evaluation.project_id, {evaluation.id: evaluation}, chosen, order)
+
+
+def _of_generations(
+    evaluation: Evaluation, search: ResultSearch, filters: list[Filter], period: Period, zone: ZoneInfo
+) -> str:
+    same_time = search.by == "timestamp" and evaluation.target == "generation"
+    # A set of hashes is several times quicker to build and probe than one of ids.
+    return f"""cityHash64(target_id) IN (
+        SELECT cityHash64(toString({ID_COLUMNS[evaluation.target]})) FROM events
+        WHERE project = {evaluation.project_id} AND {IS_GENERATION} AND {period.sql() if same_time else "true"}
+            AND {events_condition(filters, zone)}
+    )"""
 
 
 def _tests(evaluation: Evaluation, search: ResultSearch) -> list[str]:
