@@ -32,7 +32,7 @@ services:
   postgres:
     image: postgres:17
     restart: unless-stopped
-    command: ["postgres", "-c", "default_toast_compression=lz4", "-c", "max_wal_size=8GB"]
+    command: ["postgres", "-c", "max_wal_size=8GB"]
     environment:
       POSTGRES_USER: assay
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?}

@@ -14,6 +14,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
+from functools import cache
 
 from benchmarks.harness import Usage, assay_server, print_table, scratch_folder
 from benchmarks.workload import BATCH, EVALUATORS, sdk_batches
@@ -30,9 +31,16 @@ def add_evaluations(server):
     return [server.client().hog(source, name=name) for name, source in EVALUATORS.items()]
 
 
+@cache
+def supply():
+    """Primed, since making the first body takes seconds."""
+    next(bodies := sdk_batches())
+    return bodies
+
+
 def offer(server, seconds, per_second):
     """Sends batches at a steady rate, or as fast as it can, and retries none. Counts events by status."""
-    bodies, lock, began = sdk_batches(), threading.Lock(), time.monotonic()
+    bodies, lock, began = supply(), threading.Lock(), time.monotonic()
     statuses, turns = Counter(), iter(range(10**12))
 
     def send():
@@ -93,7 +101,7 @@ def idle(seconds):
 def overload(seconds):
     with assay_server(ASSAY_MAX_BACKLOG_MB="64") as server, ThreadPoolExecutor(1) as pool:
         checks, usage = add_evaluations(server), Usage(server.process.pid)
-        next(sdk_batches())
+        supply()
         began, accepted = time.monotonic(), offer(server, 10, float("inf"))[200]
         drain(server, checks, accepted)
         capacity = accepted / (time.monotonic() - began)
@@ -136,14 +144,14 @@ def disk(seconds):
         server.log = folder / "log"
         with mounted(folder / "disk") as small, server, ThreadPoolExecutor(1) as pool:
             checks = add_evaluations(server)
-            next(sdk_batches())
+            supply()
             offering = pool.submit(offer, server, seconds + 3, 1000)
             time.sleep(3)
             while not offering.done():
                 fill(small / "ballast")
                 time.sleep(0.2)
             statuses = offering.result()
-            assert statuses[503], "the disk never filled"
+            assert statuses[200] and statuses[503], statuses
             (small / "ballast").unlink()
             afterwards = offer(server, 1, 1000)
             assert not afterwards[503], afterwards

@@ -14,9 +14,13 @@ WAIT_FOR_OTHER_NODES = """
     SET LOCAL idle_in_transaction_session_timeout = 0; SET LOCAL lock_timeout = 0;
     SELECT pg_advisory_xact_lock(hashtext('assay'))
 """
-# An answer of 200 follows an fsync, whatever the server's default.
-_DURABLE = """
-    SELECT set_config('synchronous_commit', 'on', false) WHERE current_setting('synchronous_commit') = 'off'
+# An answer of 200 follows an fsync, whatever the server's default. Its default compression would take most
+# of the inbox's time.
+_SESSION_SETTINGS = """
+    SELECT set_config(name, 'on', false) FROM pg_settings
+    WHERE name = 'synchronous_commit' AND setting = 'off';
+    SELECT set_config(name, 'lz4', false) FROM pg_settings
+    WHERE name = 'default_toast_compression' AND 'lz4' = ANY(enumvals)
 """
 # Without these, a server that vanishes is waited for until the kernel gives up, a quarter of an hour later.
 _TIMEOUTS = {
@@ -62,7 +66,7 @@ def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
         **options,
     )
     engine.dialect.colspecs = {**engine.dialect.colspecs, sa.Text: _AnyText}
-    sa.event.listen(engine, "connect", lambda connection, _: connection.execute(_DURABLE))
+    sa.event.listen(engine, "connect", lambda connection, _: connection.execute(_SESSION_SETTINGS))
     return engine
 
 
