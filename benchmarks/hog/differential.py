@@ -1,5 +1,6 @@
 """Compare generated programs with PostHog's Node VM: `python -m benchmarks.hog.differential [COUNT]`."""
 
+import itertools
 import json
 import sys
 
@@ -8,6 +9,8 @@ from benchmarks.hog.node import oracle
 from benchmarks.hog.programs import GLOBALS, program
 
 BATCH = 500
+MAX_LENGTH = 800
+"""The published parser takes about a second on a program of 2,000 characters."""
 
 
 def outcome(source):
@@ -25,14 +28,15 @@ def oracle_outcomes(sources):
 
 
 def main(count=1000):
-    sources = [program(seed) for seed in range(count)]
+    short = (source for source in map(program, itertools.count()) if len(source) <= MAX_LENGTH)
+    sources = list(itertools.islice(short, count))
     differing = 0
-    for seed, (source, theirs) in enumerate(zip(sources, oracle_outcomes(sources), strict=True)):
+    for source, theirs in zip(sources, oracle_outcomes(sources), strict=True):
         ours = outcome(source)
         if json.dumps(ours) != json.dumps(theirs):  # As text, `true` is not 1.
             differing += 1
             if differing <= 5:
-                print(f"seed {seed}\n{source}\n  Assay: {ours}\n  Node:  {theirs}\n")
+                print(f"{source}\n  Assay: {ours}\n  Node:  {theirs}\n")
     print(f"{count - differing} of {count} programs give the same result and output")
     return differing > 0
 

@@ -62,8 +62,8 @@ def search_results(
         return count, []
     order = f"ORDER BY {search.by} DESC, target_id"
     listing = f"""
-        SELECT target_id, toUnixTimestamp64Micro(timestamp) {matching(replace(period, start=from_micros(reach)))}
-        {order} LIMIT {len(page)} OFFSET {page.start}
+        SELECT target_id, toUnixTimestamp64Micro(timestamp)
+        {matching(replace(period, start=from_micros(reach)))} {order} LIMIT {len(page)} OFFSET {page.start}
     """
     if not (found := dict(run_guarded(clickhouse, listing).rows)):
         return count, []
@@ -78,8 +78,8 @@ def _of_generations(
     # A set of hashes is several times quicker to build and probe than one of ids.
     return f"""cityHash64(target_id) IN (
         SELECT cityHash64(toString({ID_COLUMNS[evaluation.target]})) FROM events
-        WHERE project = {evaluation.project_id} AND {IS_GENERATION} AND {period.sql() if same_time else "true"}
-            AND {events_condition(filters, zone)}
+        WHERE project = {evaluation.project_id} AND {IS_GENERATION}
+            AND {period.sql() if same_time else "true"} AND {events_condition(filters, zone)}
     )"""
 
 
