@@ -6,6 +6,7 @@ import shlex
 import stat
 
 import httpx2
+import pytest
 
 from tests.support.client import Client, eventually
 from tests.support.commands import command
@@ -13,6 +14,7 @@ from tests.support.providers import Provider
 from tests.support.servers import API_KEY, ServerProcess
 
 
+@pytest.mark.one_machine
 def test_a_server_is_found_and_its_key_goes_nowhere_else(tmp_path):
     with ServerProcess(tmp_path / "data") as server:
         greeting = server.log.read_text()
