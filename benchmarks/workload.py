@@ -38,10 +38,17 @@ def conversations():
     return [conversation(number) for number in range(_DISTINCT_CONVERSATIONS)]
 
 
-def sdk_batches(size=BATCH):
-    """An endless supply of bodies for `/i/v1/ai/events`, cheap enough to make while timing."""
+def sdk_batches(size=BATCH, joined=1):
+    """An endless supply of bodies for `/i/v1/ai/events`, cheap enough to make while timing.
+
+    With `joined`, each input is that many conversations long, as an agent's is.
+    """
     draw = random.Random(2)
-    tails = [_sdk_properties(messages, reply, draw) for messages, reply in conversations()]
+    groups = [conversations()[start : start + joined] for start in range(0, len(conversations()), joined)]
+    tails = [
+        _sdk_properties([message for messages, _ in group for message in messages], group[-1][1], draw)
+        for group in groups
+    ]
     head = b'{"event":"$ai_generation","uuid":"%b","distinct_id":"user-%d","timestamp":"%b","properties":{'
     head += b'"$ai_trace_id":"%b",'
 

@@ -1,0 +1,35 @@
+"""Traffic of other shapes than the usual batch: lone events, many evaluations, and long transcripts.
+
+python -m benchmarks.shapes [SECONDS]
+"""
+
+import sys
+from functools import partial
+
+from benchmarks.harness import assay_server, print_table
+from benchmarks.ingestion import SDK, sustained, with_evaluations
+from benchmarks.workload import sdk_batches
+
+SHAPES = [
+    # name, events in a request, conversations in an event, evaluations
+    ("Batches of 100, 3 evaluations", 100, 1, 3),
+    ("One event a request, 4 clients", 1, 1, 3),
+    ("50 evaluations on each event", 100, 1, 50),
+    ("300 KB transcripts", 10, 140, 3),
+]
+
+
+def main(seconds):
+    rows = []
+    for name, batch, joined, evaluations in SHAPES:
+        with assay_server() as server:
+            wire = (*SDK[:2], partial(sdk_batches, batch, joined))
+            each = sustained(with_evaluations(server, evaluations), wire, seconds, batch, 20_000 // joined)
+        rows.append(
+            (name, f"{each.per_second:,.0f}", f"{each.cpu_micros_each:,.0f}", f"{each.peak_memory_mb:.0f}")
+        )
+    print_table(["Shape", "Generations a second", "CPU µs each", "Peak MB"], rows)
+
+
+if __name__ == "__main__":
+    main(float(sys.argv[1]) if sys.argv[1:] else 10)
