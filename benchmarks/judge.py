@@ -66,7 +66,7 @@ def instant(generations):
         return judged(server, provider, generations)
 
 
-def concurrency_in_use(concurrency, seconds=12):
+def concurrency_in_use(concurrency, seconds=15):
     """Each answer takes one second. A slot that is never idle starts a call every second."""
     with Provider(lambda call: Reply(seconds=1)) as provider, assay_server() as server:
         generations = -(-concurrency * seconds // BATCH) * BATCH

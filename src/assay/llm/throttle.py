@@ -1,6 +1,7 @@
 """Paces the calls to one model: fewer at once after a rate limit, and one at a time during an outage."""
 
 import asyncio
+import math
 from contextlib import suppress
 from time import monotonic
 
@@ -13,6 +14,7 @@ PATIENCE_SECONDS = 3.0
 MAX_PROBE_GAP_SECONDS = 4.0
 _MAX_RETRY_AFTER_SECONDS = 3600
 _GROWTH = 0.25
+_MAX_SPACING_SECONDS = 0.006
 
 
 class Throttle:
@@ -22,6 +24,8 @@ class Throttle:
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
         self._retry_at = self._probe_at = self._lowered_at = 0.0
+        self._next_start = 0.0
+        self._quickest: float | None = None
         self._failures = 0
         self._failing_since = self._last_failed_start = 0.0
         self._last_failure: Passing | None = None
@@ -38,6 +42,8 @@ class Throttle:
     async def enter(self) -> float:
         """Wait for a turn, first come first served, and return when it began. Raises Outage."""
         async with self._queue:
+            if (early := self._next_start - monotonic()) > 0.001:
+                await asyncio.sleep(early)
             while (closed_for := self._closed_for()) or self._running >= int(self._limit):
                 if closed_for and self._last_failure and self._is_outage(closed_for):
                     raise Outage(self._last_failure.code, self._last_failure.detail, closed_for)
@@ -46,6 +52,7 @@ class Throttle:
                     async with asyncio.timeout(closed_for or None):
                         await self._changed.wait()
             self._running += 1
+            self._space_out()
             self._probe_at = monotonic() + MAX_PROBE_GAP_SECONDS  # in case this call hangs
             return monotonic()
 
@@ -55,6 +62,7 @@ class Throttle:
 
     def succeeded(self, began: float) -> None:
         self.successes += 1
+        self._quickest = min(monotonic() - began, self._quickest or math.inf)
         self._limit = min(self._concurrency, self._limit + _GROWTH)
         # An answer to a call from before the last failure says little of how the provider is now.
         if began > self._last_failed_start:
@@ -71,6 +79,11 @@ class Throttle:
             self._limit, self._lowered_at = max(1, self._limit / 2), now
         self._retry_at = max(self._retry_at, now + min(failure.retry_seconds or 0, _MAX_RETRY_AFTER_SECONDS))
         self._probe_at = now + min(MAX_PROBE_GAP_SECONDS, 0.25 + self.failing_seconds)
+
+    def _space_out(self) -> None:
+        """Calls that start together end together, and then all wait for the one CPU with their slots idle."""
+        spacing = min(_MAX_SPACING_SECONDS, 0.7 * (self._quickest or 0) / self._concurrency)
+        self._next_start = max(self._next_start, monotonic() - 2 * spacing) + spacing
 
     def _closed_for(self) -> float:
         return max(0, max(self._retry_at, self._probe_at if self.is_failing else 0) - monotonic())
