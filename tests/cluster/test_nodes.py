@@ -1,11 +1,12 @@
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 
 import pytest
 
 from assay.errors import CannotStart
 from assay.events.event import Event
+from assay.scoring.fence import Fence
 from assay.settings import Settings
 from assay.store.jobs import NewJob
 from assay.store.store import Store
@@ -75,6 +76,15 @@ def test_a_node_that_joins_and_leaves_ends_only_its_own_leases(pair, settings, t
     with opened(tmp_path, **settings) as joined:
         [held] = joined.jobs.claim("test", None, 2)
     assert [(each.key, each.attempts) for each in queue.claim("test", None, 2)] == [(held.key, 1)]
+
+
+def test_an_erasure_waits_for_the_results_that_another_node_is_writing(pair):
+    writer, eraser = (Fence(store.database) for store in pair)
+    with ThreadPoolExecutor() as pool:
+        with writer.writing(1):
+            waiting = pool.submit(eraser.wait_for_writes)
+            assert not wait([waiting], timeout=0.5).done
+        waiting.result(30)
 
 
 def test_any_text_can_be_a_jobs_key(pair):

@@ -45,7 +45,7 @@ def test_a_query_stops_when_its_request_is_cancelled(clickhouse):
         running = f"SELECT 1 FROM system.processes WHERE startsWith(query, {literal(endless)})"
         eventually(lambda: clickhouse.rows(running, list))
         cancellation.cancel()
-        assert asking.exception(30).name == "QUERY_WAS_CANCELLED"
+        assert "QUERY_WAS_CANCELLED" in str(asking.exception(30))
 
 
 def test_replicated_tables_and_quorum_settings_are_in_clickhouses_language(clickhouse):

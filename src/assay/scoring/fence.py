@@ -18,6 +18,7 @@ from assay.times import DAY, now_micros
 IdField = Literal["distinct_id", "trace_id"]
 
 _LONGEST_RUN = DAY
+_WRITING = "writing results"
 
 
 @dataclass(frozen=True)
@@ -47,15 +48,15 @@ class Fence:
         """Around each write of results. Tells which events were erased, or gives None if none were lately."""
         self._writes.add(done := threading.Event())
         try:
-            rows = self._database.all(
-                sa.select(erasures.c.field, erasures.c.digest, erasures.c.erased_at)
-                .where(
-                    erasures.c.project_id == project_id, erasures.c.erased_at > now_micros() - _LONGEST_RUN
+            with self._database.under_way(_WRITING) as connection:
+                rows = connection.execute(
+                    sa.select(erasures.c.field, erasures.c.digest, erasures.c.erased_at)
+                    .where(erasures.c.project_id == project_id)
+                    .where(erasures.c.erased_at > now_micros() - _LONGEST_RUN)
+                    .order_by(erasures.c.erased_at)
                 )
-                .order_by(erasures.c.erased_at)
-            )
-            latest = {(row.field, row.digest): row.erased_at for row in rows}
-            yield partial(_was_erased, latest) if latest else None
+                latest = {(row.field, row.digest): row.erased_at for row in rows}
+                yield partial(_was_erased, latest) if latest else None
         finally:
             self._writes.remove(done)
             done.set()
@@ -71,6 +72,7 @@ class Fence:
     def wait_for_writes(self) -> None:
         for done in self._writes.copy():
             done.wait()
+        self._database.wait_for(_WRITING)
 
 
 def _was_erased(latest: dict[tuple[str, str], int], event: Event) -> bool:

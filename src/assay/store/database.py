@@ -30,13 +30,14 @@ _SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOER
 class Database:
     """A failure that is the database's and not the statement's is raised as Unavailable."""
 
-    def __init__(self, url: sa.URL) -> None:
+    def __init__(self, url: sa.URL, connections: int = 20) -> None:
+        """`connections` limits only PostgreSQL's, where they are dear."""
         self.is_sqlite = url.get_backend_name() == "sqlite"
         create = _sqlite_engine if self.is_sqlite else postgres.create_engine
         self.engine = create(
             url,
             hide_parameters=True,  # they hold prompts and keys, and errors reach the log
-            pool_size=8,
+            pool_size=8 if self.is_sqlite else connections,
             json_serializer=lambda value: msgspec.json.encode(value).decode(),
             json_deserializer=msgspec.json.decode,
         )
@@ -72,6 +73,19 @@ class Database:
             if not self.is_sqlite:
                 connection.exec_driver_sql(postgres.WAIT_FOR_OTHER_NODES)
             yield connection
+
+    @contextmanager
+    def under_way(self, work: str) -> Iterator[sa.Connection]:
+        """Around work outside the database that other nodes can `wait_for`. The connection is for reading."""
+        with self.read() if self.is_sqlite else self.write() as connection:
+            if not self.is_sqlite:
+                connection.execute(sa.select(sa.func.pg_advisory_xact_lock_shared(sa.func.hashtext(work))))
+            yield connection
+
+    def wait_for(self, work: str) -> None:
+        """Until what other nodes have under way is done."""
+        if not self.is_sqlite:
+            self.change(sa.select(sa.func.pg_advisory_xact_lock(sa.func.hashtext(work))))
 
     @contextmanager
     def snapshot(self) -> Iterator[sa.Connection]:

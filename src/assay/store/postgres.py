@@ -60,7 +60,7 @@ def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
         isolation_level="AUTOCOMMIT",  # `Database.write` opens transactions itself
         pool_pre_ping=True,
         pool_use_lifo=True,
-        max_overflow=12,
+        max_overflow=0,
         execution_options={"preserve_rowcount": True},
         connect_args={"client_encoding": "utf8"},
         **options,

@@ -171,6 +171,8 @@ def _call(request: Callable[[], Result]) -> Result:
             if failure.code is None:  # the network's failure, or a proxy's
                 raise clickhouse_unavailable("no connection") from None
             error = ClickHouseError(str(failure))
+        if error.name == "QUERY_WAS_CANCELLED":  # as a server does to every query when it shuts down
+            raise clickhouse_unavailable(error.name)
         if error.name not in _NOT_ITS_TURN or time.monotonic() > deadline:
             raise error.or_unavailable()
         time.sleep(random.uniform(0.01, 0.1))

@@ -68,10 +68,12 @@ class Store:
             installation.join(connection, self.clickhouse, self.vault, alone=self.alone)
 
     def _open_inbox(self, settings: Settings, opened: ExitStack) -> Inbox:
-        database = self.database
-        if database.is_sqlite:  # in a file of its own, capture never waits behind another writer
+        # With a file or connections of its own, capture never waits behind other work.
+        if self.database.is_sqlite:
             database = opened.enter_context(closing(Database.at(self.folder.path / "inbox.db")))
             inbox.create(database.engine, checkfirst=True)
+        else:
+            database = opened.enter_context(closing(Database(self.database.engine.url, connections=4)))
         size = settings.max_backlog_mb << 20
         return opened.enter_context(closing(Inbox(database, size, shared=not self.alone)))
 
