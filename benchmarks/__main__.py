@@ -15,7 +15,8 @@ def throughput(seconds):
     mlflow = mlflow_peer.ingestion_rate()
 
     def row(work, measured):
-        ours = f"{measured.per_second:,.0f}/s, {measured.cpu_micros_each:.0f} µs, {measured.peak_memory_mb:.0f} MB"
+        ours = f"{measured.per_second:,.0f}/s, {measured.cpu_micros_each:.0f} µs"
+        ours += f", {measured.peak_memory_mb:.0f} MB"
         return work, ours, f"MLflow ingests {mlflow:,.0f}/s", f"{measured.per_second / mlflow:.1f}"
 
     with assay_server() as server:

@@ -5,6 +5,7 @@ python -m benchmarks.ingestion [--seconds 30] [--only sdk]
 
 import argparse
 import http.client
+import itertools
 import statistics
 import threading
 import time
@@ -20,8 +21,6 @@ from tests.support.servers import PROJECT_TOKEN
 SDK = ("/i/v1/ai/events", "application/json", sdk_batches)
 OTLP = ("/v1/traces", "application/x-protobuf", otlp_batches)
 _SENDERS = 4
-_MAX_BACKLOG = 20_000
-"""Senders wait above this, so that the rate is what the server sustains and not what it can queue."""
 
 
 @dataclass
@@ -53,7 +52,8 @@ def measure(server, work):
     return Measured(events, events / seconds, (usage.cpu_seconds() - cpu) / events * 1e6, max(peak))
 
 
-def sustained(server, wire, seconds, batch=BATCH):
+def sustained(server, wire, seconds, batch=BATCH, max_backlog=20_000):
+    """Senders wait above `max_backlog`, so the rate is what the server sustains and not what it queues."""
     path, content_type, supply = wire
     bodies, lock, room, client = supply(), threading.Lock(), threading.Event(), server.client()
 
@@ -72,7 +72,7 @@ def sustained(server, wire, seconds, batch=BATCH):
             senders = [pool.submit(send_until, time.monotonic() + seconds) for _ in range(_SENDERS)]
             while not all(sender.done() for sender in senders):
                 backlog = client.get("capture_status/")["waiting_events"]
-                room.set() if backlog < _MAX_BACKLOG else room.clear()
+                room.set() if backlog < max_backlog else room.clear()
                 watch()
                 time.sleep(0.25)
         client.wait_until_stored()
@@ -124,8 +124,8 @@ def backfill(server):
     return measure(server, work)
 
 
-def with_evaluations(server):
-    for name, source in EVALUATORS.items():
+def with_evaluations(server, count=3):
+    for name, source in itertools.islice(itertools.cycle(EVALUATORS.items()), count):
         server.client().hog(source, name=name)
     return server
 
