@@ -1,1 +1,1 @@
-"""Hog beside PostHog's Node VM: speed (`__main__`), agreement (`differential`), and fuzzing (`fuzz`)."""
+"""Hog beside PostHog's Node VM: speed (`speed`), agreement (`differential`), and fuzzing (`fuzz`)."""
