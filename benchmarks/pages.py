@@ -136,13 +136,15 @@ def main(count):
         fill(clickhouse, evaluations, count)
         send_long_trace(client)
         counting = BY_HAND["counts"].format(id=evaluations[0].id, fails="NOT result")
-        floor = best_time(lambda: clickhouse.rows(counting, list), 15)
-        rows = [("counting query", f"{floor[0]:.0f}", "1.0", "1.0", "")]
+        rows = []
         for name, path in addresses(client, evaluations).items():
             clock, cpu = best_time(lambda path=path: client.http.get(path).raise_for_status(), REPEATS)
-            verdict = "met" if clock / floor[0] < (200 if name == "diagnosis" else 20) else "MISSED"
-            rows.append((name, f"{clock:.0f}", f"{clock / floor[0]:.1f}", f"{cpu / floor[1]:.1f}", verdict))
-        print_table((f"{count:,} generations", "ms", "ratio", "CPU ratio", "goal"), rows)
+            # Timed beside each page, so that a busy moment slows both.
+            floor, floor_cpu = best_time(lambda: clickhouse.rows(counting, list), REPEATS)
+            verdict = "met" if clock / floor < (200 if name == "diagnosis" else 20) else "MISSED"
+            figures = (clock, floor, clock / floor, cpu / floor_cpu)
+            rows.append((name, *(f"{figure:.1f}" for figure in figures), verdict))
+        print_table((f"{count:,} generations", "ms", "counting ms", "ratio", "CPU ratio", "goal"), rows)
 
 
 if __name__ == "__main__":
