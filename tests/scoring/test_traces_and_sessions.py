@@ -64,3 +64,15 @@ def test_a_manual_run_grades_the_trace_that_the_generation_is_in(assay, monkeypa
     assay.send(small := step("small"), step("small"), large := step("large"), step("large"), step("large"))
     assert assay.run(check, small)["result"]["outcome"] == "pass"
     assert assay.run(check, large)["result"]["skip_reason"] == "trace_too_large"
+
+
+def test_a_backfilled_trace_that_goes_on_is_counted_once(assay):
+    assay.send(step("resumed", timedelta(hours=1)), step("other model", timedelta(hours=1)))
+    usual_model = [{"properties": [{"key": "$ai_model", "value": "gpt-4o-mini"}]}]
+    check = assay.hog(
+        **COUNTS_EVENTS, target="trace", target_config={"window_seconds": 1}, conditions=usual_model
+    )
+    backfill(assay, check)
+    assay.send(step("resumed"), step("other model", model="o3"))
+    coverage = assay.summary(check)["coverage"]
+    assert {name: count for name, count in coverage.items() if count} == {"seen": 2, "scored": 2}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import timedelta
+from typing import NamedTuple
 
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.period import Period
@@ -32,31 +33,28 @@ class Accounting(Model):
     """Results of targets that were only picked by hand. They are in the coverage, and in no rate."""
 
 
+class _Count(NamedTuple):
+    """Targets that stand alike."""
+
+    decision: Decision
+    state: str
+    """Of their stored row, which outranks what live scoring decided. Empty without one."""
+    skip_reason: str
+    counted: bool
+    total: int
+
+
 def account_for(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> Accounting:
-    # Results are stored before their events, so with the events read first no target looks queued in error.
-    undone = Counter(
-        dict(clickhouse.rows(_decisions_sql(clickhouse, evaluation, period), tuple[Decision, int]))
-    )
-    rows = clickhouse.rows(
-        f"""
-        SELECT toInt8(live_decision), state, skip_reason, counted, count() FROM results FINAL
-        WHERE {of_evaluation(evaluation)} AND {period.sql()}
-        GROUP BY live_decision, state, skip_reason, counted
-        """,
-        tuple[Decision, str, str, bool, int],
-    )
+    count = _count_generations if evaluation.target == "generation" else _count_wholes
     buckets: Counter[str] = Counter()
     skip_reasons: Counter[str] = Counter()
     manual_runs = 0
-    for decision, state, skip_reason, counted, total in rows:
-        undone[decision] -= total  # a stored row outranks what live scoring decided
-        buckets[state] += total
-        if state == "skipped":
-            skip_reasons[skip_reason] += total
-        if state in ("scored", "skipped") and not counted:
-            manual_runs += total
-    for decision, total in (+undone).items():
-        buckets[bucket_of(decision)] += total
+    for each in count(clickhouse, evaluation, period):
+        buckets[each.state or bucket_of(each.decision)] += each.total
+        if each.state == "skipped":
+            skip_reasons[each.skip_reason] += each.total
+        if each.state in ("scored", "skipped") and not each.counted:
+            manual_runs += each.total
     buckets["seen"] = buckets.total()
     return Accounting(
         coverage=Coverage(**{name: buckets[name] for name in Coverage.model_fields}),
@@ -70,18 +68,49 @@ def bucket_of(decision: Decision) -> str:
     return "queued" if decision is Decision.SELECTED else decision.name.lower()
 
 
-def _decisions_sql(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> str:
-    generations = f"{clickhouse.events} WHERE project = {evaluation.project_id} AND {IS_GENERATION}"
-    decision = decision_sql(evaluation.number)
-    if evaluation.target == "generation":
-        return (
-            f"SELECT {decision} AS decision, count() FROM {generations} AND {period.sql()} GROUP BY decision"
-        )
-    column, reach = ID_COLUMNS[evaluation.target], timedelta(microseconds=REACH[evaluation.target])
-    return f"""
-        SELECT decision, count() FROM (
-            SELECT max({decision}) AS decision, min(timestamp) AS began FROM {generations} AND {column} != ''
-                AND timestamp BETWEEN {literal(period.start - reach)} AND {literal(period.end + reach)}
-            GROUP BY {column} HAVING {period.sql("began")}
-        ) GROUP BY decision
+def _count_generations(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> list[_Count]:
+    """A generation's decision never changes and its row repeats it, so subtracting spares a join."""
+    # Results are stored before their events, so with the events read first no target looks queued in error.
+    decided = f"""
+        SELECT {decision_sql(evaluation.number)} AS decision, count()
+        FROM {_generations(clickhouse, evaluation)} AND {period.sql()} GROUP BY decision
     """
+    undone = Counter(dict(clickhouse.rows(decided, tuple[Decision, int])))
+    stored = clickhouse.rows(
+        f"""
+        SELECT toInt8(live_decision), state, skip_reason, counted, count() FROM results FINAL
+        WHERE {of_evaluation(evaluation)} AND {period.sql()}
+        GROUP BY live_decision, state, skip_reason, counted
+        """,
+        _Count,
+    )
+    for each in stored:
+        undone[each.decision] -= each.total
+    return stored + [_Count(decision, "", "", False, total) for decision, total in (+undone).items()]
+
+
+def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> list[_Count]:
+    """A later generation can change the decision on a trace or session, and its time, after it is graded."""
+    column, reach = ID_COLUMNS[evaluation.target], timedelta(microseconds=REACH[evaluation.target])
+    near = f"timestamp BETWEEN {literal(period.start - reach)} AND {literal(period.end + reach)}"
+    sql = f"""
+        SELECT decided, stands, reason, counts, count() FROM (
+            SELECT max(decision) AS decided, max(row_state) AS stands, max(row_reason) AS reason,
+                max(row_counted) AS counts, argMin(timestamp, (row_state = '', timestamp)) AS began
+            FROM (
+                SELECT {column} AS id, timestamp, {decision_sql(evaluation.number)} AS decision,
+                    '' AS row_state, '' AS row_reason, false AS row_counted
+                FROM {_generations(clickhouse, evaluation)} AND {column} != '' AND {near}
+                UNION ALL
+                SELECT target_id, timestamp, 0, toString(state), toString(skip_reason), counted
+                FROM results FINAL WHERE {of_evaluation(evaluation)} AND {near}
+            )
+            GROUP BY id HAVING {period.sql("began")}
+        )
+        GROUP BY decided, stands, reason, counts
+    """
+    return clickhouse.rows(sql, _Count)
+
+
+def _generations(clickhouse: ClickHouse, evaluation: Evaluation) -> str:
+    return f"{clickhouse.events} WHERE project = {evaluation.project_id} AND {IS_GENERATION}"
