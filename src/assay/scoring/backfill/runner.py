@@ -11,6 +11,7 @@ from assay.evaluations.conditions import Choice
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.hog import TIME_LIMIT, HogEvaluator
 from assay.evaluators.protocol import Blocked, Evaluator, TryLater
+from assay.llm.route import STRIKES
 from assay.scoring.backfill.records import Backfill, Backfills
 from assay.scoring.outcome import Outcome, run, run_inline, skipped
 from assay.scoring.result_rows import Provenance
@@ -26,6 +27,8 @@ _FIRST_PAGE, _LARGEST_PAGE = 16, 8192
 _PAGE_SECONDS = 2
 _WATCH_SECONDS = 0.2
 _WAIT_SECONDS = 5
+_PAUSES_SECONDS = [0.1 * tries for tries in range(1, 2 * STRIKES)]
+"""Enough tries for the gateway to give up on a prompt that breaks the provider."""
 
 
 @dataclass(slots=True)
@@ -184,12 +187,7 @@ async def _run_calls(evaluator: Evaluator, evaluation: Evaluation, items: list[_
     async def work() -> None:
         for item in waiting:
             try:
-                problem = item.found.problem
-                item.outcome = (
-                    skipped(problem)
-                    if problem
-                    else await run(evaluator, evaluation.output_config, item.found.target)
-                )
+                item.outcome = await _persist(evaluator, evaluation, item.found)
             except (TryLater, Blocked) as failure:
                 failures.append(failure)
                 return
@@ -198,3 +196,17 @@ async def _run_calls(evaluator: Evaluator, evaluation: Evaluation, items: list[_
     await asyncio.gather(*(work() for _ in range(max(1, evaluator.concurrency // 2))))
     if failures:
         raise failures[0]
+
+
+async def _persist(evaluator: Evaluator, evaluation: Evaluation, found: Found) -> Outcome:
+    """Giving up costs the whole page its turn, so that is left for an outage, which names a wait."""
+    if found.problem:
+        return skipped(found.problem)
+    for pause in _PAUSES_SECONDS:
+        try:
+            return await run(evaluator, evaluation.output_config, found.target)
+        except TryLater as failure:
+            if failure.seconds:
+                raise
+        await asyncio.sleep(pause)
+    return await run(evaluator, evaluation.output_config, found.target)

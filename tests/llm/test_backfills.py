@@ -1,0 +1,21 @@
+from datetime import timedelta
+
+from tests.scoring.test_backfill import backfill
+from tests.support.client import generation
+from tests.support.providers import Failure, add_key, create_judge
+
+
+def test_a_rerun_gets_past_prompts_that_break_the_provider_and_pays_for_the_others_once(assay, provider):
+    judge = create_judge(assay, add_key(assay, provider, concurrency=2))
+    replies = ["garbled", "poison one", "fine", "poison two", "fine"]
+    assay.send(*(generation(reply, ago=timedelta(minutes=n + 1)) for n, reply in enumerate(replies)))
+    assay.settled(judge)
+    provider.calls.clear()
+    provider.answer = lambda call: (
+        Failure(500) if "poison" in call.user else "No JSON." if "garbled" in call.user else None
+    )
+
+    done = backfill(assay, judge, rerun_existing=True)
+    assert (done["status"], done["dispatched_count"]) == ("completed", 2)
+    assert sum("garbled" in call.user for call in provider.calls) == 2
+    assert assay.summary(judge)["counts"]["pass"] == 5
