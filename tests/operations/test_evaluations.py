@@ -159,3 +159,15 @@ def test_deleting_a_directory_moves_its_evaluations_to_the_top(assay):
 
     assay.delete(f"evaluation_directories/{directory['id']}/", 204)
     assert assay.get("evaluations/", directory_id__isnull=True)["count"] == 1
+
+
+def test_the_target_can_change_only_until_one_is_taken(assay):
+    check = assay.hog("return true")
+    assert assay.edit(check, target="trace")["target_config"]["window_seconds"] == 1800
+    assay.send(generation())
+    assert assay.edit(check, 400, target="generation")["attr"] == "target"
+
+    draft = assay.hog("return true", enabled=False)
+    assay.send(event := generation())
+    assay.run(draft, event)
+    assert "Create a new evaluation" in assay.edit(draft, 400, target="session")["detail"]

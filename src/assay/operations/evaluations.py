@@ -10,6 +10,7 @@ from assay.evaluations.evaluation import Activity, Evaluation, Version
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import OfEvaluation, Page, Paged, QueryList, page_of, patch_of
+from assay.scoring.results import of_evaluation
 
 Order = Literal["created_at", "-created_at", "updated_at", "-updated_at", "name", "-name"]
 
@@ -121,6 +122,12 @@ def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
                 attr="output_type",
             )
         after = before.edited(changes)
+        if after.target != before.target and _has_taken_targets(context, before):
+            raise InvalidInput(
+                f"This evaluation has taken {before.target}s already, and one rate cannot mix them with"
+                f" {after.target}s. Create a new evaluation.",
+                attr="target",
+            )
         services.evaluators.check(context.project.id, after, before)
         saved = services.evaluations.update(before, after, context.key.name)
     if saved.status == "error" and changes.get("enabled"):
@@ -129,6 +136,15 @@ def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
     if saved.revision != before.revision:
         services.scoring.dispatcher.interrupt(id)
     return EvaluationView.of(context, saved)
+
+
+def _has_taken_targets(context: Context, evaluation: Evaluation) -> bool:
+    context.catch_up()
+    places = (
+        f"results WHERE {of_evaluation(evaluation)}",
+        f"events WHERE project = {evaluation.project_id} AND has(selected_by, {evaluation.number})",
+    )
+    return any(context.clickhouse.rows(f"SELECT 1 FROM {place} LIMIT 1", tuple[int]) for place in places)
 
 
 class EvaluationHistory(OfEvaluation, Paged):
