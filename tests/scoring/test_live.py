@@ -163,3 +163,21 @@ def test_switching_off_calls_off_what_is_queued(assay):
     assay.edit(check, enabled=False)
     assert assay.settled(check)["coverage"]["not_attempted"] == 2
     assert assay.results(check) == []
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [({"enabled": False}, "switched off"), ({"deleted": True}, "deleted"), ({"target": "trace"}, "a trace")],
+)
+def test_a_gate_that_gives_no_outcome_holds_nothing_up_and_is_named(assay, change, cause):
+    first = assay.hog("return true", name="Format")
+    second = assay.hog("return true", conditions=[gate(first)])
+    assert assay.summary(second)["gate_warning"] is None
+    assay.edit(first, **change)
+    assay.send(event := generation())
+
+    summary = assay.settled(second)
+    assert summary["coverage"]["filtered_out"] == 1
+    assert cause in summary["gate_warning"]
+    fate = assay.get(f"generations/{event['uuid']}/evaluations/")["evaluations"][0]
+    assert "'Format'" in fate["explanation"]

@@ -16,10 +16,8 @@ def check_gates(id: str, definition: Definition, before: set[str], saved: Mappin
         gate = saved.get(gate_id)
         if gate is None or gate.deleted:
             raise _refusal(f"A condition waits for evaluation {gate_id[:40]!r}, which does not exist.")
-        if gate.target != "generation":
-            raise _refusal(f"{gate.name!r} grades a {gate.target}, so it has no outcome for a generation.")
-        if not gate.output_config.has_rule:
-            raise _refusal(f"{gate.name!r} has no passing rule, so it neither passes nor fails.")
+        if flaw := flaw_as_gate(gate):
+            raise _refusal(flaw)
     try:
         in_gate_order({**saved, id: definition})
     except CycleError as cycle:
@@ -27,6 +25,28 @@ def check_gates(id: str, definition: Definition, before: set[str], saved: Mappin
         raise _refusal(
             f"These evaluations would wait for each other in a cycle: {' → '.join(names)}."
         ) from None
+
+
+def flaw_as_gate(gate: Definition) -> str | None:
+    if gate.target != "generation":
+        return f"{gate.name!r} grades a {gate.target}, so it has no outcome for a generation."
+    if not gate.output_config.has_rule:
+        return f"{gate.name!r} has no passing rule, so it neither passes nor fails."
+    return None
+
+
+def why_shut(evaluation: Evaluation, saved: Mapping[str, Evaluation]) -> str | None:
+    """Names the gates that let nothing through, as they are now. `saved` includes the deleted ones."""
+    reasons = [
+        flaw_as_gate(gate) or f"{gate.name!r} is {'deleted' if gate.deleted else 'switched off'}."
+        for gate in (saved[id] for id in sorted(evaluation.gates))
+        if not gate.enabled or flaw_as_gate(gate)
+    ]
+    return (
+        f"A condition waits for an evaluation that lets nothing through: {' '.join(reasons)}"
+        if reasons
+        else None
+    )
 
 
 def in_gate_order(evaluations: Mapping[str, Definition]) -> list[str]:

@@ -7,6 +7,7 @@ from pydantic import Field
 from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
+from assay.evaluations.gates import why_shut
 from assay.evaluators.target import target_id
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
@@ -38,6 +39,8 @@ class SummaryView(Summary):
     name: str
     status: str
     status_reason_detail: str | None
+    gate_warning: str | None
+    """Set where a condition waits for an evaluation that is off, deleted or without a rule."""
     backfill_offer: BackfillOffer | None
     url: str
 
@@ -57,9 +60,17 @@ def get_summary(context: Context, request: EvaluationInPeriod) -> SummaryView:
         name=evaluation.name,
         status=evaluation.status,
         status_reason_detail=evaluation.status_reason_detail,
+        gate_warning=_gate_warning(context, evaluation),
         backfill_offer=offer if summary.coverage.not_attempted or summary.manual_runs else None,
         url=context.links.evaluation(evaluation.id),
     )
+
+
+def _gate_warning(context: Context, evaluation: Evaluation) -> str | None:
+    if not evaluation.gates:
+        return None
+    saved = context.services.evaluations.all(context.project.id, deleted=True)
+    return why_shut(evaluation, {each.id: each for each in saved})
 
 
 class GetOverview(InPeriod):
@@ -182,15 +193,16 @@ def explain_generation(context: Context, request: OfGeneration) -> Fates:
 
     def fate(evaluation: Evaluation) -> Fate:
         status = states.get(evaluation.id) or bucket_of(found.live_decision(evaluation))
-        held_up = (
-            f" {evaluation.status_reason_detail}" if status == "queued" and evaluation.status_reason else ""
-        )
+        causes = {
+            "queued": evaluation.status_reason_detail,
+            "filtered_out": _gate_warning(context, evaluation),
+        }
         result = results.get(evaluation.id)
         return Fate(
             evaluation_id=evaluation.id,
             name=evaluation.name,
             status=status,
-            explanation=_EXPLANATIONS[status] + held_up,
+            explanation=f"{_EXPLANATIONS[status]} {causes.get(status) or ''}".rstrip(),
             result=ResultView.linked(context, evaluation, result) if result else None,
         )
 

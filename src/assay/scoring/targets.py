@@ -79,6 +79,8 @@ class Targets:
         """What a Selector needs to know of its gates, for stored generations."""
         grades: dict[str, dict[str, str]] = defaultdict(dict)
         for gate in gates:
+            if gate.target != "generation":  # its grade of a generation would never come
+                continue
             queued = (each.target.id for each in found if each.live_decision(gate) is Decision.SELECTED)
             standings = self._results.standings(gate, [each.target for each in found]).values()
             grades[gate.id] = dict.fromkeys(queued, WAITING) | {
