@@ -47,7 +47,7 @@ class Furnished:
 
 
 def furnish(server, provider):
-    assay = Client(server.settings.url, API_KEY)
+    assay = Client(server.settings.local_url, API_KEY)
     assay.patch("", {"name": PRIVATE})
     approve(assay)
     key = add_key(assay, provider, name=PRIVATE)
