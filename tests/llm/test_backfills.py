@@ -1,7 +1,9 @@
+import threading
 from datetime import timedelta
 
-from tests.scoring.test_backfill import backfill
-from tests.support.client import generation
+from tests.operations.test_erasure import erase
+from tests.scoring.test_backfill import backfill, finished, start
+from tests.support.client import eventually, generation
 from tests.support.providers import Failure, add_key, create_judge
 
 
@@ -19,3 +21,18 @@ def test_a_rerun_gets_past_prompts_that_break_the_provider_and_pays_for_the_othe
     assert (done["status"], done["dispatched_count"]) == ("completed", 2)
     assert sum("garbled" in call.user for call in provider.calls) == 2
     assert assay.summary(judge)["counts"]["pass"] == 5
+
+
+def test_it_sends_no_text_that_was_erased_while_it_ran(assay, provider):
+    theirs = [generation("private", ago=timedelta(hours=1)) | {"distinct_id": "leaver"} for _ in range(20)]
+    assay.send(*theirs, generation("newest"))
+    judge = create_judge(assay, add_key(assay, provider, concurrency=2))
+    erased = threading.Event()
+    provider.answer = lambda call: erased.wait(50) and None
+
+    running = start(assay, judge)
+    eventually(lambda: provider.calls)
+    erase(assay, distinct_id="leaver")
+    erased.set()
+    assert finished(assay, judge, running)["dispatched_count"] == 1
+    assert ["private" in call.user for call in provider.calls] == [False]

@@ -2,7 +2,7 @@
 
 import hashlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -60,6 +60,11 @@ class Fence:
         finally:
             self._writes.remove(done)
             done.set()
+
+    def covers(self, project_id: int, events: Iterable[Event]) -> bool:
+        """Whether any of these, read a while ago, has been erased since."""
+        with self.writing(project_id) as was_erased:
+            return was_erased is not None and any(map(was_erased, events))
 
     def put_up(self, project_id: int, erasure: Erasure) -> None:
         with self._database.write() as connection:

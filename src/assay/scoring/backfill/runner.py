@@ -13,6 +13,7 @@ from assay.evaluators.hog import TIME_LIMIT, HogEvaluator
 from assay.evaluators.protocol import Blocked, Evaluator, TryLater
 from assay.llm.route import STRIKES
 from assay.scoring.backfill.records import Backfill, Backfills
+from assay.scoring.fence import Fence
 from assay.scoring.outcome import Outcome, run, run_inline, skipped
 from assay.scoring.result_rows import Provenance
 from assay.scoring.results import NewResult, Results, Standing
@@ -27,8 +28,8 @@ _FIRST_PAGE, _LARGEST_PAGE = 16, 8192
 _PAGE_SECONDS = 2
 _WATCH_SECONDS = 0.2
 _WAIT_SECONDS = 5
-_PAUSES_SECONDS = [0.1 * tries for tries in range(1, 2 * STRIKES)]
-"""Enough tries for the gateway to give up on a prompt that breaks the provider."""
+_TRIES = 2 * STRIKES
+"""Enough for the gateway to give up on a prompt that breaks the provider."""
 
 
 @dataclass(slots=True)
@@ -135,7 +136,7 @@ class BackfillRunner:
         if isinstance(evaluator, HogEvaluator):
             work = asyncio.create_task(to_thread(_run_hog, evaluator, evaluation, items, runaway))
         else:
-            work = asyncio.create_task(_run_calls(evaluator, evaluation, items))
+            work = asyncio.create_task(_run_calls(evaluator, evaluation, items, self.results.fence))
         try:
             while not (await asyncio.wait([work], timeout=_WATCH_SECONDS))[0]:
                 await to_thread(self._still_wanted, evaluation, backfill)
@@ -180,14 +181,14 @@ def _run_hog(evaluator: HogEvaluator, evaluation: Evaluation, items: list[_Item]
             raise cause
 
 
-async def _run_calls(evaluator: Evaluator, evaluation: Evaluation, items: list[_Item]) -> None:
+async def _run_calls(evaluator: Evaluator, evaluation: Evaluation, items: list[_Item], fence: Fence) -> None:
     waiting = iter(items)
     failures: list[TryLater | Blocked] = []
 
     async def work() -> None:
         for item in waiting:
             try:
-                item.outcome = await _persist(evaluator, evaluation, item.found)
+                item.outcome = await _persist(evaluator, evaluation, item.found, fence)
             except (TryLater, Blocked) as failure:
                 failures.append(failure)
                 return
@@ -198,15 +199,19 @@ async def _run_calls(evaluator: Evaluator, evaluation: Evaluation, items: list[_
         raise failures[0]
 
 
-async def _persist(evaluator: Evaluator, evaluation: Evaluation, found: Found) -> Outcome:
-    """Giving up costs the whole page its turn, so that is left for an outage, which names a wait."""
+async def _persist(
+    evaluator: Evaluator, evaluation: Evaluation, found: Found, fence: Fence
+) -> Outcome | None:
+    """None if it was erased after the page was read."""
     if found.problem:
         return skipped(found.problem)
-    for pause in _PAUSES_SECONDS:
+    tries = 0
+    while not await to_thread(fence.covers, evaluation.project_id, found.target.events):
         try:
             return await run(evaluator, evaluation.output_config, found.target)
         except TryLater as failure:
-            if failure.seconds:
+            # Giving up costs the whole page its turn, so that is left for an outage, which names a wait.
+            if failure.seconds or (tries := tries + 1) == _TRIES:
                 raise
-        await asyncio.sleep(pause)
-    return await run(evaluator, evaluation.output_config, found.target)
+        await asyncio.sleep(tries / 10)
+    return None
