@@ -19,7 +19,7 @@ from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing, OfEvaluation
-from assay.operations.runs import _target_of, find_generation
+from assay.operations.runs import find_generation, target_of
 from assay.operations.samples import Sampling, Trial, pick
 from assay.scoring.backfill.records import Plan
 from assay.scoring.outcome import Outcome
@@ -152,7 +152,7 @@ def get_judge_prompt(context: Context, request: ShowPrompt) -> JudgePrompt:
     """
     evaluation = context.evaluation(request.id)
     judge = _judge(context, evaluation)
-    found = _target_of(
+    found = target_of(
         context, evaluation, find_generation(context, request.target_event_id, "target_event_id")
     )
     try:

@@ -55,7 +55,7 @@ def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
     verdict. Picking a generation by hand moves no pass rate.
     """
     evaluation = context.evaluation(request.evaluation_id)
-    found = _target_of(
+    found = target_of(
         context, evaluation, find_generation(context, request.target_event_id, "target_event_id")
     )
     outcome, counted = context.services.scoring.on_demand.manual_run(evaluation, found)
@@ -79,7 +79,7 @@ def find_generation(context: Context, id: str, attr: str) -> Found:
     raise NotFound(f"This project has no {GENERATION} event with the uuid {id[:40]!r}.", attr=attr)
 
 
-def _target_of(context: Context, evaluation: Evaluation, generation: Found) -> Found:
+def target_of(context: Context, evaluation: Evaluation, generation: Found) -> Found:
     kind, event = evaluation.target, generation.target.event
     if kind == "generation":
         return generation
