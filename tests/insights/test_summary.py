@@ -87,3 +87,9 @@ def test_results_are_found_by_outcome_reasoning_and_the_generations_properties(a
     assert found(search="TEAM A", limit=3) == (6, ["pass", "fail", "pass"])
     assert found(search="TEAM A", offset=5) == (6, ["fail"])
     assert found(search="it's", by="created_at", properties=team_b) == (0, [])
+
+
+def test_the_median_of_an_even_number_of_scores_lies_between_the_middle_two(assay):
+    check = assay.hog("return length(reply_text)", output_type="numeric")
+    assay.send(generation("ab"), generation("abcdefg"))
+    assert assay.summary(check)["scores"]["median"] == 4.5

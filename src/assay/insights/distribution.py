@@ -55,7 +55,7 @@ def _frequencies(clickhouse: ClickHouse, value: str, source: str, known: list[st
 def _scores(clickhouse: ClickHouse, source: str) -> Scores | None:
     overall = clickhouse.rows(
         f"""
-        SELECT count(), avg(score), min(score), max(score), quantilesExact(0.5, 0.95)(score),
+        SELECT count(), avg(score), min(score), max(score), quantilesExactInclusive(0.5, 0.95)(score),
             max(score != round(score))
         FROM {source} HAVING count() > 0
         """,
