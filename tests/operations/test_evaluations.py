@@ -171,3 +171,9 @@ def test_the_target_can_change_only_until_one_is_taken(assay):
     assay.send(event := generation())
     assay.run(draft, event)
     assert "Create a new evaluation" in assay.edit(draft, 400, target="session")["detail"]
+
+
+def test_the_overview_takes_posthogs_refresh(assay):
+    check = assay.hog("return true")
+    [row] = assay.get("evaluations/overview/", refresh="true")["results"]
+    assert row["evaluation_id"] == check["id"]

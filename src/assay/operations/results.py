@@ -75,6 +75,8 @@ def _gate_warning(context: Context, evaluation: Evaluation) -> str | None:
 
 class GetOverview(InPeriod):
     evaluation_ids: QueryList[str] | None = None
+    refresh: bool = False
+    """Not needed: nothing is cached."""
 
 
 class Overview(Model):
