@@ -111,11 +111,12 @@ class Evaluations:
                 change = Change(field="status_reason", before=evaluation.status_reason, after=None)
                 _log(connection, evaluation.id, "resumed", actor, evaluation.version, [change])
 
-    def retry_paused(self) -> None:
+    def retry_paused(self, project_id: int | None) -> None:
         """A key, a cap or the approval changed, so whatever waits for one need not wait any longer."""
-        self._database.change(
-            evaluations.update().where(evaluations.c.retry_at.is_not(None)).values(retry_at=now())
-        )
+        paused = evaluations.update().where(evaluations.c.retry_at.is_not(None))
+        if project_id is not None:
+            paused = paused.where(evaluations.c.project_id == project_id)
+        self._database.change(paused.values(retry_at=now()))
 
     def versions(self, project_id: int, id: str | None = None) -> list[Version]:
         """Newest first, of one evaluation or of all."""

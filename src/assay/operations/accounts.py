@@ -32,7 +32,7 @@ def update_organization(context: Context, request: UpdateOrganization) -> Organi
     """Approve AI data processing, or withdraw the approval, which stops model calls at once."""
     changed = Organization.parse(context.store.accounts.organization().model_dump() | request.changes())
     context.store.accounts.save_organization(changed)
-    context.services.reconsider()
+    context.services.reconsider(None)
     return changed
 
 
@@ -67,7 +67,7 @@ def update_project(context: Context, request: UpdateProject) -> Project:
     saved = context.store.accounts.save_project(
         context.project.id, _checked(ProjectSettings.parse(current | request.changes()))
     )
-    context.services.reconsider()
+    context.services.reconsider(context.project.id)
     return saved
 
 

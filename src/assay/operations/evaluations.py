@@ -134,7 +134,7 @@ def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
         services.evaluations.resume(saved, context.key.name)
         saved = context.evaluation(id)
     if saved.revision != before.revision:
-        services.scoring.dispatcher.interrupt(id)
+        services.scoring.dispatcher.interrupt(context.project.id, id)
     return EvaluationView.of(context, saved)
 
 

@@ -96,7 +96,7 @@ def update_provider_key(context: Context, request: UpdateProviderKey) -> Provide
 def delete_provider_key(context: Context, request: OfProviderKey) -> None:
     """Delete a key. Judges that are left without one pause, and keep their queues."""
     context.services.evaluators.models.keys.delete(_stored(context, request.id).id)
-    context.services.reconsider()
+    context.services.reconsider(context.project.id)
 
 
 @operation(f"POST {_KEYS}{{id}}/validate/", scope="llm_provider_key:write")
@@ -105,7 +105,7 @@ def validate_provider_key(context: Context, request: OfProviderKey) -> ProviderK
     keys, key = context.services.evaluators.models.keys, _keyring(context).get(request.id)
     health = ask_for_models(key, keys.secret(key)).health
     keys.record_use(key, health)
-    context.services.reconsider()
+    context.services.reconsider(context.project.id)
     return key.model_copy(update=health._asdict())
 
 
@@ -158,7 +158,7 @@ def _tested(key: NewProviderKey, secret: str) -> Health:
 def _saved(context: Context, id: str, request: NewProviderKey) -> ProviderKey:
     if request.set_as_active:
         context.services.evaluators.models.keys.activate(context.project.id, id)
-    context.services.reconsider()
+    context.services.reconsider(context.project.id)
     return _keyring(context).get(id)
 
 
@@ -200,7 +200,7 @@ def set_active_key(context: Context, request: SetActiveKey) -> EvaluationConfig:
     if (key := _keyring(context).get(request.key_id)).state == "invalid":
         raise NotReady("provider_key_invalid", f"{key.error_message} Replace the key, or validate it again.")
     context.services.evaluators.models.keys.activate(context.project.id, key.id)
-    context.services.reconsider()
+    context.services.reconsider(context.project.id)
     return get_evaluation_config.handler(context, Nothing())
 
 

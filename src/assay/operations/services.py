@@ -35,10 +35,10 @@ class Services:
             Retention(store, self.results, self.evaluations, forget).start(background)
             self._opened = opened.pop_all()
 
-    def reconsider(self) -> None:
-        """Approval, a key or a cap changed: calls under way stop, and paused evaluations try again."""
-        self.evaluations.retry_paused()
-        self.scoring.dispatcher.interrupt()
+    def reconsider(self, project_id: int | None) -> None:
+        """A key, a cap or (for all projects) the approval changed: calls stop, and pauses end early."""
+        self.evaluations.retry_paused(project_id)
+        self.scoring.dispatcher.interrupt(project_id)
 
     def close(self) -> None:
         self._opened.close()

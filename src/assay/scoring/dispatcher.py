@@ -19,15 +19,15 @@ log = logging.getLogger(__name__)
 class Dispatcher:
     def __init__(self, background: Background, database: Database, parts: LaneParts) -> None:
         self._background, self._database, self._parts = background, database, parts
-        self._lanes: dict[str, tuple[Lane, asyncio.Task[None]]] = {}
+        self._lanes: dict[str, tuple[int, Lane, asyncio.Task[None]]] = {}
         self.wake = background.repeat(self._open_lanes, POLL_SECONDS)
 
-    def interrupt(self, evaluation_id: str | None = None) -> None:
-        """Stop the calls of one evaluation, or of all, before returning. Lanes open again as edited."""
+    def interrupt(self, project_id: int | None, evaluation_id: str | None = None) -> None:
+        """Stop calls before returning. None stands for all. Lanes open again as edited."""
 
         async def stop() -> None:
-            for id, (lane, _) in self._lanes.items():
-                if evaluation_id in (id, None):
+            for id, (project, lane, _) in self._lanes.items():
+                if project_id in (project, None) and evaluation_id in (id, None):
                     lane.stop()
 
         self._background.run(stop())
@@ -37,7 +37,7 @@ class Dispatcher:
         for project_id, id in await asyncio.to_thread(self._database.all, _with_work()):
             if id not in self._lanes:
                 lane = Lane(self._parts, await asyncio.to_thread(self._parts.roster.get, project_id, id))
-                self._lanes[id] = lane, asyncio.create_task(self._run(id, lane))
+                self._lanes[id] = project_id, lane, asyncio.create_task(self._run(id, lane))
 
     async def _run(self, id: str, lane: Lane) -> None:
         try:

@@ -56,7 +56,8 @@ class Eraser:
         if not dry_run:
             deletion.call_off_jobs()
             for evaluation_id in {evaluation_id for evaluation_id, _ in queued}:
-                self.dispatcher.interrupt(evaluation_id)  # its lane holds texts that no judge should get now
+                # Its lane holds texts that no judge should get now.
+                self.dispatcher.interrupt(project_id, evaluation_id)
             erased.reports = deletion.carry_out(self.forget_quotations)
         return erased
 
