@@ -28,6 +28,8 @@ _FIRST_PAGE, _LARGEST_PAGE = 16, 8192
 _PAGE_SECONDS = 2
 _WATCH_SECONDS = 0.2
 _WAIT_SECONDS = 5
+_BEFORE_ANY_REPORT = 1
+"""For a target that live scoring selected and then dropped, which reports and alerts would take for new."""
 _TRIES = 2 * STRIKES
 """Enough for the gateway to give up on a prompt that breaks the provider."""
 
@@ -152,9 +154,9 @@ class BackfillRunner:
         def result(item: _Item, outcome: Outcome) -> NewResult:
             old = item.replaces
             rate = max(item.choice.sampling_rate, old.sampling_rate if old and old.counted else 0)
-            provenance = Provenance(
-                "backfill", at, rate, item.found.live_decision(evaluation), True, backfill.id
-            )
+            decision = item.found.live_decision(evaluation)
+            first_scored_at = _BEFORE_ANY_REPORT if decision is Decision.SELECTED else at
+            provenance = Provenance("backfill", at, rate, decision, True, backfill.id, first_scored_at)
             return NewResult(item.found.target, outcome, provenance, old)
 
         self.results.store(evaluation, [result(item, item.outcome) for item in items if item.outcome])
