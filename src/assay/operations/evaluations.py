@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from assay.errors import InvalidInput, NotFound
-from assay.evaluations.definition import READ_ONLY_FIELDS, Definition, EvaluationType
+from assay.evaluations.definition import READ_ONLY_FIELDS, Definition, EvaluationType, ModelConfiguration
 from assay.evaluations.evaluation import Activity, Evaluation, Version
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -15,13 +15,29 @@ from assay.scoring.results import of_evaluation
 Order = Literal["created_at", "-created_at", "updated_at", "-updated_at", "name", "-name"]
 
 
+class ModelView(ModelConfiguration):
+    read_only = frozenset()
+
+    provider_key_name: str | None
+    """Of the pinned key."""
+
+    @classmethod
+    def of(cls, context: Context, model: ModelConfiguration) -> "ModelView":
+        keys = context.services.evaluators.models.keys.of_project(context.project.id).keys
+        name = next((key.name for key in keys if key.id == model.provider_key_id), None)
+        return cls.model_construct(provider_key_name=name, **dict(model))
+
+
 class EvaluationView(Evaluation):
+    model_configuration: ModelView | None = None
     url: str
     """Its page."""
 
     @classmethod
     def of(cls, context: Context, evaluation: Evaluation) -> "EvaluationView":
-        return cls.model_construct(url=context.links.evaluation(evaluation.id), **dict(evaluation))
+        model = evaluation.model_configuration
+        fields = dict(evaluation) | {"model_configuration": model and ModelView.of(context, model)}
+        return cls.model_construct(url=context.links.evaluation(evaluation.id), **fields)
 
 
 class ListEvaluations(Paged):
