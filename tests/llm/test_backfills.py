@@ -4,7 +4,7 @@ from datetime import timedelta
 from tests.operations.test_erasure import erase
 from tests.scoring.test_backfill import backfill, finished, start
 from tests.support.client import eventually, generation
-from tests.support.providers import Failure, add_key, create_judge
+from tests.support.providers import HANG, Failure, add_key, create_judge
 
 
 def test_a_rerun_gets_past_prompts_that_break_the_provider_and_pays_for_the_others_once(assay, provider):
@@ -36,3 +36,14 @@ def test_it_sends_no_text_that_was_erased_while_it_ran(assay, provider):
     erased.set()
     assert finished(assay, judge, running)["dispatched_count"] == 1
     assert ["private" in call.user for call in provider.calls] == [False]
+
+
+def test_a_cancelled_backfill_hangs_up_and_says_how_many_it_scored(assay, provider):
+    assay.send(*(generation() for _ in range(10)))
+    judge = create_judge(assay, add_key(assay, provider, concurrency=2))
+    provider.answer = lambda call: HANG if len(provider.calls) > 3 else None
+    path = f"evaluations/{judge['id']}/backfills/{start(assay, judge)['id']}/"
+    eventually(lambda: provider.running)
+    assay.post(f"{path}cancel/")
+    eventually(lambda: assay.get(path)["dispatched_count"] == 3 and not provider.running)
+    assert (assay.summary(judge)["total"], len(provider.calls)) == (3, 4)

@@ -106,6 +106,10 @@ class Backfills:
             status_detail=None,
         )
 
+    def correct_count(self, id: str, scored: int) -> None:
+        too_low = backfills.update().where(backfills.c.id == id, backfills.c.dispatched_count < scored)
+        self._database.change(too_low.values(dispatched_count=scored))
+
     def note(self, id: str, detail: str) -> None:
         self._update(id, status_detail=detail)
 

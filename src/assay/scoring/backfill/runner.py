@@ -55,7 +55,13 @@ class BackfillRunner:
 
     async def handle(self, job: Job) -> int | None:
         evaluation = await to_thread(self.roster.evaluations.get, job.project_id, job.subject, deleted=True)
-        backfill = await to_thread(self.backfills.get, job.key)
+        delay = await self._take_turn(evaluation, await to_thread(self.backfills.get, job.key))
+        if delay is None:  # a page that was cut short has stored results without advancing the count
+            scored = await to_thread(self.results.count_of_backfill, evaluation, job.key)
+            await to_thread(self.backfills.correct_count, job.key, scored)
+        return delay
+
+    async def _take_turn(self, evaluation: Evaluation, backfill: Backfill) -> int | None:
         if not evaluation.enabled or evaluation.target != backfill.target:
             why = "The evaluation was switched off." if not evaluation.enabled else "The target was changed."
             await to_thread(self.backfills.end, backfill.id, "cancelled", why)
