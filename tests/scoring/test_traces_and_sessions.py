@@ -76,3 +76,12 @@ def test_a_backfilled_trace_that_goes_on_is_counted_once(assay):
     assay.send(step("resumed"), step("other model", model="o3"))
     coverage = assay.summary(check)["coverage"]
     assert {name: count for name, count in coverage.items() if count} == {"seen": 2, "scored": 2}
+
+
+def test_a_trace_that_resumes_days_after_grading_does_not_look_queued(assay):
+    check = assay.hog(**COUNTS_EVENTS, target="trace", target_config={"window_seconds": 1})
+    assay.send(step("long", timedelta(days=5)))
+    assay.settled(check)
+    assay.send(step("long"))
+    assert assay.summary(check, date_from="-1d")["coverage"]["seen"] == 0
+    assert assay.summary(check)["coverage"]["seen"] == 1

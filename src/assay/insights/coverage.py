@@ -93,6 +93,7 @@ def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period
     """A later generation can change the decision on a trace or session, and its time, after it is graded."""
     column, reach = ID_COLUMNS[evaluation.target], timedelta(microseconds=REACH[evaluation.target])
     near = f"timestamp BETWEEN {literal(period.start - reach)} AND {literal(period.end + reach)}"
+    generations = f"{_generations(clickhouse, evaluation)} AND {column} != '' AND {near}"
     sql = f"""
         SELECT decided, stands, reason, counts, count() FROM (
             SELECT max(decision) AS decided, max(row_state) AS stands, max(row_reason) AS reason,
@@ -100,10 +101,11 @@ def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period
             FROM (
                 SELECT {column} AS id, timestamp, {decision_sql(evaluation.number)} AS decision,
                     '' AS row_state, '' AS row_reason, false AS row_counted
-                FROM {_generations(clickhouse, evaluation)} AND {column} != '' AND {near}
+                FROM {generations}
                 UNION ALL
                 SELECT target_id, timestamp, 0, toString(state), toString(skip_reason), counted
-                FROM results FINAL WHERE {of_evaluation(evaluation)} AND {near}
+                FROM results FINAL WHERE {of_evaluation(evaluation)}
+                    AND ({period.sql()} OR target_id IN (SELECT {column} FROM {generations}))
             )
             GROUP BY id HAVING {period.sql("began")}
         )
