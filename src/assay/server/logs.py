@@ -46,7 +46,7 @@ class Formatter(logging.Formatter):
         if repeats := getattr(record, "repeats", 0):
             entry["repeats"] = repeats
         if record.exc_info and (failure := record.exc_info[1]):
-            entry["error"] = ", from ".join(map(_describe, _causes(failure)))
+            entry["error"] = " <- ".join(map(_describe, _causes(failure)))
             if not isinstance(failure, Unavailable):
                 entry["traceback"] = [
                     f"{frame.f_code.co_filename}:{line} in {frame.f_code.co_name}"
