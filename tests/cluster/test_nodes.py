@@ -122,7 +122,7 @@ def test_settings_that_would_lose_data_are_refused_with_the_reason(pair, setting
 def test_a_missing_driver_gives_the_install_command(settings, tmp_path, monkeypatch):
     monkeypatch.setattr("assay.store.postgres.find_spec", lambda module: None)
     for name in ("database_url", "clickhouse_url"):
-        with pytest.raises(CannotStart, match=r"pip install 'assay\[cluster\]'"):
+        with pytest.raises(CannotStart, match=r"pip install '\.\[cluster\]'"):
             opened(tmp_path, **{name: settings[name]})
 
 

@@ -37,7 +37,7 @@ _ESCAPE = "\ufdd0"
 
 def require_extra(module: str, setting: str) -> None:
     if find_spec(module) is None:
-        raise CannotStart(f"{setting} needs a driver. Install it with: pip install 'assay[cluster]'")
+        raise CannotStart(f"{setting} needs a driver. In Assay's checkout, run: pip install '.[cluster]'")
 
 
 def parse_url(text: str) -> sa.URL:
