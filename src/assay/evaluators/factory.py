@@ -25,7 +25,7 @@ class _HogOnTraffic(HogEvaluator):
 
 class Evaluators:
     def __init__(self, store: Store, settings: Settings, background: Background) -> None:
-        self.store = store
+        self._accounts = store.accounts
         self.models = Models(store)
         self._sentiment = Sentiment(settings.sentiment_model)
 
@@ -60,7 +60,7 @@ class Evaluators:
 
     def require_ready(self, judge: Judge, *, approval: bool = True) -> None:
         """Raises NotReady."""
-        if approval and not self.store.accounts.organization().is_ai_data_processing_approved:
+        if approval and not self._accounts.organization().is_ai_data_processing_approved:
             raise not_approved()
         if (key := judge.key()).state == "invalid":
             raise NotReady(
@@ -71,7 +71,5 @@ class Evaluators:
         """The expected cost in USD of scoring one target like these. None where it has no known price."""
         judge = self.build(project_id, spec, "manual")
         return (
-            judge.mean_cost(self.store.accounts.project(project_id), examples)
-            if isinstance(judge, Judge)
-            else 0
+            judge.mean_cost(self._accounts.project(project_id), examples) if isinstance(judge, Judge) else 0
         )

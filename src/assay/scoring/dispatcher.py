@@ -8,7 +8,6 @@ import sqlalchemy as sa
 from assay.scoring.lane import Lane, LaneParts
 from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS, Background
-from assay.store.database import Database
 from assay.store.tables.evaluations import evaluations
 from assay.store.tables.queues import jobs
 from assay.times import now, now_micros
@@ -17,8 +16,8 @@ log = logging.getLogger(__name__)
 
 
 class Dispatcher:
-    def __init__(self, background: Background, database: Database, parts: LaneParts) -> None:
-        self._background, self._database, self._parts = background, database, parts
+    def __init__(self, background: Background, parts: LaneParts) -> None:
+        self._background, self._parts = background, parts
         self._lanes: dict[str, tuple[int, Lane, asyncio.Task[None]]] = {}
         self.wake = background.repeat(self._open_lanes, POLL_SECONDS)
 
@@ -34,7 +33,7 @@ class Dispatcher:
         self.wake()
 
     async def _open_lanes(self) -> None:
-        for project_id, id in await asyncio.to_thread(self._database.all, _with_work()):
+        for project_id, id in await asyncio.to_thread(self._parts.store.database.all, _with_work()):
             if id not in self._lanes:
                 lane = Lane(self._parts, await asyncio.to_thread(self._parts.roster.get, project_id, id))
                 self._lanes[id] = project_id, lane, asyncio.create_task(self._run(id, lane))

@@ -38,9 +38,7 @@ class Scoring:
         self.targets = Targets(store.clickhouse, results)
         self.on_demand = OnDemand(background, evaluators, results)
         admitter = Admitter(store.inbox, roster, self.targets, results)
-        self.dispatcher = Dispatcher(
-            background, store.database, LaneParts(store.jobs, roster, admitter, results)
-        )
+        self.dispatcher = Dispatcher(background, LaneParts(store, roster, admitter, results))
         self.backfills = Backfills(store)
         runner = BackfillRunner(self.backfills, roster, results, self._selection_of)
         self._backfill_jobs = Consumer(background, store.jobs, BACKFILL, runner.handle)

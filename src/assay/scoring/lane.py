@@ -16,7 +16,8 @@ from assay.scoring.results import Results
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import SCORE
 from assay.store.background import RENEW_SECONDS
-from assay.store.jobs import Job, JobQueue
+from assay.store.jobs import Job
+from assay.store.store import Store
 from assay.times import DAY, SECOND, now, now_micros
 
 _TICK_SECONDS = 0.2
@@ -27,7 +28,7 @@ _MAX_BACKOFF_SECONDS = 4
 
 @dataclass(frozen=True)
 class LaneParts:
-    jobs: JobQueue
+    store: Store
     roster: Roster
     admitter: Admitter
     results: Results
@@ -93,10 +94,10 @@ class Lane:
             return roster.pause(evaluation, cause)
         retry_at = now() + timedelta(seconds=cause.retry_seconds or 0)
         roster.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, lambda _: None)
-        return notify_once_a_day(roster.evaluators.store, evaluation, cause.reason, str(cause))
+        return notify_once_a_day(self._parts.store, evaluation, cause.reason, str(cause))
 
     async def _refill(self, finished: int) -> bool:
-        evaluation, jobs = self._ready.evaluation, self._parts.jobs
+        evaluation, jobs = self._ready.evaluation, self._parts.store.jobs
         # Enough to stay busy through the next tick, and no more, so that other nodes get their share.
         wanted = 1 if evaluation.status_reason else 2 * (self._concurrency + finished) + 8
         room = min(wanted - len(self._running), _MAX_CLAIM) if evaluation.enabled else _MAX_CLAIM
@@ -143,13 +144,15 @@ class Lane:
         await to_thread(self._store, outcomes, [])
         for delays, count_attempt in ((failed, True), (called_off, False)):
             if delays:
-                await to_thread(self._parts.jobs.postpone, delays, count_attempt=count_attempt)
+                await to_thread(self._parts.store.jobs.postpone, delays, count_attempt=count_attempt)
         if outcomes or failed:
             self._all_went_well = not failed and self._all_went_well is not False
         await self._take_note([outcome for _, outcome in outcomes])
         if self._running and time.monotonic() - self._renewed_at > RENEW_SECONDS:
             self._renewed_at = time.monotonic()
-            await to_thread(self._parts.jobs.renew, [admitted.job for admitted in self._running.values()])
+            await to_thread(
+                self._parts.store.jobs.renew, [admitted.job for admitted in self._running.values()]
+            )
         return len(outcomes) + len(failed)
 
     async def _take_note(self, outcomes: list[Outcome]) -> None:
@@ -162,17 +165,17 @@ class Lane:
             if (reason := outcome.skip_reason) in (CALL_CAP, COST_CAP) and reason not in self._caps_hit:
                 self._caps_hit.add(reason)
                 detail = f"Targets are being skipped. {outcome.reasoning} A backfill can score them later."
-                await to_thread(notify_once_a_day, roster.evaluators.store, evaluation, reason, detail)
+                await to_thread(notify_once_a_day, self._parts.store, evaluation, reason, detail)
         if any(outcome.state == "scored" for outcome in outcomes):
             self._caps_hit.clear()  # a busy lane outlives the day
 
     def _store(self, outcomes: list[tuple[Admitted, Outcome]], needless: list[Job]) -> None:
         results = {admitted.job.id: admitted.result(outcome) for admitted, outcome in outcomes}
         # After a freeze, another node's result may be in a report already, and must not be replaced.
-        held = self._parts.jobs.ids_still_held([admitted.job for admitted, _ in outcomes])
+        held = self._parts.store.jobs.ids_still_held([admitted.job for admitted, _ in outcomes])
         self._parts.results.store(self._ready.evaluation, [results[id] for id in results if id in held])
         if done := [admitted.job for admitted, _ in outcomes] + needless:
-            self._parts.jobs.finish(done)
+            self._parts.store.jobs.finish(done)
 
 
 def _backoff(failure: TryLater, attempts: int) -> int:
