@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from assay.errors import InvalidInput
 from assay.evaluations.definition import Definition, EvaluatorSpec, HogConfig, JudgeConfig
-from assay.evaluators.hog import TIME_LIMIT, HogEvaluator
+from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.judge.evaluator import Judge
-from assay.evaluators.protocol import Answer, Evaluator, Trigger, refuse_own_call
+from assay.evaluators.protocol import Evaluator, Trigger
 from assay.evaluators.sentiment.evaluator import Sentiment
 from assay.evaluators.target import Target
 from assay.llm.failures import NotReady, not_approved
@@ -15,12 +15,6 @@ from assay.llm.providers import known_provider
 from assay.settings import Settings
 from assay.store.background import Background
 from assay.store.store import Store
-
-
-class _HogOnTraffic(HogEvaluator):
-    def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
-        refuse_own_call(target)
-        return HogEvaluator.answer(self, target, time_limit)
 
 
 class Evaluators:
@@ -33,7 +27,7 @@ class Evaluators:
         """`spec` is an Evaluation where it is saved, and a bare spec in a dry run."""
         match spec.evaluation_config:
             case HogConfig(source=source):
-                return _HogOnTraffic(source, spec.target)
+                return HogEvaluator(source, spec.target)
             case JudgeConfig():
                 return Judge(self.models, project_id, spec, trigger)
         return self._sentiment

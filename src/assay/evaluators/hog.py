@@ -7,7 +7,7 @@ from assay import hog
 from assay.errors import InvalidInput
 from assay.evaluations.settling import TargetKind
 from assay.evaluators.hog_globals import GLOBALS
-from assay.evaluators.protocol import Answer, Skip
+from assay.evaluators.protocol import Answer, Skip, refuse_own_call
 from assay.evaluators.target import Target
 
 TIME_LIMIT = 1.0
@@ -35,6 +35,7 @@ class HogEvaluator:
             ) from None
 
     def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
+        refuse_own_call(target)
         try:
             run = self._program.run(
                 target.hog_globals, now=target.event.timestamp, seed=target.id, time_limit=time_limit
