@@ -13,12 +13,11 @@ from assay.llm.failures import NotReady, not_approved
 from assay.llm.gateway import Models
 from assay.llm.providers import known_provider
 from assay.settings import Settings
-from assay.store.background import Background
 from assay.store.store import Store
 
 
 class Evaluators:
-    def __init__(self, store: Store, settings: Settings, background: Background) -> None:
+    def __init__(self, store: Store, settings: Settings) -> None:
         self._accounts = store.accounts
         self.models = Models(store)
         self._sentiment = Sentiment(settings.sentiment_model)

@@ -23,7 +23,7 @@ class Services:
             self.results = opened.enter_context(closing(Results(store.clickhouse, Fence(store.database))))
             self.background = background = opened.enter_context(closing(Background()))
             self.evaluations = Evaluations(store.database)
-            self.evaluators = Evaluators(store, settings, background)
+            self.evaluators = Evaluators(store, settings)
             self.scoring = opened.enter_context(
                 closing(Scoring(store, background, self.results, self.evaluations, self.evaluators))
             )
