@@ -1,6 +1,8 @@
 import uuid
 
-from tests.support.client import generation
+from tests.scoring.test_live import gate
+from tests.support.client import eventually, generation
+from tests.support.providers import HANG, Provider, add_key, approved, create_judge
 
 
 def try_hog(assay, source, status=200, **fields):
@@ -90,3 +92,29 @@ def test_a_dry_run_shows_errors_per_row_and_refuses_bad_syntax(assay):
 
 def test_a_dry_run_without_traffic_says_so(assay):
     assert "no generations" in try_hog(assay, "return true")["message"]
+
+
+def test_a_manual_run_does_not_stand_in_for_a_trace_that_is_still_growing(assay):
+    check = assay.hog(
+        "return length(evaluation_events) > 1", target="trace", target_config={"window_seconds": 3600}
+    )
+    assay.send(first := generation())
+    assert assay.run(check, first)["counted"] is False
+    assert assay.summary(check)["pass_rate"] is None
+
+
+def test_a_manual_run_of_a_queued_generation_keeps_to_its_gate_and_sampling_rate(assay):
+    with Provider(lambda call: HANG if "slow" in call.user else None) as provider, approved(assay):
+        key = add_key(assay, provider)
+        judge = create_judge(assay, key, conditions=[{"rollout_percentage": 99.9999}])
+        gated = assay.hog("return true", conditions=[gate(judge)])
+        assay.send(event := generation("slow"))
+        assert assay.run(gated, event)["counted"] is False
+        eventually(lambda: provider.running)
+
+        provider.answer = None
+        assert assay.run(judge, event)["counted"] is True
+        rate = "SELECT properties.$ai_evaluation_sampling_rate FROM events WHERE properties.$ai_evaluation_id"
+        assert assay.sql(f"{rate} = {{id}}", id=judge["id"]) == [[99.9999]]
+        eventually(lambda: assay.summary(gated)["pass_rate"] == 100)
+        assay.edit(judge, enabled=False)

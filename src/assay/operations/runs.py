@@ -52,13 +52,15 @@ def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
     """Score one generation now and return the verdict, whether or not the evaluation is enabled or matches.
 
     The result is stored and replaces the generation's earlier one, except that a skip never replaces a
-    verdict. Picking a generation by hand moves no pass rate.
+    verdict. Rates count it only if live scoring or a backfill selected the generation.
     """
     evaluation = context.evaluation(request.evaluation_id)
     found = target_of(
         context, evaluation, find_generation(context, request.target_event_id, "target_event_id")
     )
-    outcome, counted = context.services.scoring.on_demand.manual_run(evaluation, found)
+    scoring = context.services.scoring
+    selection = scoring.selection(context.project, evaluation.target, evaluation.conditions, evaluation.id)
+    outcome, counted = scoring.on_demand.manual_run(evaluation, found, selection)
     target = found.target
     return ManualRun(
         workflow_id=f"llma-eval-{evaluation.id}-{target.id}-manual-{now_micros() // 1000}",

@@ -14,6 +14,7 @@ from assay.evaluators.protocol import Blocked, Evaluator, Skip, TryLater
 from assay.scoring.outcome import Outcome, run, run_inline, skipped
 from assay.scoring.result_rows import Provenance
 from assay.scoring.results import NewResult, Results
+from assay.scoring.selection import Selection
 from assay.scoring.targets import Found
 from assay.store.background import Background
 from assay.store.events import Decision
@@ -41,15 +42,25 @@ class OnDemand:
         except Blocked as cause:
             raise InvalidInput(str(cause), code=cause.reason) from None
 
-    def manual_run(self, evaluation: Evaluation, found: Found) -> tuple[Outcome, bool]:
+    def manual_run(self, evaluation: Evaluation, found: Found, selection: Selection) -> tuple[Outcome, bool]:
         """Returns the outcome, and whether rates count the target. Picking it by hand does not make them."""
         [outcome] = self.dry_run(evaluation.project_id, evaluation, [found])
         old = self._results.standings(evaluation, [found.target]).get(found.target.id)
-        decision = found.live_decision(evaluation)
-        counted = old.counted if old else decision is Decision.SELECTED
-        provenance = Provenance("manual", now_micros(), old.sampling_rate if old else 100, decision, counted)
+        counted, rate = (old.counted, old.sampling_rate) if old else _as_live(evaluation, found, selection)
+        provenance = Provenance("manual", now_micros(), rate, found.live_decision(evaluation), counted)
         self._results.store(evaluation, [NewResult(found.target, outcome, provenance, old)])
         return outcome, counted
+
+
+def _as_live(evaluation: Evaluation, found: Found, selection: Selection) -> tuple[bool, float]:
+    """Whether a run stands in for the queued one, and at which sampling rate.
+
+    A trace that may still grow, or a generation that waits for a gate, is left to live scoring.
+    """
+    if evaluation.target == "generation" and found.live_decision(evaluation) is Decision.SELECTED:
+        for _, choice in selection.choose([found]):
+            return not choice.waits, choice.sampling_rate
+    return False, 100
 
 
 def _run_hog(evaluator: HogEvaluator, output: Output, found: Found, deadline: float) -> Outcome:
