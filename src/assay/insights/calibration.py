@@ -95,7 +95,7 @@ def calibrate(
     judged: defaultdict[int, list[tuple[Judged, Label]]] = defaultdict(list)
     for each in verdicts(clickhouse, evaluation, by_id):
         judged[each.version].append((each, by_id[each.target_id]))
-    traffic = _traffic(clickhouse, evaluation, period)
+    traffic = _traffic(clickhouse, evaluation, period, with_quantiles=len(by_id) >= LEAST_RANDOM_LABELS)
     versions = [
         _of_version(judged[version], traffic.get(version, _Traffic(version)), period)
         for version in sorted({evaluation.version, *judged, *traffic}, reverse=True)
@@ -154,15 +154,19 @@ def _share(count: float, total: float) -> Share | None:
     return Share(rate=per_cent(count / total), interval=(per_cent(low), per_cent(high))) if total else None
 
 
-def _traffic(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> dict[int, _Traffic]:
+def _traffic(
+    clickhouse: ClickHouse, evaluation: Evaluation, period: Period, *, with_quantiles: bool
+) -> dict[int, _Traffic]:
+    """The quantiles are most of the cost, and only a corrected rate needs them."""
+    quantiles = f"""quantilesExactWeighted({", ".join(map(str, _LEVELS))})(
+        toUnixTimestamp64Micro(timestamp), toUInt64(10 * {WEIGHT})
+    )"""
     rows = clickhouse.rows(
         f"""
         SELECT evaluation_version, count(),
             avgWeighted({evaluation.output_config.grade_sql()} = 'pass', {WEIGHT}),
             pow(sum({WEIGHT}), 2) / sum(pow({WEIGHT}, 2)),
-            quantilesExactWeighted({", ".join(map(str, _LEVELS))})(
-                toUnixTimestamp64Micro(timestamp), toUInt64(10 * {WEIGHT})
-            )
+            {quantiles if with_quantiles else "[]"}
         FROM results FINAL
         WHERE {of_evaluation(evaluation)} AND {COUNTED} AND {HAS_VERDICT} AND {period.sql()}
         GROUP BY evaluation_version
