@@ -188,3 +188,11 @@ def test_a_failure_points_at_its_place(source, message):
     with pytest.raises(hog.HogRuntimeError) as raised:
         hog.compile(source).run()
     assert str(raised.value).startswith(message)
+
+
+def test_an_array_is_sorted_by_a_function_s_results():
+    words = ["ccc", "a", "bb", "z"]
+    assert result("return arraySort(w -> length(w), words)", words=words) == ["a", "z", "bb", "ccc"]
+    assert result("return arrayReverseSort(length, words)", words=words) == ["ccc", "bb", "a", "z"]
+    with pytest.raises(hog.HogError, match="goes first"):
+        result("return arraySort(words, length)", words=words)

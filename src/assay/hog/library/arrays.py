@@ -87,16 +87,27 @@ def array_slice(array: list[Any], start: int, length: int | None = None) -> list
 
 
 @builtin("arraySort")
-def sort(run: Execution, array: list[Any], _order: Any = None) -> list[Any]:
-    """In rising order."""
-    run.weigh(array)
-    return sorted(array)
+def sort(run: Execution, array: Any, _order: Any = None) -> list[Any]:
+    """In rising order. `arraySort(function, array)` sorts by the function's results."""
+    return _sorted(run, array, _order, falling=False)
 
 
 @builtin("arrayReverseSort")
-def reverse_sort(run: Execution, array: list[Any], _order: Any = None) -> list[Any]:
-    """In falling order."""
-    return sort(run, array)[::-1]
+def reverse_sort(run: Execution, array: Any, _order: Any = None) -> list[Any]:
+    """As `arraySort`, in falling order."""
+    return _sorted(run, array, _order, falling=True)
+
+
+def _sorted(run: Execution, first: Any, second: Any, falling: bool) -> list[Any]:
+    if isinstance(second, FunctionType):
+        raise Failure("The function to sort by goes first", "Write `arraySort(x -> x.score, items)`.")
+    if not isinstance(first, FunctionType):
+        run.weigh(first)
+        return sorted(first, reverse=falling) if isinstance(first, (list, tuple)) else []
+    items = run.keep(access.values(second))
+    ranks = array_map(run, first, items)
+    run.reserve(run.weigh(ranks))
+    return [items[place] for place in sorted(range(len(items)), key=ranks.__getitem__, reverse=falling)]
 
 
 @builtin("arrayReverse")
