@@ -196,3 +196,12 @@ def test_an_array_is_sorted_by_a_function_s_results():
     assert result("return arrayReverseSort(length, words)", words=words) == ["ccc", "bb", "a", "z"]
     with pytest.raises(hog.HogError, match="goes first"):
         result("return arraySort(words, length)", words=words)
+
+
+def test_content_parts_are_found_among_strings():
+    source = "return [c in ['no', 'yes'], indexOf(['no', 'yes'], c), c in {'yes': 1}, c in 'eyes']"
+    assert (
+        result(source, c=[{"type": "text", "text": "yes"}])
+        == result(source, c="yes")
+        == [True, 2, True, True]
+    )

@@ -128,6 +128,8 @@ def is_in(run: Execution, item: Any, collection: Any) -> bool:
         return item in text
     if isinstance(collection, (list, tuple)):
         return position_in(run, collection, item) > 0
+    if isinstance(item, list) and isinstance(text := parts_as_text(item), str):
+        return is_in(run, text, collection)
     if isinstance(collection, dict):
         return not isinstance(item, CONTAINERS) and item in collection
     raise Failure(f"Cannot look for {describe(item)} in {describe(collection)}")
@@ -138,7 +140,14 @@ def contains(run: Execution, collection: Any, item: Any) -> bool:
 
 
 def position_in(run: Execution, items: Sequence[Any], item: Any) -> int:
-    """Where `item` first stands, counting from 1, or 0."""
+    """Where `item` first stands, counting from 1, or 0. Content parts are also looked for as their text."""
+    place = exact_position(run, items, item)
+    if not place and type(item) is list and isinstance(text := parts_as_text(item), str):
+        return exact_position(run, items, text)
+    return place
+
+
+def exact_position(run: Execution, items: Sequence[Any], item: Any) -> int:
     size = len(item) if type(item) is str else run.weigh(item)
     if size * len(items) < _CHEAP_SEARCH:
         return items.index(item) + 1 if item in items else 0

@@ -124,7 +124,7 @@ def distinct(run: Execution, array: list[Any]) -> list[Any]:
     for item in array:
         run.tick()
         if isinstance(item, CONTAINERS):
-            if not operators.position_in(run, result, item):
+            if not operators.exact_position(run, result, item):
                 result.append(item)
         elif item not in scalars:
             scalars.add(item)
