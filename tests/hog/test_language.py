@@ -205,3 +205,11 @@ def test_content_parts_are_found_among_strings():
         == result(source, c="yes")
         == [True, 2, True, True]
     )
+
+
+@pytest.mark.parametrize(("parts", "text"), [(PARTS, '{"a": "Sorry"}'), ([], "")])
+def test_content_reads_the_same_as_parts_and_as_a_string(parts, text):
+    source = (
+        "return [JSONLength(m.content), lower(m.content), isValidJSON(m.content), m.content ilike 'sorry']"
+    )
+    assert result(source, m={"content": parts}) == result(source, m={"content": text})

@@ -74,7 +74,9 @@ def with_article(name: str) -> str:
 
 def text_of(value: object) -> str | None:
     """A string, or the text of a message's content parts. None for any other value."""
-    return value if isinstance(value, str) else text_of_parts(value)
+    if isinstance(value, str):
+        return value
+    return "" if value == [] else text_of_parts(value)
 
 
 def zone_named(name: str) -> tzinfo:

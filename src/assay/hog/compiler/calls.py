@@ -13,7 +13,7 @@ from assay.syntax.nodes import Expr
 MAX_ARGUMENTS = 300
 
 _BY_LOWER_CASE = {name.lower(): builtin for name, builtin in BUILTINS.items()}
-_SIZES = ("length", "empty", "notEmpty")
+_OF_TEXT_OR_ARRAY = ("length", "empty", "notEmpty", "reverse", "JSONLength")
 _NOT_FOR_EVALUATIONS = ("sleep", "run", "sql", "import", "inCohort", "notInCohort", "fetch")
 _HABITS = {
     "len": "length",
@@ -56,7 +56,7 @@ class CallCompiler(ExpressionCompiler):
             if parameter.name == "regex":
                 self.check_pattern(argument)
         codes = self.operands(arguments)
-        if builtin.name in _SIZES and self.survey.means_text(arguments[0]):
+        if builtin.name in _OF_TEXT_OR_ARRAY and len(codes) == 1 and self.survey.means_text(arguments[0]):
             codes = [self.code("_a if type(_a := A) is str else operators.parts_as_text(_a)", A=codes[0])]
         code = self._guarded(builtin, codes)
         if builtin.allocates:
