@@ -213,3 +213,8 @@ def test_content_reads_the_same_as_parts_and_as_a_string(parts, text):
         "return [JSONLength(m.content), lower(m.content), isValidJSON(m.content), m.content ilike 'sorry']"
     )
     assert result(source, m={"content": parts}) == result(source, m={"content": text})
+
+
+def test_a_function_written_as_an_operator_is_refused():
+    with pytest.raises(hog.HogCompileError, match="`startsWith` is not an operator"):
+        hog.compile("let greets := reply_text startsWith 'Hi'\nreturn not greets")

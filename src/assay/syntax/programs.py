@@ -90,12 +90,29 @@ class ProgramParser(ExpressionParser):
         at = self.token.at
         if self.accept("let"):
             return self._let()
+        self._refuse_unknown_operator()
         expression = self.expression()
         if not self.accept(":="):
             return statements.Evaluate(expression, at=at)
         if not isinstance(expression, nodes.Name | nodes.Member | nodes.Index):
             raise self.error("Only a variable, a property or an element can be assigned", at)
         return statements.Assign(expression, self.expression(), at=at)
+
+    def _refuse_unknown_operator(self) -> None:
+        """With optional semicolons, `a startsWith 'b'` would pass for three statements."""
+        if not self.position or not self.sees_name():
+            return
+        before, word, after = self.tokens[self.position - 1], self.token, self.peek(1)
+        is_operand = after.kind in (Kind.STRING, Kind.NUMBER) or after.key == "f'"
+        shares_line = "\n" not in self.source[before.end : after.at]
+        if (
+            is_operand
+            and shares_line
+            and word.key not in ("not", "case", "interval")
+            and before.key not in (";", "{", "}")
+        ):
+            advice = "A function is called as in `startsWith(text, 'a')`."
+            raise self.error(f"`{word.text[:60]}` is not an operator", word.at, advice)
 
     def _block(self) -> Block:
         at = self.token.at
