@@ -218,3 +218,8 @@ def test_content_reads_the_same_as_parts_and_as_a_string(parts, text):
 def test_a_function_written_as_an_operator_is_refused():
     with pytest.raises(hog.HogCompileError, match="`startsWith` is not an operator"):
         hog.compile("let greets := reply_text startsWith 'Hi'\nreturn not greets")
+
+
+def test_a_unicode_escape_in_a_regex_is_given_its_re2_spelling():
+    with pytest.raises(hog.HogCompileError, match=r"x\{4e00\}"):
+        hog.compile(r"return reply_text =~ '[\\u4e00-\\u9fff]'")

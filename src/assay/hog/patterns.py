@@ -31,6 +31,8 @@ class Pattern:
         except re2.error as error:
             reason = error.args[0].decode(errors="replace")[:100]
             advice = "Patterns use RE2's syntax, which has no look-around and no back-references."
+            if reason.endswith("\\u"):
+                advice = r"Write a character as `\\x{4e00}`, or a script as `\\p{Han}`."
             raise Failure(f"Invalid regular expression ({reason})", advice) from None
         self._size: int = self._regex.programsize
         self._trivial_length = _TRIVIAL_VISITS // (self._size + 1)
