@@ -1,3 +1,5 @@
+import tracemalloc
+
 import pytest
 
 from assay import hog
@@ -92,3 +94,28 @@ def test_large_but_honest_work_is_done(source, expected):
 def test_a_program_past_a_limit_is_refused(source, message):
     with pytest.raises(hog.HogCompileError, match=message):
         hog.compile(source)
+
+
+def peak_megabytes(action):
+    tracemalloc.start()
+    try:
+        action()
+        return tracemalloc.get_traced_memory()[1] >> 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        r"jsonStringify(['\a' * 1000000] * 20 + ['😀'])",
+        "toString(['a' * 1000000] * 50 + ['😀'])",
+        "arrayStringConcat(['a' * 1000000] * 50, '😀')",
+        "replaceAll('x' * 50 || '😀', 'x', 'a' * 1000000)",
+        "editDistance('ab' * 5000000, 'cd' * 50)",
+    ],
+)
+def test_work_that_outgrows_its_input_is_refused_before_it_takes_the_memory(source):
+    limits = []
+    assert peak_megabytes(lambda: limits.append(limit_hit(source))) < 64
+    assert limits == ["memory"]

@@ -1,6 +1,6 @@
 """Values as text, in Hog's spelling."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -10,6 +10,9 @@ from assay.hog.values import CONTAINERS, Date, DateTime, Error, instant_of
 _ESCAPES = str.maketrans(
     {raw: f"\\{letter}" for raw, letter in zip("\b\f\r\n\t\0\a\v\\'", "bfrnt0av\\'", strict=True)}
 )
+_ESCAPED_BYTES = bytes(range(32)) + b"\\'\""
+_LONGEST_ESCAPE = 5
+_SMALL_TEXT = 1_000_000
 
 
 def printed(run: Execution, value: object) -> str:
@@ -17,8 +20,36 @@ def printed(run: Execution, value: object) -> str:
     if isinstance(value, str):
         return value
     if isinstance(value, CONTAINERS):
-        run.reserve(run.weigh(value))
+        reserve_written(run, value)
     return _literal(value)
+
+
+def reserve_written(run: Execution, value: object) -> None:
+    """Account for a value's text. Escapes lengthen it, and one wide character widens all of it."""
+    size = run.weigh(value)
+    if size > _SMALL_TEXT:
+        width = 1
+        for text in _strings_in(run, value):
+            data = text.encode(errors="replace")
+            size += _LONGEST_ESCAPE * (len(data) - len(data.translate(None, _ESCAPED_BYTES)))
+            width = max(width, character_width(text))
+        size *= width
+    run.reserve(size)
+
+
+def character_width(*texts: str) -> int:
+    """The most bytes that a character takes in a string made of these."""
+    return 1 if all(map(str.isascii, texts)) else 4
+
+
+def _strings_in(run: Execution, value: object) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = run.timed(pending.pop())
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, CONTAINERS):
+            pending += [*item, *item.values()] if isinstance(item, dict) else item
 
 
 def to_string(run: Execution, value: object) -> str:
@@ -40,7 +71,8 @@ def joined(run: Execution, items: Iterable[object], separator: str = "") -> str:
         if type(item) is not str:
             item = "" if item is None else run.keep(to_string(run, item))
         texts.append(item)
-    run.reserve(sum(map(len, texts)) + len(separator) * len(texts))
+    size = sum(map(len, texts)) + len(separator) * len(texts)
+    run.reserve(size * character_width(separator, *texts) if size > _SMALL_TEXT else size)
     return separator.join(texts)
 
 

@@ -123,14 +123,15 @@ def exported(run: Execution, value: Any) -> Any:
     """A copy made of JSON's types alone, which shares nothing with the globals."""
     if isinstance(value, CONTAINERS):
         run.reserve(run.weigh(value))
-    return _export(value)
+    return as_plain(value)
 
 
-def _export(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
+    """As `exported`, for a value that has been weighed."""
     if isinstance(value, (list, tuple)):
-        return [_export(item) for item in value]
+        return [as_plain(item) for item in value]
     if isinstance(value, dict):
-        return {key: _export(item) for key, item in value.items()}
+        return {key: as_plain(item) for key, item in value.items()}
     return value.__doc__ if isinstance(value, FunctionType) else value
 
 

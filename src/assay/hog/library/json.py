@@ -10,8 +10,8 @@ from assay.hog.execution import Execution
 from assay.hog.library.basics import to_float, to_int
 from assay.hog.library.registry import builtin
 from assay.hog.operators import parts_as_text
-from assay.hog.printing import to_string
-from assay.hog.values import exported
+from assay.hog.printing import reserve_written, to_string
+from assay.hog.values import as_plain
 
 _BYTES_PER_CHARACTER = 8
 _ABSENT: Any = object()
@@ -47,7 +47,8 @@ def _parsed(run: Execution, text: str) -> Any:
 @builtin("jsonStringify")
 def stringify(run: Execution, value: Any, indent: int | None = None) -> str:
     """JSON text, with a space after each `,` and `:`."""
-    plain = exported(run, value)
+    reserve_written(run, value)
+    plain = as_plain(value)
     if not indent or indent < 0:
         return json.dumps(plain, ensure_ascii=False)
     chunks = []

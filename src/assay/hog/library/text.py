@@ -6,12 +6,13 @@ from typing import Any
 from assay.hog.errors import Failure
 from assay.hog.execution import Execution
 from assay.hog.library.registry import builtin
-from assay.hog.printing import joined, to_string
+from assay.hog.printing import character_width, joined, to_string
 from assay.hog.values import NUMBERS, describe
 
 STRING_OVERHEAD = 60
 
 _EDIT_CELLS_PER_SECOND = 10**10
+_EDIT_BYTES_PER_CHARACTER = 32
 # Chinese and Japanese are written without spaces, so each of their characters counts as a word.
 _UNSPACED = "[\u3041-\u30fa\u3400-\u9fff]"
 _THEIR_PUNCTUATION = "[\u3001-\u303f\u30fb\u30fc\uff01-\uff0f\uff1a-\uff20]"
@@ -92,7 +93,7 @@ def replace_one(text: str, old: str, new: str) -> str:
 def replace_all(run: Execution, text: str, old: str, new: str) -> str:
     """With every `old` replaced."""
     if len(new) > len(old):
-        run.reserve(text.count(old) * len(new))
+        run.reserve(text.count(old) * len(new) * character_width(text, new))
     return text.replace(old, new)
 
 
@@ -160,4 +161,5 @@ def edit_distance(run: Execution, first: str, second: str) -> int:
     from rapidfuzz.distance import Levenshtein
 
     run.afford(len(first) * len(second) / _EDIT_CELLS_PER_SECOND)
+    run.reserve(max(len(first), len(second)) * _EDIT_BYTES_PER_CHARACTER)
     return Levenshtein.distance(first, second)
