@@ -119,3 +119,16 @@ def test_work_that_outgrows_its_input_is_refused_before_it_takes_the_memory(sour
     limits = []
     assert peak_megabytes(lambda: limits.append(limit_hit(source))) < 64
     assert limits == ["memory"]
+
+
+@pytest.mark.parametrize("keyword", ["anyOf", "oneOf"])
+def test_a_schema_s_alternatives_keep_no_errors(keyword):
+    program = hog.compile("return matchesSchema(value, schema)")
+    schema = {keyword: [{"items": {"type": "string"}}, {"type": "null"}]}
+    fits = [program.run({"value": value, "schema": schema}).result for value in (["a"], [1], None)]
+    assert fits == [True, False, keyword == "anyOf"]
+    assert peak_megabytes(lambda: program.run({"value": [1] * 20_000, "schema": schema})) < 5
+
+
+def test_a_schema_too_large_to_check_in_time_is_refused():
+    assert limit_hit("matchesSchema(1, {'allOf': [{}] * 20000})", time_limit=1) == "time"

@@ -68,6 +68,8 @@ def _budgeted(draft: Any) -> Any:
         "additionalProperties": _additional_properties,
         "uniqueItems": _unique_items,
     }
+    if "anyOf" in keywords:
+        keywords |= {"anyOf": _any_of, "oneOf": _one_of}
     return validators.extend(draft, {name: _ticking(keyword) for name, keyword in keywords.items()})  # type: ignore[no-untyped-call]
 
 
@@ -75,7 +77,7 @@ def _ticking(keyword: _Keyword) -> _Keyword:
     def check(validator: Any, setting: Any, instance: Any, schema: Any) -> _Errors:
         _run.get().tick()
         for error in keyword(validator, setting, instance, schema) or ():
-            if len(error.message) > 200:  # It quotes the whole value, and `anyOf` keeps every error.
+            if len(error.message) > 200:  # It quotes the whole value.
                 error.message = f"{error.message[:80]}...{error.message[-100:]}"
                 error.args = ()
             yield error
@@ -109,6 +111,21 @@ def _additional_properties(validator: Any, allowed: Any, instance: Any, schema: 
             yield ValidationError(f"the property {key!r} is not allowed")
         else:
             yield from validator.descend(instance[key], allowed, path=key)
+
+
+def _fits(validator: Any, schemas: list[Any], instance: Any) -> Iterator[bool]:
+    """The library keeps every error of every alternative, which takes far more memory than the value."""
+    return (_run.get().timed(next(validator.descend(instance, each), None) is None) for each in schemas)
+
+
+def _any_of(validator: Any, schemas: list[Any], instance: Any, schema: Any) -> _Errors:
+    if not any(_fits(validator, schemas, instance)):
+        yield ValidationError("the value fits none of the schemas in anyOf")
+
+
+def _one_of(validator: Any, schemas: list[Any], instance: Any, schema: Any) -> _Errors:
+    if (count := sum(_fits(validator, schemas, instance))) != 1:
+        yield ValidationError(f"the value fits {count} of the schemas in oneOf, not exactly one")
 
 
 def _unique_items(validator: Any, is_required: bool, instance: Any, schema: Any) -> _Errors:

@@ -7,9 +7,11 @@ from assay.hog.errors import Failure
 from assay.hog.execution import Execution
 from assay.hog.library.json import parse, stringify
 from assay.hog.library.registry import builtin
-from assay.hog.values import exported
 
 MAX_SCHEMA_ERRORS = 20
+
+_FEW_SUBSCHEMAS = 100
+_SECONDS_PER_SUBSCHEMA = 0.0002
 
 
 @builtin("matchesSchema")
@@ -27,10 +29,14 @@ def schema_errors(run: Execution, json: Any, schema: Any) -> list[str]:
 def _violations(run: Execution, value: Any, schema: Any, most: int) -> list[str]:
     from assay.hog import json_schema
 
-    validator = json_schema.validator_for(schema if isinstance(schema, str) else stringify(run, schema))
+    text = schema if isinstance(schema, str) else stringify(run, schema)
+    if (subschemas := text.count("{")) > _FEW_SUBSCHEMAS:  # Checking a schema cannot be interrupted.
+        run.afford(subschemas * _SECONDS_PER_SUBSCHEMA)
+    validator = json_schema.validator_for(text)
     value = text_of_parts(value) or value
     try:
-        instance = parse(run, value) if isinstance(value, str) else exported(run, value)
+        # A value is held to the same size as text, since each error quotes all of it.
+        instance = parse(run, value if isinstance(value, str) else stringify(run, value))
     except Failure as failure:
         return [failure.message]
     return json_schema.violations(run, validator, instance, most)
