@@ -269,3 +269,17 @@ def test_filters_fill_their_placeholders(ask):
     )
     assert ask(query, filters={"dateRange": {"date_from": str(NEXT_DAY)}})["results"] == [[2]]
     assert "{filters}" in ask("SELECT 1", 400, filters=filters)["detail"]
+
+
+@pytest.mark.parametrize(
+    "tables", ["events g LEFT JOIN moods r", "moods r RIGHT JOIN events g", "events g FULL JOIN moods r"]
+)
+def test_a_row_that_an_outer_join_did_not_find_is_null_and_is_not_counted(in_tokyo, tables):
+    moods = f"WITH moods AS (SELECT * {RESULTS} AND properties.$ai_evaluation_name = 'mood')"
+    rows = f"FROM {tables} ON r.properties.$ai_target_event_id = g.uuid WHERE g.event = '$ai_generation'"
+    found = "count(r.uuid), count(DISTINCT r.distinct_id), countIf(r.timestamp IS NOT NULL)"
+    found += ", countIf(r.event != '')"
+    assert in_tokyo.sql(f"{moods} SELECT count(), {found} {rows}") == [[4, 1, 1, 1, 1]]
+    assert in_tokyo.sql(f"{moods} SELECT count() FROM (SELECT r.uuid AS id {rows}) WHERE id IS NULL") == [[3]]
+    by_name = f"{moods} SELECT coalesce(r.event, 'none'), count() {rows} GROUP BY r.event ORDER BY 2"
+    assert in_tokyo.sql(by_name) == [["$ai_evaluation", 1], ["none", 3]]

@@ -12,6 +12,7 @@ from assay.hogql.conversions import (
     as_instant,
     as_number,
     cast_or_null,
+    null_if_unmatched,
     to_bool,
     to_date,
     to_float,
@@ -44,6 +45,8 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
 
 
 def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
+    if "nulls" in function.traits:
+        return null_if_unmatched(argument)
     if "numeric" in function.traits:
         return as_number(argument)
     if "listed" in function.traits:
@@ -92,7 +95,7 @@ def _choice(arguments: Arguments, zone: ZoneInfo) -> Value:
 
 
 def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
-    values = alike(arguments, zone)
+    values = alike([*map(null_if_unmatched, arguments[:-1]), arguments[-1]], zone)
     value = call(
         "coalesce", *values, kind=common_kind(values), nullable=all(each.nullable for each in values)
     )

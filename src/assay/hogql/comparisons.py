@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
-from assay.hogql.conversions import aligned, as_condition, to_text, written_uuid
+from assay.hogql.conversions import aligned, as_condition, null_if_unmatched, to_text, written_uuid
 from assay.hogql.values import TEXTUAL, Kind, Origin, Value, call, constant
 
 ORDERINGS = ("less", "lessOrEquals", "greater", "greaterOrEquals")
@@ -23,7 +23,7 @@ def negated(condition: Value) -> Value:
 
 
 def is_null(value: Value) -> Value:
-    return call("isNull", value, kind=Kind.NUMBER, nullable=False)
+    return call("isNull", null_if_unmatched(value), kind=Kind.NUMBER, nullable=False)
 
 
 def _or_else(test: Value, when_null: Value) -> Value:

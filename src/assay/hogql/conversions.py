@@ -73,6 +73,13 @@ def in_zone(stored: Value, zone: ZoneInfo) -> Value:
     return Value(shown.sql, Kind.TIME, stored.nullable, stored=stored)
 
 
+def null_if_unmatched(value: Value) -> Value:
+    """For questions about null. A number is left alone, since 0 is also a usual value."""
+    if not value.padded or value.nullable or value.kind not in (*TEXTUAL, Kind.UUID, Kind.TIME, Kind.DATE):
+        return value
+    return call("nullIf", value, call("defaultValueOfArgumentType", value), kind=value.kind, nullable=True)
+
+
 def as_number(value: Value) -> Value:
     """An untyped property, where a number is needed."""
     return to_float(value) if value.kind is Kind.JSON else value

@@ -117,9 +117,8 @@ class SelectRelation(Relation):
     def column(self, position: int) -> Value:
         output = self.outputs[position]
         inner = output.value
-        value = Value(
-            output.name, inner.kind, inner.nullable, origin=inner.origin if self.only_filters else None
-        )
+        origin = inner.origin if self.only_filters else None
+        value = Value(output.name, inner.kind, inner.nullable, origin=origin, padded=inner.padded)
         if inner.stored:
             stored = Value(
                 self.expose(inner.stored.sql, output.label), inner.stored.kind, inner.stored.nullable

@@ -1,6 +1,6 @@
 """The names that one SELECT can see."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from assay.hogql.compilation import Compilation
 from assay.hogql.relations import Relation
@@ -37,12 +37,18 @@ class Scope:
     """By alias, or else by name."""
     merged: set[tuple[Relation, str]] = field(default_factory=set)
     """Columns that USING has merged into their namesakes."""
+    optional: set[Relation] = field(default_factory=set)
+    """The tables in which an outer join may find no row."""
     aliases: dict[str, Alias] = field(default_factory=dict)
     windows: dict[str, sql.Window] = field(default_factory=dict)
 
-    def add_table(self, name: str, relation: Relation) -> None:
+    def add_table(self, name: str, relation: Relation, join: str) -> None:
         if name in self.tables:
             raise Problem(f"Two tables are called `{name}`", "Give each its own alias with AS.")
+        if "RIGHT" in join or "FULL" in join:
+            self.optional.update(self.tables.values())
+        if "LEFT" in join or "FULL" in join:
+            self.optional.add(relation)
         self.tables[name] = relation
 
     def add_alias(self, name: str, alias: Alias) -> None:
@@ -72,7 +78,11 @@ class Scope:
         if name not in relation.names:
             advice = self.compilation.catalogue.advice.get(name) or did_you_mean(name, relation.names)
             raise Problem(f"`{table}` has no column `{name}`", advice)
-        return relation.column(relation.names.index(name))
+        return self._read(relation, relation.names.index(name))
+
+    def _read(self, relation: Relation, position: int) -> Value:
+        value = relation.column(position)
+        return replace(value, padded=True) if relation in self.optional else value
 
     def _advice(self, name: str) -> str | None:
         catalogue = self.compilation.catalogue
@@ -93,7 +103,7 @@ class Scope:
         if not self.tables:
             raise Problem("`*` needs a FROM clause")
         return [
-            (name, relation.column(position))
+            (name, self._read(relation, position))
             for relation in (self.tables.values() if table is None else [self.tables[table]])
             for position, name in enumerate(relation.names)
             if table is not None or (relation, name) not in self.merged

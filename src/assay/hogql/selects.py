@@ -120,7 +120,7 @@ class _Select:
         name = node.alias or name
         lefts = [self._scope.column(column) for column in node.using]
         holders = [next(iter(self._scope.holders(column).values())) for column in node.using]
-        self._scope.add_table(name, relation)
+        self._scope.add_table(name, relation, node.join)
         self._joined.append(added := _Joined(node, relation))
         for column, left, holder in zip(node.using, lefts, holders, strict=True):
             if "FULL" in node.join:
