@@ -283,3 +283,8 @@ def test_a_row_that_an_outer_join_did_not_find_is_null_and_is_not_counted(in_tok
     assert in_tokyo.sql(f"{moods} SELECT count() FROM (SELECT r.uuid AS id {rows}) WHERE id IS NULL") == [[3]]
     by_name = f"{moods} SELECT coalesce(r.event, 'none'), count() {rows} GROUP BY r.event ORDER BY 2"
     assert in_tokyo.sql(by_name) == [["$ai_evaluation", 1], ["none", 3]]
+
+
+def test_a_written_time_becomes_unix_time_in_the_project_s_zone(in_tokyo):
+    query = "SELECT toUnixTimestamp('1970-01-02 09:00:00'), toUnixTimestamp('1970-01-02 00:00:00', 'UTC')"
+    assert in_tokyo.sql(query) == [[86400, 86400]]

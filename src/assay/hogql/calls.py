@@ -180,6 +180,12 @@ def _from_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
     return call("formatDateTime", instant, *arguments[1:], kind=Kind.TEXT) if arguments[1:] else instant
 
 
+def _to_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
+    value, zone = arguments[0], _named_zone(arguments[1:], zone)
+    instant = to_time(value, zone) if value.kind in (Kind.DATE, *TEXTUAL) else value
+    return call("toUnixTimestamp", instant, kind=Kind.NUMBER)
+
+
 def _to_string(arguments: Arguments, _: ZoneInfo) -> Value:
     return call("toString", *arguments, kind=Kind.TEXT) if arguments[1:] else to_text(arguments[0])
 
@@ -236,6 +242,7 @@ REWRITES: dict[str, Rewrite] = {
     **dict.fromkeys(("toDateTime", "parseDateTimeBestEffort"), _to_datetime),
     "toDateTime64": _to_datetime64,
     "fromUnixTimestamp": _from_unix_timestamp,
+    "toUnixTimestamp": _to_unix_timestamp,
     "toString": _to_string,
     "toBool": _converting(to_bool),
     "toUUID": _converting(_to_uuid),
