@@ -288,3 +288,12 @@ def test_a_row_that_an_outer_join_did_not_find_is_null_and_is_not_counted(in_tok
 def test_a_written_time_becomes_unix_time_in_the_project_s_zone(in_tokyo):
     query = "SELECT toUnixTimestamp('1970-01-02 09:00:00'), toUnixTimestamp('1970-01-02 00:00:00', 'UTC')"
     assert in_tokyo.sql(query) == [[86400, 86400]]
+
+
+def test_a_categorical_result_is_an_array_wherever_one_is_expected(known, ask):
+    topics, rows = "properties.$ai_evaluation_categorical_result", "properties.$ai_evaluation_name = 'topic'"
+    query = f"SELECT length({topics}), 'spam' IN {topics}, empty({topics}) {RESULTS} AND {rows} ORDER BY 1"
+    assert known.sql(query) == [[1, 0, 0], [2, 1, 0]]
+    query = f"SELECT topic, count() FROM events ARRAY JOIN {topics} AS topic GROUP BY topic ORDER BY topic"
+    assert known.sql(query) == [["resolved", 2], ["spam", 1]]
+    assert "JSONExtractArrayRaw" in ask("SELECT m FROM ai_events ARRAY JOIN input AS m", 400)["detail"]

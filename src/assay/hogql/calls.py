@@ -13,6 +13,7 @@ from assay.hogql.conversions import (
     as_number,
     cast_or_null,
     null_if_unmatched,
+    stored_list,
     to_bool,
     to_date,
     to_float,
@@ -33,6 +34,9 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
     function.check_arity(len(arguments))
     if rewrite := REWRITES.get(function.name):
         return rewrite(arguments, zone)
+    if "sized" in function.traits and (items := stored_list(arguments[0])):
+        size = call(function.clickhouse, items, kind=Kind.NUMBER)
+        return _choice([comparisons.is_null(arguments[0]), constant(None), size], zone)
     arguments = [_prepared(function, argument, zone) for argument in arguments]
     if "textual" in function.traits and arguments[0].kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID):
         arguments[0] = to_text(arguments[0])
@@ -50,7 +54,7 @@ def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
     if "numeric" in function.traits:
         return as_number(argument)
     if "listed" in function.traits:
-        return _stored_list(argument) or argument
+        return stored_list(argument) or argument
     if "instant" in function.traits:
         return as_instant(argument, zone)
     if "total" in function.traits and argument.nullable and argument.kind in (*TEXTUAL, Kind.ANY):
@@ -99,7 +103,7 @@ def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
     value = call(
         "coalesce", *values, kind=common_kind(values), nullable=all(each.nullable for each in values)
     )
-    if _stored_list(values[0]) and [other.text for other in values[1:]] == ["[]"]:
+    if stored_list(values[0]) and [other.text for other in values[1:]] == ["[]"]:
         return replace(value, stored=values[0].stored, stored_is_partial=True)
     return value
 
@@ -109,15 +113,11 @@ def _null_if(arguments: Arguments, zone: ZoneInfo) -> Value:
     return call("nullIf", value, unwanted, kind=value.kind, nullable=True)
 
 
-def _stored_list(value: Value) -> Value | None:
-    return value.stored if value.stored and value.stored.kind is Kind.ARRAY else None
-
-
 def _json_extract(arguments: Arguments, _: ZoneInfo) -> Value:
     document, *path, type = arguments
     if type.text is None:
         raise Problem("The last argument of `JSONExtract` is a type in quotes, such as 'Array(String)'")
-    if type.text == STRING_ARRAY and not path and (stored := _stored_list(document)):
+    if type.text == STRING_ARRAY and not path and (stored := stored_list(document)):
         return stored
     if type.text.startswith("Array("):
         return call("JSONExtract", _text_or_blank(document), *path, type, kind=Kind.ARRAY, nullable=False)

@@ -4,7 +4,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from zoneinfo import ZoneInfo
 
-from assay.hogql.conversions import aligned, as_condition, null_if_unmatched, to_text, written_uuid
+from assay.hogql.conversions import (
+    aligned,
+    as_condition,
+    null_if_unmatched,
+    stored_list,
+    to_text,
+    written_uuid,
+)
 from assay.hogql.values import TEXTUAL, Kind, Origin, Value, call, constant
 
 ORDERINGS = ("less", "lessOrEquals", "greater", "greaterOrEquals")
@@ -83,6 +90,7 @@ def instant_as_stored(value: Value) -> Value:
 
 
 def _member(value: Value, collection: Value, zone: ZoneInfo) -> Value:
+    collection = stored_list(collection) or collection
     if collection.items is None and collection.kind is Kind.ARRAY:
         return _or_else(_test("has", collection, value), FALSE)
     members = (

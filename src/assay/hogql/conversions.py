@@ -80,6 +80,11 @@ def null_if_unmatched(value: Value) -> Value:
     return call("nullIf", value, call("defaultValueOfArgumentType", value), kind=value.kind, nullable=True)
 
 
+def stored_list(value: Value) -> Value | None:
+    """A categorical result as an array."""
+    return value.stored if value.stored and value.stored.kind is Kind.ARRAY else None
+
+
 def as_number(value: Value) -> Value:
     """An untyped property, where a number is needed."""
     return to_float(value) if value.kind is Kind.JSON else value

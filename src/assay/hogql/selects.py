@@ -7,13 +7,14 @@ from itertools import combinations
 
 from assay.hogql import comparisons
 from assay.hogql.compilation import Compilation
+from assay.hogql.conversions import stored_list
 from assay.hogql.expressions import Resolver
 from assay.hogql.properties import whole
 from assay.hogql.relations import CombinedRelation, Output, QueryRelation, Relation, SelectRelation, TableRead
 from assay.hogql.scope import Alias, Defined, Definitions, Scope
 from assay.hogql.spelling import column_name
 from assay.hogql.tables import Column, Source, Table
-from assay.hogql.values import Kind, Problem, Value, joined
+from assay.hogql.values import TEXTUAL, Kind, Problem, Value, joined
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
@@ -160,6 +161,11 @@ class _Select:
             label = column_name(array, self._scope.tables)
             with self._resolver.per_row("ARRAY JOIN"):
                 value = self._resolver.value(array.value if isinstance(array, sql.Aliased) else array)
+            value = stored_list(value) or value
+            if value.kind in TEXTUAL:
+                raise Problem(
+                    f"`{label}` is text, not an array", "Read a JSON array with JSONExtractArrayRaw()."
+                )
             name = self._compilation.new_name(label)
             self._scope.add_alias(label, Alias(Value(name)))
             items.append(f"{value.sql} AS {name}")
