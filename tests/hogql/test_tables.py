@@ -98,3 +98,11 @@ def test_the_tool_gives_a_plain_table_in_which_text_cannot_forge_a_row(server, k
     assert len(table("SELECT number FROM numbers(900)")) == 102
     *rows, note = table("SELECT number FROM numbers(900) LIMIT 800")
     assert (len(rows), note[:10]) == (501, "(More rows")
+
+
+def test_person_id_reads_the_distinct_id(ask):
+    reply = ask("SELECT person_id, uniq(e.person_id) FROM ai_events e GROUP BY person_id ORDER BY 1")
+    assert (reply["columns"][0], reply["results"]) == (
+        "person_id",
+        [["user1", 1], ["user2", 1], ["user3", 1]],
+    )

@@ -65,7 +65,7 @@ class Scope:
         }
 
     def column(self, name: str) -> Value:
-        holders = self.holders(name)
+        holders = self.holders(name) or self.holders(self._stand_in(name))
         if len(holders) > 1:
             spellings = " or ".join(f"`{table}.{name}`" for table in holders)
             raise Problem(f"More than one table has a column `{name}`", f"Write {spellings}.")
@@ -75,10 +75,14 @@ class Scope:
 
     def column_of(self, table: str, name: str) -> Value:
         relation = self.tables[table]
-        if name not in relation.names:
+        held = name if name in relation.names else self._stand_in(name)
+        if held not in relation.names:
             advice = self.compilation.catalogue.advice.get(name) or did_you_mean(name, relation.names)
             raise Problem(f"`{table}` has no column `{name}`", advice)
-        return self._read(relation, relation.names.index(name))
+        return self._read(relation, relation.names.index(held))
+
+    def _stand_in(self, name: str) -> str:
+        return self.compilation.catalogue.stand_ins.get(name, name)
 
     def _read(self, relation: Relation, position: int) -> Value:
         value = relation.column(position)

@@ -86,6 +86,8 @@ class Catalogue:
     property_types: Mapping[str, PropertyType]
     advice: Mapping[str, str] = field(default_factory=dict)
     """What to say about tables and columns that users expect, but which do not exist."""
+    stand_ins: Mapping[str, str] = field(default_factory=dict)
+    """For a column that does not exist, the one that is read in its place."""
 
     def by_name(self) -> dict[str, Table]:
         return {name: table for table in self.tables for name in (table.name, *table.other_names)}

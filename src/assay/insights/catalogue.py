@@ -38,17 +38,18 @@ _AI_COLUMNS = (
 )
 _ADVICE = {
     **dict.fromkeys(
-        ("person", "persons", "person_id", "pdi"),
+        ("person", "persons", "pdi"),
         "Assay has no person store. Use `distinct_id`, or send the value as an event property.",
     ),
     "created_by_id": "An author is the name of an API key, in `created_by`.",
     "model_configuration_id": "Read `provider`, `model` or `model_configuration`.",
     "$session_id": "Did you mean `properties.$session_id`?",
 }
+_STAND_INS = {"person_id": "distinct_id"}
 
 BARE_EVENTS = Table("events", "Captured events.", _EVENT_COLUMNS, [captured_events(str)])
 """For conditions inside other SQL, which names the table and the project itself."""
-BARE_CATALOGUE = Catalogue([], PROPERTY_TYPES, _ADVICE)
+BARE_CATALOGUE = Catalogue([], PROPERTY_TYPES, _ADVICE, _STAND_INS)
 
 
 def project_catalogue(clickhouse: ClickHouse, evaluations: Evaluations, project_id: int) -> Catalogue:
@@ -83,4 +84,4 @@ def project_catalogue(clickhouse: ClickHouse, evaluations: Evaluations, project_
             [results(lambda: superseded)],
         ),
     ]
-    return Catalogue(tables, PROPERTY_TYPES, _ADVICE)
+    return Catalogue(tables, PROPERTY_TYPES, _ADVICE, _STAND_INS)
