@@ -297,3 +297,7 @@ def test_a_categorical_result_is_an_array_wherever_one_is_expected(known, ask):
     query = f"SELECT topic, count() FROM events ARRAY JOIN {topics} AS topic GROUP BY topic ORDER BY topic"
     assert known.sql(query) == [["resolved", 2], ["spam", 1]]
     assert "JSONExtractArrayRaw" in ask("SELECT m FROM ai_events ARRAY JOIN input AS m", 400)["detail"]
+
+
+def test_an_event_name_in_double_quotes_is_told_its_quotes(ask):
+    assert "single quotes" in ask('SELECT 1 FROM events WHERE event = "$ai_generation"', 400)["detail"]

@@ -94,9 +94,10 @@ class Scope:
         if name in catalogue.advice:
             return catalogue.advice[name]
         if "properties" in columns:
-            for key in (name, f"$ai_{name}"):
-                if key.startswith("$") and (key == name or key in catalogue.property_types):
-                    return f"Did you mean `properties.{key}`?"
+            if name.startswith("$"):
+                return f"Did you mean `properties.{name}`? Text goes in single quotes."
+            if f"$ai_{name}" in catalogue.property_types:
+                return f"Did you mean `properties.$ai_{name}`?"
         known = did_you_mean(name, [*columns, *self.aliases, *self.tables, *self.definitions])
         listed = f"The columns are {', '.join(columns[:30])}. " if columns else ""
         return known or f"{listed}Text goes in single quotes."
