@@ -14,7 +14,7 @@ from assay.capture import limits
 from assay.capture.batch import REPAIRS
 from assay.capture.encoding import decompress
 from assay.capture.otlp import MISSING_TEXT, conventions, read_logs, read_traces
-from assay.errors import InvalidInput
+from assay.errors import InvalidInput, TooLarge
 from assay.events.exchange import Exchange
 from tests.capture import recordings
 from tests.capture.recordings import RECEIVED_AT
@@ -249,3 +249,13 @@ KEYS += [
 def test_any_value_in_any_attribute_gives_strict_json(operation, attributes):
     found = properties_of({"gen_ai.operation.name": operation, **attributes})
     assert json.loads(msgspec.json.encode(found)) == found
+
+
+def test_a_protobuf_body_of_very_many_tiny_values_is_refused(monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 10_000)
+    request = recorded("otel-pydantic-tools")
+    assert read(request).batch.events
+    for _ in range(10_001):
+        request.resource_spans[0].scope_spans[0].spans[0].events.add(time_unix_nano=2**63 - 1)
+    with pytest.raises(TooLarge, match="10,000 values"):
+        read(request)

@@ -106,7 +106,7 @@ def test_a_refused_event_is_named_and_its_neighbour_is_kept(fields, reason):
 
 @pytest.mark.parametrize(
     ("limit", "value", "message"),
-    [("MAX_BATCH_EVENTS", 2, "3 events"), ("MAX_JSON_VALUES", 9, "JSON values")],
+    [("MAX_BATCH_EVENTS", 2, "3 events"), ("MAX_VALUES", 9, "9 values")],
 )
 def test_too_much_in_one_request_is_refused(limit, value, message, monkeypatch):
     monkeypatch.setattr(limits, limit, value)

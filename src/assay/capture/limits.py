@@ -9,7 +9,7 @@ MAX_EVENT_BYTES = 16_000_000
 """One event as JSON, or one span. PostHog's SDKs learn it from `MAX_EVENT_BYTES_HEADER`."""
 MAX_EVENT_BYTES_HEADER = "PostHog-Max-Event-Bytes"
 MAX_BATCH_EVENTS = 50_000
-MAX_JSON_VALUES = 5_000_000
+MAX_VALUES = 5_000_000
 """In one body. Parsed, a tiny value takes twenty times its size."""
 MAX_NAME_LENGTH = 200
 MAX_CLOCK_LEAD = 23 * 60 * MINUTE
@@ -30,7 +30,7 @@ def check_event_count(count: int) -> None:
         )
 
 
-def check_value_count(body: bytes) -> None:
-    """Estimated from the punctuation, before any memory is spent on parsing."""
-    if len(body) > MAX_JSON_VALUES and sum(map(body.count, (b",", b"[", b"{"))) > MAX_JSON_VALUES:
-        raise TooLarge(f"The request holds more than {MAX_JSON_VALUES:,} JSON values. {_ADVICE}")
+def check_value_count(body: bytes, markers: bytes = b",[{") -> None:
+    """Estimated from the bytes that can begin a value, before any memory is spent on parsing."""
+    if len(body) > MAX_VALUES and sum(map(body.count, markers)) > MAX_VALUES:
+        raise TooLarge(f"The request holds more than {MAX_VALUES:,} values. {_ADVICE}")

@@ -18,6 +18,9 @@ from assay.capture.otlp.span import BYTES, STATUS_ERROR, Attributes, Span, unrea
 from assay.errors import InvalidInput
 from assay.events.strict_json import repair
 
+# The tags of the repeated fields that are read, and the zero that ends an empty or a padded one.
+_VALUE_MARKERS = b"\x0a\x12\x1a\x4a\x5a\x00"
+
 
 def read_spans(body: bytes) -> Iterator[Span | Refusal]:
     request = _parse(_forgiving("TracesData"), body)
@@ -50,6 +53,7 @@ def reply(rejected: int, message: str) -> bytes:
 
 
 def _parse(message_type: Any, body: bytes) -> Any:
+    limits.check_value_count(body, _VALUE_MARKERS)
     try:
         return message_type.FromString(body)
     except DecodeError:
