@@ -259,3 +259,10 @@ def test_a_protobuf_body_of_very_many_tiny_values_is_refused(monkeypatch):
         request.resource_spans[0].scope_spans[0].spans[0].events.add(time_unix_nano=2**63 - 1)
     with pytest.raises(TooLarge, match="10,000 values"):
         read(request)
+
+
+def test_a_large_resource_cannot_be_multiplied_by_its_spans():
+    spans = [span(CHAT, number) for number in range(1, 101)]
+    group = {"resource": {"attributes": pairs({"notes": "x" * 2**20})}, "scopeSpans": [{"spans": spans}]}
+    with pytest.raises(TooLarge, match="resource attributes"):
+        read_traces(json.dumps({"resourceSpans": [group]}).encode(), JSON, RECEIVED_AT)

@@ -23,6 +23,14 @@ def check_body_size(body: bytes) -> None:
         raise TooLarge(f"Decompressed, the request's body is over {MAX_BODY_BYTES >> 20} MiB. {_ADVICE}")
 
 
+def check_copied_size(size: int) -> None:
+    """A resource is sent once, and stored with each of its spans."""
+    if size > MAX_BODY_BYTES:
+        raise TooLarge(
+            f"Copied to each span, the resource attributes are over {MAX_BODY_BYTES >> 20} MiB. {_ADVICE}"
+        )
+
+
 def check_event_count(count: int) -> None:
     if count > MAX_BATCH_EVENTS:
         raise TooLarge(

@@ -2,6 +2,9 @@
 
 from typing import NamedTuple
 
+import msgspec
+
+from assay.capture import limits
 from assay.capture.batch import Batch, Refusal
 from assay.capture.otlp import json_encoding, protobuf
 from assay.capture.otlp.conventions import TEXT_SETTINGS
@@ -29,11 +32,13 @@ class Export(NamedTuple):
 def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
     """Spans that have nothing to do with AI are passed over. Raises InvalidInput or TooLarge."""
     is_json = _is_json(content_type)
-    batch, pairs = Batch(), []
+    batch, pairs, copied = Batch(), [], 0
     for span in (json_encoding if is_json else protobuf).read_spans(body):
         if isinstance(span, Refusal):
             batch.add(span)
         elif name := event_name(span):
+            copied += len(msgspec.json.encode((span.resource, span.scope)))
+            limits.check_copied_size(copied)
             if isinstance(event := to_event(span, name, received_at), Refusal):
                 batch.add(event)
             else:
