@@ -143,3 +143,13 @@ def test_logs_are_reported_as_rejected_to_the_exporter_and_the_user(assay):
     assert (partial.rejected_log_records, answer.headers["content-type"]) == (5, "application/x-protobuf")
     assert "span_only" in partial.error_message
     assert refusals(assay) == {"logs_not_stored": 1}
+
+
+def test_a_refused_request_is_counted_when_its_token_is_in_the_body(assay, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_BATCH_EVENTS", 1)
+    body = json.dumps({"batch": [generation(), generation()], "api_key": assay.token})
+    for content, status in (body, 413), (body[:-1], 400), ('{"api_key": "phc_unknown"', 400):
+        assert (
+            assay.http.post("/batch/", content=content, headers={"authorization": ""}).status_code == status
+        )
+    assert refusals(assay) == {"too_large": 1, "invalid_json": 1}

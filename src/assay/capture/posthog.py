@@ -15,7 +15,7 @@ from assay.events.event import EVALUATION, Event, Origin
 from assay.events.strict_json import parse_or_keep, plain_type, repair
 from assay.times import SECOND, to_micros
 
-__all__ = ["V0_ANSWER", "Batch", "Refusal", "read_batch", "read_event", "v1_answer"]
+__all__ = ["V0_ANSWER", "Batch", "Refusal", "read_batch", "read_event", "token_in", "v1_answer"]
 
 V0_ANSWER = b'{"status":1}'
 
@@ -24,6 +24,7 @@ _UNIX_TIME = re.compile(r"[1-9][0-9]{8,18}(\.[0-9]+)?")
 _NIL_UUID = str(UUID(int=0))
 _OWN_IDS = UUID("8d0c5f0e-6c1b-4b53-9a55-3f6f1c2a7e41")
 _TOKEN_KEYS = ("api_key", "token", "$token")
+_WRITTEN_TOKEN = re.compile(rb'"api_key"\s{0,9}:\s{0,9}"([!#-~]{1,200})"')
 _OK = msgspec.Raw(b'{"result":"ok"}')
 _REPAIRED = msgspec.Raw(b'{"result":"warning","details":"repaired"}')
 
@@ -52,6 +53,12 @@ def read_event(value: object, received_at: int, origin: Origin = "sdk") -> Event
             "", "", "invalid_event", "An event must be a JSON object with `event` and `properties`."
         )
     return _event(fields, received_at, origin, repairs, may_be_big=True)
+
+
+def token_in(body: bytes) -> str | None:
+    """The token of a body that is refused unparsed, so that its project can be told."""
+    found = _WRITTEN_TOKEN.search(body)
+    return found[1].decode() if found else None
 
 
 def v1_answer(batch: Batch) -> bytes:

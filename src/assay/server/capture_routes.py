@@ -13,7 +13,7 @@ from starlette.routing import Route
 from assay.capture import limits, otlp
 from assay.capture.batch import Batch
 from assay.capture.encoding import decompress
-from assay.capture.posthog import V0_ANSWER, read_batch, v1_answer
+from assay.capture.posthog import V0_ANSWER, read_batch, token_in, v1_answer
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
 from assay.server.replies import bearer_token, json_response, read_body
 from assay.store.refusals import count_refusals
@@ -67,6 +67,18 @@ def capture_routes(store: Store) -> list[Route]:
     ]
 
 
+async def _body_of(request: Request) -> bytes:
+    body = await read_body(request, limits.MAX_BODY_BYTES)
+    encoding = request.headers.get("content-encoding")
+    return await run_in_threadpool(decompress, body, encoding) if encoding else body
+
+
+async def _read(read: Reader, body: bytes, content_type: str) -> tuple[Batch, Response]:
+    if len(body) <= _SMALL_BODY:
+        return read(body, content_type)
+    return await run_in_threadpool(read, body, content_type)
+
+
 class Capture:
     def __init__(self, store: Store) -> None:
         self._store = store
@@ -75,10 +87,12 @@ class Capture:
     async def accept(self, read: Reader, request: Request) -> Response:
         token = bearer_token(request)
         project_id = await self._project_of(token) if token else None
+        body = b""
         try:
-            batch, answer = await self._read(request, read)
+            body = await _body_of(request)
+            batch, answer = await _read(read, body, request.headers.get("content-type", ""))
         except (InvalidInput, TooLarge) as failure:
-            if project_id:
+            if project_id := project_id or await run_in_threadpool(self._project_named_in, body):
                 await self._count(project_id, [(failure.code, failure.detail)])
             raise
         project_id = project_id or await self._project_of(batch.token)
@@ -88,12 +102,9 @@ class Capture:
             await self._count(project_id, [(refusal.reason, refusal.detail) for refusal in batch.refusals])
         return answer
 
-    async def _read(self, request: Request, read: Reader) -> tuple[Batch, Response]:
-        body = await read_body(request, limits.MAX_BODY_BYTES)
-        if encoding := request.headers.get("content-encoding"):
-            body = await run_in_threadpool(decompress, body, encoding)
-        parse = partial(read, body, request.headers.get("content-type", ""))
-        return parse() if len(body) <= _SMALL_BODY else await run_in_threadpool(parse)
+    def _project_named_in(self, body: bytes) -> int | None:
+        token = token_in(body)
+        return self._store.accounts.project_id_of(token) if token else None
 
     async def _project_of(self, token: str | None) -> int:
         if not token:
