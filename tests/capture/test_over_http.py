@@ -1,7 +1,10 @@
 import gzip
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from genai_prices import data_snapshot
 from opentelemetry.exporter.otlp.proto.http import Compression
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
@@ -12,6 +15,7 @@ from posthog import Posthog
 
 from assay.capture import limits
 from assay.capture.encoding import decompress
+from assay.events import prices
 from assay.events.event import HEAVY_PROPERTIES
 from tests.capture import recordings
 from tests.support.client import generation
@@ -153,3 +157,23 @@ def test_a_refused_request_is_counted_when_its_token_is_in_the_body(assay, monke
             assay.http.post("/batch/", content=content, headers={"authorization": ""}).status_code == status
         )
     assert refusals(assay) == {"too_large": 1, "invalid_json": 1}
+
+
+def test_other_requests_are_answered_while_the_prices_load(assay, monkeypatch):
+    loading, answered, load = threading.Event(), threading.Event(), data_snapshot.get_snapshot
+
+    def slow_load():
+        loading.set()
+        assert answered.wait(30)
+        return load()
+
+    monkeypatch.setattr(data_snapshot, "get_snapshot", slow_load)
+    prices._find.cache_clear()
+    prices._tiers.cache_clear()
+    with ThreadPoolExecutor() as pool:
+        sending = pool.submit(assay.send, generation(properties={"$ai_input_tokens": 10}))
+        assert loading.wait(30)
+        assay.get("capture_status/")
+        answered.set()
+        sending.result()
+    assert assay.sql("SELECT total_cost_usd > 0 FROM ai_events") == [[1]]

@@ -35,6 +35,11 @@ def list_prices(model: str, provider: str, timestamp: int, prompt_tokens: float)
     return None
 
 
+def are_loaded() -> bool:
+    """Until they are, looking up a price takes about half a second."""
+    return _find.cache_info().currsize > 0
+
+
 @lru_cache(maxsize=4096)
 def _tiers(model: str, provider: str, period: int) -> list[tuple[int, Prices]]:
     """Prices by the prompt size above which they apply, largest first."""

@@ -15,6 +15,7 @@ from assay.capture.batch import Batch
 from assay.capture.encoding import decompress
 from assay.capture.posthog import V0_ANSWER, read_batch, token_in, v1_answer
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
+from assay.events import prices
 from assay.server.replies import bearer_token, json_response, read_body
 from assay.store.refusals import count_refusals
 from assay.store.store import Store
@@ -74,7 +75,7 @@ async def _body_of(request: Request) -> bytes:
 
 
 async def _read(read: Reader, body: bytes, content_type: str) -> tuple[Batch, Response]:
-    if len(body) <= _SMALL_BODY:
+    if len(body) <= _SMALL_BODY and prices.are_loaded():
         return read(body, content_type)
     return await run_in_threadpool(read, body, content_type)
 
