@@ -10,7 +10,7 @@ RESULTS = "FROM events WHERE event = '$ai_evaluation'"
 
 def test_every_listed_column_can_be_read(known):
     tables = known.get("query/schema/")["tables"]
-    assert len(tables) == 5
+    assert len(tables) == 6
     for table in tables:
         for name in (table["name"], *table["other_names"]):
             reply = known.post("query/", {"query": {"query": f"SELECT * FROM {name}"}})
@@ -106,3 +106,12 @@ def test_person_id_reads_the_distinct_id(ask):
         "person_id",
         [["user1", 1], ["user2", 1], ["user3", 1]],
     )
+
+
+def test_evaluations_join_their_directories(assay, known):
+    directory = assay.post("evaluation_directories/", {"name": "Safety"})
+    assay.hog("return true", directory_id=directory["id"])
+    query = "SELECT d.name, e.name FROM system.evaluation_directories d JOIN system.evaluations e"
+    query += " ON e.directory_id = d.id"
+    assert assay.sql(query) == [["Safety", "A check"]]
+    assert known.sql("SELECT name FROM evaluation_directories") == []

@@ -1,5 +1,6 @@
 """The tables that a project's SQL can read."""
 
+from assay.evaluations.directories import Directories
 from assay.evaluations.repository import Evaluations
 from assay.hogql.tables import Catalogue, Column, Table
 from assay.hogql.values import Kind
@@ -52,7 +53,9 @@ BARE_EVENTS = Table("events", "Captured events.", _EVENT_COLUMNS, [captured_even
 BARE_CATALOGUE = Catalogue([], PROPERTY_TYPES, _ADVICE, _STAND_INS)
 
 
-def project_catalogue(clickhouse: ClickHouse, evaluations: Evaluations, project_id: int) -> Catalogue:
+def project_catalogue(
+    clickhouse: ClickHouse, evaluations: Evaluations, directories: Directories, project_id: int
+) -> Catalogue:
     ours = f"WHERE project = {project_id}"
     captured = f"{clickhouse.events} {ours}"
     current = f"results FINAL {ours} AND {IS_RESULT}"
@@ -76,7 +79,7 @@ def project_catalogue(clickhouse: ClickHouse, evaluations: Evaluations, project_
             ],
             other_names=["posthog.ai_events"],
         ),
-        *configuration_tables(evaluations, project_id),
+        *configuration_tables(evaluations, directories, project_id),
         Table(
             "superseded_results",
             "Results that are not current because their target was scored again, as $ai_evaluation events.",

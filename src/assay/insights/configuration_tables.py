@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from assay.evaluations.directories import Directories
 from assay.evaluations.repository import Evaluations
 from assay.hogql.tables import Column, Source, Table
 from assay.hogql.values import Kind
@@ -48,6 +49,13 @@ _EVALUATIONS = (
     Column("updated_at", Kind.TIME, "When it was last edited."),
     Column("deleted", Kind.BOOL, "Whether it is deleted."),
 )
+_DIRECTORIES = (
+    Column("id", Kind.TEXT, "What evaluations give as directory_id."),
+    Column("team_id", Kind.NUMBER, "The project's id."),
+    Column("name", Kind.TEXT, "Its name today."),
+    *_AUTHORSHIP,
+    Column("updated_at", Kind.TIME, "When it was last renamed."),
+)
 _VERSIONS = (
     Column("evaluation_id", Kind.TEXT, "The evaluation."),
     Column("version", Kind.NUMBER, "What results give as $ai_evaluation_version."),
@@ -56,7 +64,7 @@ _VERSIONS = (
 )
 
 
-def configuration_tables(evaluations: Evaluations, project_id: int) -> list[Table]:
+def configuration_tables(evaluations: Evaluations, directories: Directories, project_id: int) -> list[Table]:
     def current() -> Iterable[Record]:
         for evaluation in evaluations.all(project_id, deleted=True):
             yield _with_model(evaluation.model_dump()) | {"team_id": project_id}
@@ -65,9 +73,13 @@ def configuration_tables(evaluations: Evaluations, project_id: int) -> list[Tabl
         for version in evaluations.versions(project_id):
             yield _with_model(version.evaluator.model_dump()) | version.model_dump()
 
+    def groups() -> Iterable[Record]:
+        return (directory.model_dump() | {"team_id": project_id} for directory in directories.all())
+
     return [
         _table("evaluations", "The project's evaluations, deleted ones too.", _EVALUATIONS, current),
         _table("evaluation_versions", "Every version of every evaluator.", _VERSIONS, versions),
+        _table("evaluation_directories", "The directories that group evaluations.", _DIRECTORIES, groups),
     ]
 
 

@@ -13,10 +13,10 @@ from pydantic.alias_generators import to_camel
 
 from assay.errors import InvalidInput
 from assay.evaluations.filters import Filter
-from assay.evaluations.repository import Evaluations
 from assay.hogql.compiler import MAX_ROWS, compile_condition, compile_query
 from assay.hogql.engine_errors import explain
-from assay.insights.catalogue import BARE_CATALOGUE, BARE_EVENTS, project_catalogue
+from assay.hogql.tables import Catalogue
+from assay.insights.catalogue import BARE_CATALOGUE, BARE_EVENTS
 from assay.insights.period import Period
 from assay.model import Model
 from assay.store.accounts import Project
@@ -79,7 +79,7 @@ class QueryResult(CamelModel):
 
 def run_query(
     clickhouse: ClickHouse,
-    evaluations: Evaluations,
+    catalogue: Catalogue,
     project: Project,
     query: str,
     values: Mapping[str, JsonValue] | None = None,
@@ -89,7 +89,6 @@ def run_query(
     started, zone, filters = time.perf_counter(), project.zone, filters or QueryFilters()
     given = {name: _constant(value) for name, value in (values or {}).items()}
     from_filters = _filter_placeholders(filters, zone)
-    catalogue = project_catalogue(clickhouse, evaluations, project.id)
     compiled = compile_query(query, catalogue, zone, given | from_filters, max_rows)
     _check_used(filters, compiled.placeholders)
     printed = time.perf_counter()

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from pydantic import Field, JsonValue, RootModel, field_validator
 
-from assay.hogql.tables import Table
+from assay.evaluations.directories import Directories
+from assay.hogql.tables import Catalogue, Table
 from assay.hogql.values import Kind
 from assay.insights.catalogue import project_catalogue
 from assay.insights.sql import CamelModel, QueryFilters, QueryResult, run_query
@@ -62,7 +63,14 @@ def query(context: Context, request: RunQuery) -> QueryResult | FoundTraces:
 
 
 def _run(context: Context, text: str, **options: Any) -> QueryResult:
-    return run_query(context.clickhouse, context.services.evaluations, context.project, text, **options)
+    return run_query(context.clickhouse, _catalogue(context), context.project, text, **options)
+
+
+def _catalogue(context: Context) -> Catalogue:
+    directories = Directories(context.store.database, context.project.id)
+    return project_catalogue(
+        context.clickhouse, context.services.evaluations, directories, context.project.id
+    )
 
 
 class ExecuteSql(Model):
@@ -129,7 +137,7 @@ class Schema(Model):
 @operation("GET query/schema/", scope="query:read", tool="sql-schema")
 def get_sql_schema(context: Context, request: Nothing) -> Schema:
     """List the tables and columns that SQL can read, and the properties that have a type."""
-    catalogue = project_catalogue(context.clickhouse, context.services.evaluations, context.project.id)
+    catalogue = _catalogue(context)
     types = {key: _type_name(type.kind) for key, type in catalogue.property_types.items()}
     return Schema(
         tables=list(map(_table_view, catalogue.tables)),
