@@ -57,7 +57,9 @@ class Traces:
         if not events:  # retention deleted them just now
             return None
         column = "trace_id" if events[0].trace_id else "target_id"
-        results = self._results(f"{column} = {literal(trace_id)}")
+        results = self._results(
+            f"{column} = {literal(trace_id)} AND timestamp >= {instant(events[0].timestamp)}"
+        )
         return self._build(trace_id, events, results, truncated=len(events) < count)
 
     def newest(self, period: Period, filters: Sequence[Filter], limit: int, offset: int = 0) -> list[str]:
