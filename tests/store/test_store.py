@@ -16,7 +16,8 @@ from assay.store.clickhouse import literal
 from assay.store.events import Decisions, encode_events, read_events, timestamp_among, uuid_in
 from assay.store.store import Store
 from assay.store.tables import all_tables
-from tests.support.servers import settings_for
+from tests.support.client import Client, eventually, generation
+from tests.support.servers import API_KEY, serving, settings_for
 
 json_values = st.recursive(
     st.none()
@@ -100,3 +101,11 @@ def test_keys_are_stored_hashed_and_the_secret_key_is_private(store):
     assert store.keys.by_value(key).name == "admin"
     assert not any(key.encode() in file.read_bytes() for file in store.folder.path.glob("assay.db*"))
     assert stat.S_IMODE((store.folder.path / "secret.key").stat().st_mode) == 0o600
+
+
+@pytest.mark.one_machine
+def test_the_inbox_gives_its_disk_space_back_once_traffic_pauses(tmp_path):
+    with serving(tmp_path) as server:
+        Client(server.settings.url, API_KEY).send(*(generation("x" * 100_000) for _ in range(50)))
+        eventually(lambda: (tmp_path / "inbox.db").stat().st_size < 500_000)
+        assert server.services.store.clickhouse.count("events") == 50

@@ -10,6 +10,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 from assay.errors import Unavailable
@@ -57,6 +58,7 @@ class Drain:
         self._store.inbox.arrived.set()
         self._thread.join()
         self._writer.shutdown()
+        self._shrink()
 
     def _run(self) -> None:
         inbox = self._store.inbox
@@ -72,9 +74,17 @@ class Drain:
                 self._stopping.wait(POLL_SECONDS)
                 continue
             if not deliveries:
-                inbox.arrived.wait(POLL_SECONDS)
+                if not inbox.arrived.wait(POLL_SECONDS):
+                    self._shrink()
             elif sum(len(delivery.body) for delivery in deliveries) < size:
                 self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
+
+    def _shrink(self) -> None:
+        """Once traffic has paused."""
+        if self._writing and self._writing[0].done():
+            self._writing = []
+            with suppress(Unavailable):
+                self._store.inbox.database.shrink()
 
     def _attempt(self, deliveries: Sequence[Delivery], step: Callable[[Sequence[Delivery]], None]) -> None:
         try:

@@ -23,6 +23,7 @@ SETTINGS: dict[str, str | int] = {
     "date_time_output_format": "iso",
     "max_query_size": 16 << 20,
     "max_partitions_per_insert_block": 0,  # an import may span any number of months
+    "optimize_on_insert": 0,  # a batch holds no repeats, so merging it first would only copy it
     "output_format_json_escape_forward_slashes": 0,
     "output_format_json_quote_64bit_integers": 0,
     "session_timezone": "UTC",

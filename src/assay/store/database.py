@@ -21,9 +21,11 @@ _SQLITE_PRAGMAS = (
     "journal_mode = WAL",
     "synchronous = FULL",
     "journal_size_limit = 33554432",
+    "secure_delete = OFF",  # some builds would write every event twice more; erasure calls `scrub`
     "foreign_keys = ON",
     "busy_timeout = 30000",
 )
+_SPARE_PAGES = 16
 _SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
 
 
@@ -125,6 +127,16 @@ class Database:
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise Unavailable("A reader kept the database's log from being emptied. Try again.")
 
+    def shrink(self) -> None:
+        """Give back the disk space that a backlog took, if it is worth a write."""
+        if self.is_sqlite:
+            with self._writer, self.read() as connection:
+                if connection.exec_driver_sql("PRAGMA freelist_count").scalar_one() > _SPARE_PAGES:
+                    # As a script, because Python's driver would stop the pragma after its first page.
+                    connection.connection.executescript(
+                        "PRAGMA incremental_vacuum; PRAGMA wal_checkpoint(PASSIVE)"
+                    )
+
     def close(self) -> None:
         self.engine.dispose()
 
@@ -149,6 +161,7 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
     connection.isolation_level = None  # `write` opens transactions itself
     # Only for a new file: this takes the write lock, and a reader must not wait for that.
     if connection.execute("PRAGMA page_count").fetchone() == (0,):
+        connection.execute("PRAGMA page_size = 16384")
         connection.execute("PRAGMA auto_vacuum = INCREMENTAL")
     for pragma in _SQLITE_PRAGMAS:
         connection.execute(f"PRAGMA {pragma}")

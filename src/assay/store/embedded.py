@@ -77,9 +77,20 @@ def _server_config(memory: int) -> str:
         "index_mark_cache_size": memory // 64,
         "primary_index_cache_size": memory // 32,
         "columns_cache_size": 0,
+        "merge_tree": {
+            # Every merge compresses the text again, so merge more parts at a time, less often.
+            "merge_selector_base": 12,
+            "auto_statistics_types": "",
+        },
     }
-    elements = "".join(f"<{name}>{value}</{name}>" for name, value in settings.items())
-    return f"<clickhouse>{elements}</clickhouse>"
+    return _elements({"clickhouse": settings})
+
+
+def _elements(values: dict[str, Any]) -> str:
+    return "".join(
+        f"<{name}>{_elements(value) if isinstance(value, dict) else value}</{name}>"
+        for name, value in values.items()
+    )
 
 
 def _import_chdb() -> Any:
