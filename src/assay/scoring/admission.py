@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from assay.evaluations.conditions import Choice
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.settling import Inactivity, Settling
 from assay.evaluators.target import Target
@@ -15,7 +16,7 @@ from assay.scoring.work import Work, read_work
 from assay.store.events import Decision
 from assay.store.inbox import Inbox
 from assay.store.jobs import Job
-from assay.times import MINUTE, SECOND, now_micros
+from assay.times import MINUTE, SECOND, now_micros, to_micros
 
 
 @dataclass(slots=True)
@@ -51,11 +52,9 @@ class Admitter:
         oldest_unstored = self._inbox.backlog(evaluation.project_id).oldest
         found = self._load(evaluation, works)
         standings = self._results.standings(evaluation, [each.target for each in found.values()])
-        gated = [each for id, each in found.items() if works[id].waits_for_gate]
-        gates = [
-            self._roster.get(evaluation.project_id, id).evaluation for id in ready.selector.gates if gated
-        ]
-        grades = self._targets.gate_grades(gates, gated)
+        choices = self._choose_again(
+            ready, [each for id, each in found.items() if _is_in_doubt(evaluation, works[id])]
+        )
 
         if evaluation.target != "generation":
             late = [each for id, each in standings.items() if works[id].received_at > each.created_at]
@@ -70,9 +69,7 @@ class Admitter:
                 admission.needless.append(job)
                 continue
             admitted = Admitted(job, each.target, work.sampling_rate, standing)
-            choice = (
-                ready.selector.choose(each.target.event, job.key, grades) if work.waits_for_gate else None
-            )
+            choice = choices.get(job.key)
             if not evaluation.enabled_at or (choice and choice.decision is not Decision.SELECTED):
                 state = Outcome("filtered_out" if evaluation.enabled else "not_attempted")
                 admission.settled.append((admitted, state))
@@ -85,14 +82,26 @@ class Admitter:
             elif each.problem:
                 admission.settled.append((admitted, skipped(each.problem)))
             else:
-                admitted.sampling_rate = choice.sampling_rate if choice else work.sampling_rate
+                admitted.sampling_rate = min(work.sampling_rate, choice.sampling_rate if choice else 100)
                 admission.to_run.append(admitted)
         return admission
+
+    def _choose_again(self, ready: Ready, found: Sequence[Found]) -> dict[str, Choice]:
+        project_id, selector = ready.evaluation.project_id, ready.selector
+        gates = [self._roster.get(project_id, id).evaluation for id in selector.gates if found]
+        grades = self._targets.gate_grades(gates, found)
+        return {each.target.id: selector.choose(each.target.event, each.target.id, grades) for each in found}
 
     def _load(self, evaluation: Evaluation, works: dict[str, Work]) -> dict[str, Found]:
         """Jobs from before a change of target are left out."""
         times = {id: work.timestamp for id, work in works.items() if work.kind == evaluation.target}
         return self._targets.load(evaluation.project_id, evaluation.target, times.keys(), times.values())
+
+
+def _is_in_doubt(evaluation: Evaluation, work: Work) -> bool:
+    """It waits for a gate, or was selected by conditions that may have been narrowed since."""
+    was_edited = work.received_at < to_micros(evaluation.updated_at)
+    return work.waits_for_gate or (was_edited and work.kind == "generation")
 
 
 def _is_done(standing: Standing | None) -> bool:
