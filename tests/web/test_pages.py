@@ -9,6 +9,7 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from assay.server.web.pages.sql import EXAMPLES
+from tests.scoring.test_live import gate
 from tests.support.client import eventually, generation
 from tests.support.providers import Provider, add_key, approved, create_judge
 from tests.support.receivers import Receiver
@@ -207,3 +208,17 @@ def test_a_csv_download_holds_no_formula(reader):
         ["'@a", "b", "c", "d", "e", "f"],
         ["'=1+1", "' -2", "-3", '中,"文', "", "[1]"],
     ]
+
+
+def test_a_result_shows_the_start_of_what_was_said(assay, reader):
+    check = assay.hog("return false")
+    assay.send(generation("No refunds." + "!" * 500, question="Where is my <b>money</b>?"))
+    [result] = assay.results(check)
+    assert (result["input_preview"], len(result["output_preview"])) == ("Where is my <b>money</b>?", 200)
+    assert "Where is my <b>money</b>?" in reader.open(f"{home_of(check)}/results").text
+
+
+def test_the_overview_names_a_gate_that_is_off(assay, reader):
+    first = assay.hog("return true", name="Format", enabled=False)
+    second = assay.hog("return true", conditions=[gate(first)])
+    assert "'Format' is switched off" in reader.open(home_of(second)).text

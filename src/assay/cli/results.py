@@ -46,6 +46,8 @@ def _show_summary(reply: dict[str, Any]) -> None:
             "Link": reply["url"],
         }
     )
+    if reply["gate_warning"]:
+        say(f"\n{reply['gate_warning']}")
     if offer := reply["backfill_offer"]:
         start = offer["window_start"][:10]
         say(f"\nTo score the rest: assay backfills start {reply['evaluation_id']} --since {start}")

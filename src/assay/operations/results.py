@@ -9,6 +9,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
 from assay.evaluations.gates import why_shut
 from assay.evaluators.target import target_id
+from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
 from assay.insights.result_search import ResultSearch, search_results
@@ -21,7 +22,10 @@ from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, QueryList
 from assay.operations.runs import find_generation
 from assay.scoring.results import of_evaluation
+from assay.scoring.targets import MAX_SIZE
 from assay.store.clickhouse import literal
+from assay.store.events import read_events, timestamp_among, uuid_in
+from assay.times import to_micros
 
 
 class EvaluationInPeriod(OfEvaluation, InPeriod):
@@ -120,6 +124,12 @@ class ResultView(Result):
         )
 
 
+class ListedResult(ResultView):
+    input_preview: str | None = None
+    """The start of the generation's question. Null for a trace or session, and once a page has read 64 MB."""
+    output_preview: str | None = None
+
+
 class ListResults(ResultSearch, OfEvaluation, InPeriod, Paged):
     limit: int = Field(25, ge=1, le=1000)
     properties: QueryList[Filter] | None = None
@@ -132,8 +142,8 @@ class ListResults(ResultSearch, OfEvaluation, InPeriod, Paged):
     scope="evaluation:read",
     tool="llma-evaluation-results",
 )
-def list_results(context: Context, request: ListResults) -> Page[ResultView]:
-    """List an evaluation's results, newest first, with reasoning and trace links.
+def list_results(context: Context, request: ListResults) -> Page[ListedResult]:
+    """List an evaluation's results, newest first, with reasoning, the start of the text, and trace links.
 
     `outcome: "fail"` gives the failures under the current passing rule, with no SQL to write.
     """
@@ -142,7 +152,24 @@ def list_results(context: Context, request: ListResults) -> Page[ResultView]:
     count, results = search_results(
         context.clickhouse, evaluation, request, request.period(context), context.project.zone, page
     )
-    return Page(count=count, results=[ResultView.linked(context, evaluation, result) for result in results])
+    previews = _previews(context, results) if results and evaluation.target == "generation" else {}
+    listed = [
+        ListedResult(**dict(ResultView.linked(context, evaluation, each)), **previews.get(each.target_id, {}))
+        for each in results
+    ]
+    return Page(count=count, results=listed)
+
+
+def _previews(context: Context, results: list[Result]) -> dict[str, dict[str, str]]:
+    times = timestamp_among(to_micros(each.timestamp) for each in results)
+    where = f"{uuid_in(each.target_id for each in results)} AND {times}"
+    return {
+        each.event.uuid: {
+            "input_preview": preview_of_input(each.event),
+            "output_preview": preview_of_output(each.event),
+        }
+        for each in read_events(context.clickhouse, context.project.id, where, max_size=MAX_SIZE)
+    }
 
 
 class OfGeneration(Model):
