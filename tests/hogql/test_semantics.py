@@ -301,3 +301,20 @@ def test_a_categorical_result_is_an_array_wherever_one_is_expected(known, ask):
 
 def test_an_event_name_in_double_quotes_is_told_its_quotes(ask):
     assert "single quotes" in ask('SELECT 1 FROM events WHERE event = "$ai_generation"', 400)["detail"]
+
+
+def test_a_time_in_quotes_is_read_in_the_project_s_zone_by_date_functions(in_tokyo):
+    start = "'2027-01-01 00:00:00'"
+    query = f"SELECT addDays({start}, 1), {start} + INTERVAL 1 HOUR, addDays('2027-01-01', 1)"
+    query += f", dateDiff('hour', {start}, '2027-01-01T00:00:00Z')"
+    assert in_tokyo.sql(query) == [
+        ["2027-01-02T00:00:00+09:00", "2027-01-01T01:00:00+09:00", "2027-01-02", 9]
+    ]
+
+
+@pytest.mark.parametrize("day", ["toDate(timestamp)", "toStartOfDay(timestamp)"])
+def test_gaps_are_filled_from_a_date_in_quotes(in_tokyo, day):
+    fill = f"WITH FILL FROM '{DAY}' TO '{NEXT_DAY}'"
+    query = f"SELECT {day} AS day, count() FROM events WHERE event = 'none' GROUP BY day ORDER BY day"
+    [[filled, count]] = in_tokyo.sql(f"{query} {fill} STEP INTERVAL 1 DAY")
+    assert (filled[:10], count) == (str(DAY), 0)

@@ -11,6 +11,7 @@ from assay.hogql.conversions import (
     as_condition,
     as_instant,
     as_number,
+    as_written_moment,
     cast_or_null,
     null_if_unmatched,
     stored_list,
@@ -49,6 +50,8 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
 
 
 def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
+    if function.section == "Dates and times":
+        argument = as_written_moment(argument, zone)
     if "nulls" in function.traits:
         return null_if_unmatched(argument)
     if "numeric" in function.traits:
@@ -127,6 +130,7 @@ def _json_extract(arguments: Arguments, _: ZoneInfo) -> Value:
 
 
 def _add(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
+    arguments = [as_written_moment(argument, zone) for argument in arguments]
     kinds = {argument.kind for argument in arguments}
     if Kind.DURATION in kinds or kinds == {Kind.JSON, Kind.INTERVAL} or kinds == {Kind.JSON, Kind.TIME}:
         arguments = [as_instant(argument, zone) for argument in arguments]

@@ -95,6 +95,13 @@ def as_condition(value: Value) -> Value:
     return to_bool(value) if value.kind is Kind.JSON else value
 
 
+def as_written_moment(value: Value, zone: ZoneInfo) -> Value:
+    """A date or a time in quotes, which ClickHouse would refuse or read in UTC."""
+    if not value.text or not _DAY.match(value.text):
+        return value
+    return to_date(value, zone) if _DAY.fullmatch(value.text) else to_time(value, zone)
+
+
 def as_instant(value: Value, zone: ZoneInfo) -> Value:
     """A date or an untyped property, where a time is needed."""
     return to_time(value, zone) if value.kind in (Kind.DATE, Kind.JSON) else value

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from assay.hogql import calls, comparisons, properties
 from assay.hogql.compilation import QueryError
-from assay.hogql.conversions import aligned, alike, as_condition, to_text
+from assay.hogql.conversions import aligned, alike, as_condition, as_written_moment, to_text, to_time
 from assay.hogql.functions import Function, find_function
 from assay.hogql.relations import QueryRelation
 from assay.hogql.scope import Alias, Definitions, Scope
@@ -284,8 +284,16 @@ class Resolver:
         if not (fill := ordering.fill):
             return f"{comparisons.instant_as_stored(key).sql} {ordering.direction}"
         bounds = zip(("FROM", "TO", "STEP"), (fill.start, fill.stop, fill.step), strict=True)
-        written = "".join(f" {word} {self.value(bound).sql}" for word, bound in bounds if bound)
+        written = "".join(f" {word} {self._fill_bound(bound, key).sql}" for word, bound in bounds if bound)
         return f"{key.sql} {ordering.direction} WITH FILL{written}"
+
+    def _fill_bound(self, node: Expr, key: Value) -> Value:
+        bound = as_written_moment(self.value(node), self._zone)
+        return (
+            to_time(bound, self._zone)
+            if key.kind is Kind.TIME and bound.kind in (Kind.DATE, Kind.TIME)
+            else bound
+        )
 
 
 def _with_modifiers(function: Function, node: sql.SqlCall) -> Function:
