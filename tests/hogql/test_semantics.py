@@ -318,3 +318,8 @@ def test_gaps_are_filled_from_a_date_in_quotes(in_tokyo, day):
     query = f"SELECT {day} AS day, count() FROM events WHERE event = 'none' GROUP BY day ORDER BY day"
     [[filled, count]] = in_tokyo.sql(f"{query} {fill} STEP INTERVAL 1 DAY")
     assert (filled[:10], count) == (str(DAY), 0)
+
+
+def test_an_untyped_boolean_counts_as_one_or_zero(known):
+    columns = "avg(properties.beta), sum(coalesce(properties.beta, 0)), countIf(properties.beta = 1)"
+    assert known.sql(f"SELECT {columns} {GENERATIONS}") == [[0.5, 1, 1]]

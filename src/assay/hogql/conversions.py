@@ -86,8 +86,10 @@ def stored_list(value: Value) -> Value | None:
 
 
 def as_number(value: Value) -> Value:
-    """An untyped property, where a number is needed."""
-    return to_float(value) if value.kind is Kind.JSON else value
+    """An untyped property, where a number is needed. True is 1 and false is 0."""
+    if value.kind is not Kind.JSON:
+        return value
+    return call("coalesce", to_float(value), to_float(to_bool(value)), kind=Kind.NUMBER)
 
 
 def as_condition(value: Value) -> Value:
@@ -152,7 +154,9 @@ def _from_text(value: Value, target: Kind) -> Value | None:
     if target is Kind.UUID:
         return written_uuid(text) if text else None
     if text is None:
-        return to_float(value) if target is Kind.NUMBER else to_bool(value)
+        if target is Kind.BOOL:
+            return to_bool(value)
+        return as_number(value) if value.kind is Kind.JSON else to_float(value)
     if text.lower() in _BOOLEANS:
         return constant(_BOOLEANS[text.lower()])
     try:
