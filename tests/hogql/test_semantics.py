@@ -323,3 +323,8 @@ def test_gaps_are_filled_from_a_date_in_quotes(in_tokyo, day):
 def test_an_untyped_boolean_counts_as_one_or_zero(known):
     columns = "avg(properties.beta), sum(coalesce(properties.beta, 0)), countIf(properties.beta = 1)"
     assert known.sql(f"SELECT {columns} {GENERATIONS}") == [[0.5, 1, 1]]
+
+
+def test_the_latest_time_of_no_matching_rows_is_null(known):
+    tables = "ai_events g LEFT JOIN superseded_results s ON s.properties.$ai_trace_id = g.trace_id"
+    assert known.sql(f"SELECT min(s.timestamp), max(s.timestamp) FROM {tables}") == [[None, None]]
