@@ -328,3 +328,9 @@ def test_an_untyped_boolean_counts_as_one_or_zero(known):
 def test_the_latest_time_of_no_matching_rows_is_null(known):
     tables = "ai_events g LEFT JOIN superseded_results s ON s.properties.$ai_trace_id = g.trace_id"
     assert known.sql(f"SELECT min(s.timestamp), max(s.timestamp) FROM {tables}") == [[None, None]]
+
+
+def test_in_looks_inside_a_property_that_holds_a_list(assay):
+    assay.send({"event": "tagged", "properties": {"tags": ["a", 5], "plan": "a"}})
+    tests = "'a' IN properties.tags, 5 IN properties.tags, 'b' IN properties.tags, 'a' IN (properties.plan)"
+    assert assay.sql(f"SELECT {tests}, 'a' NOT IN properties.none FROM events") == [[1, 1, 0, 1, 1]]

@@ -93,6 +93,10 @@ def _member(value: Value, collection: Value, zone: ZoneInfo) -> Value:
     collection = stored_list(collection) or collection
     if collection.items is None and collection.kind is Kind.ARRAY:
         return _or_else(_test("has", collection, value), FALSE)
+    if collection.kind is Kind.JSON:  # It may hold a list, or one value in brackets.
+        json = call("ifNull", collection, constant(""), nullable=False)
+        listed = call("JSONExtract", json, constant("Array(String)"), kind=Kind.ARRAY)
+        return any_of([compare("equals", value, collection, zone), _member(to_text(value), listed, zone)])
     members = (
         (collection,) if collection.items is None or _is_one_row(value, collection) else collection.items
     )
