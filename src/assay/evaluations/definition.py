@@ -55,16 +55,16 @@ class EvaluatorSpec(Editable):
     """The part of an evaluation that decides verdicts. Changing any of it makes a new version."""
 
     evaluation_type: EvaluationType
-    evaluation_config: HogConfig | JudgeConfig | SentimentConfig = Field({}, validate_default=True)  # type: ignore[assignment]
+    evaluation_config: HogConfig | JudgeConfig | SentimentConfig = Field({}, validate_default=True)
     """`{source}` for hog, `{prompt}` for llm_judge, nothing for sentiment."""
-    output_type: OutputType = Field(None, validate_default=True)  # type: ignore[assignment]
+    output_type: OutputType = Field(None, validate_default=True)
     """Boolean unless given. It cannot change later."""
-    output_config: AnyOutput = Field({}, validate_default=True)  # type: ignore[assignment]
+    output_config: AnyOutput = Field({}, validate_default=True)
     """The settings of the output type, with its passing rule."""
     model_configuration: ModelConfiguration | None = None
     """The judge's model."""
     target: TargetKind = "generation"
-    target_config: Settling = Field({}, validate_default=True)  # type: ignore[assignment]
+    target_config: Settling = Field({}, validate_default=True)
     """When a trace or session counts as complete."""
 
     @field_validator("output_type", mode="before")

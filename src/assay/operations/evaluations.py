@@ -35,8 +35,9 @@ class EvaluationView(Evaluation):
 
     @classmethod
     def of(cls, context: Context, evaluation: Evaluation) -> "EvaluationView":
-        model = evaluation.model_configuration
-        fields = dict(evaluation) | {"model_configuration": model and ModelView.of(context, model)}
+        fields = dict(evaluation)
+        if model := evaluation.model_configuration:
+            fields["model_configuration"] = ModelView.of(context, model)
         return cls.model_construct(url=context.links.evaluation(evaluation.id), **fields)
 
 
