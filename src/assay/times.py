@@ -12,7 +12,7 @@ DAY = 24 * 60 * MINUTE
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
-_RELATIVE = re.compile(r"(?:-(\d{1,4}))?([Mhdwmy])(Start)?")
+_RELATIVE = re.compile(r"(?:-(\d{1,4}))?([Mhdwmy])(Start|End)?")
 _UNITS = {
     "M": relativedelta(minutes=1),
     "h": relativedelta(hours=1),
@@ -50,7 +50,7 @@ def from_micros(micros: int) -> datetime:
 
 
 def parse_instant(text: str, zone: tzinfo, at: datetime) -> datetime:
-    """Read ISO 8601, or a distance back from `at` such as `-7d`, `-12h`, `-1mStart` or `now`.
+    """Read ISO 8601, or a distance back from `at` such as `-7d`, `-12h`, `-1mStart`, `-1dEnd` or `now`.
 
     A time without an offset is read in `zone`. Raises ValueError, with advice, on anything else.
     """
@@ -60,7 +60,9 @@ def parse_instant(text: str, zone: tzinfo, at: datetime) -> datetime:
             return at.astimezone(zone)
         if (relative := _RELATIVE.fullmatch(text)) and (relative[1] or relative[3]):
             instant = at.astimezone(zone) - _UNITS[relative[2]] * int(relative[1] or 0)
-            return instant + _STARTS[relative[2]] if relative[3] else instant
+            if relative[3]:
+                instant += _STARTS[relative[2]]
+            return instant + _UNITS[relative[2]] if relative[3] == "End" else instant
         instant = datetime.fromisoformat(text)
     except (ValueError, OverflowError):
         raise ValueError(

@@ -93,3 +93,10 @@ def test_the_median_of_an_even_number_of_scores_lies_between_the_middle_two(assa
     check = assay.hog("return length(reply_text)", output_type="numeric")
     assay.send(generation("ab"), generation("abcdefg"))
     assert assay.summary(check)["scores"]["median"] == 4.5
+
+
+def test_yesterday_runs_from_its_start_to_its_end():
+    zone = ZoneInfo("Asia/Tokyo")
+    yesterday = Period.parse("-1dStart", "-1dEnd", zone)
+    assert (yesterday.start.hour, yesterday.end - yesterday.start) == (0, timedelta(days=1))
+    assert yesterday.end == Period.parse("dStart", None, zone).start

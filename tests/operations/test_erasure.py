@@ -129,7 +129,9 @@ def test_a_run_that_was_under_way_does_not_land(server, assay):
     found = scoring.targets.load(assay.project_id, "generation", [event["uuid"]])[event["uuid"]]
 
     erase(assay, distinct_id="ann")
-    scoring.on_demand.manual_run(server.services.evaluations.get(assay.project_id, evaluation["id"]), found)
+    selection = scoring.selection(server.services.store.accounts.project(assay.project_id), "generation", [])
+    saved = server.services.evaluations.get(assay.project_id, evaluation["id"])
+    scoring.on_demand.manual_run(saved, found, selection)
 
     assert users(assay) == set()
 

@@ -10,9 +10,11 @@ from tests.support.reporting import ALERTS, PASSES_WHEN_OK, replies
 
 
 @pytest.fixture
-def look(services, assay):
+def look(services, assay, monkeypatch):
     """Has a watch of its own look at this project's alerts, and gives their states."""
     reporting = services.reporting
+    # The server's own watch reads the real clock, and would get in between.
+    monkeypatch.setattr(reporting.watch, "_read", lambda alert, closed: None)
 
     class OfProject:
         advance = reporting.alerts.advance
@@ -21,8 +23,7 @@ def look(services, assay):
             return reporting.alerts.all(assay.project_id)
 
     def look(later=timedelta(seconds=1)):
-        for _ in range(2):  # the server's own watch may get in between
-            Watch(services.store, services.evaluations, OfProject(), reporting.messages).tick(now() + later)
+        Watch(services.store, services.evaluations, OfProject(), reporting.messages).tick(now() + later)
         return [alert["state"] for alert in assay.get(ALERTS)["results"]]
 
     return look

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import TYPE_CHECKING
 
 from assay.syntax.nodes import Constant
+from assay.syntax.quoting import quoted
 
 if TYPE_CHECKING:
     from assay.hogql.relations import TableRead
@@ -93,7 +94,7 @@ def quote(text: str) -> str:
         text.encode()
     except UnicodeEncodeError:
         raise Problem("This text holds half of a surrogate pair") from None
-    return "'" + text.replace("\\", "\\\\").replace("'", "\\'").replace("\0", "\\0") + "'"
+    return quoted(text)
 
 
 def constant(value: bool | float | str | None) -> Value:

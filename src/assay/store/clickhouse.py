@@ -11,6 +11,7 @@ import msgspec
 
 from assay.errors import AssayError, CannotStart, Unavailable
 from assay.store.clickhouse_schema import DATA_TABLES, FORMAT_VERSIONS, MIGRATIONS
+from assay.syntax.quoting import quoted
 from assay.times import to_micros
 
 Row = TypeVar("Row")
@@ -148,7 +149,7 @@ class ClickHouse(ABC):
 def literal(value: str | float | datetime | Iterable[str | float | datetime]) -> str:
     """A value as SQL. chDB's own parameters are not escaped, so all values go through here."""
     if isinstance(value, str):
-        return "'" + value.replace("\\", "\\\\").replace("'", "\\'").replace("\0", "\\0") + "'"
+        return quoted(value)
     if isinstance(value, datetime):
         return instant(to_micros(value))
     if isinstance(value, int | float):
