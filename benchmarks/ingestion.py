@@ -52,7 +52,7 @@ def measure(server, work):
     return Measured(events, events / seconds, (usage.cpu_seconds() - cpu) / events * 1e6, max(peak))
 
 
-def sustained(server, wire, seconds, batch=BATCH, max_backlog=20_000):
+def sustained(server, wire, seconds, batch=BATCH, max_backlog=50_000):
     """Senders wait above `max_backlog`, so the rate is what the server sustains and not what it queues."""
     path, content_type, supply = wire
     bodies, lock, room, client = supply(), threading.Lock(), threading.Event(), server.client()

@@ -24,7 +24,7 @@ def main(seconds):
     for name, batch, joined, evaluations in SHAPES:
         with assay_server() as server:
             wire = (*SDK[:2], partial(sdk_batches, batch, joined))
-            each = sustained(with_evaluations(server, evaluations), wire, seconds, batch, 20_000 // joined)
+            each = sustained(with_evaluations(server, evaluations), wire, seconds, batch, 50_000 // joined)
         rows.append(
             (name, f"{each.per_second:,.0f}", f"{each.cpu_micros_each:,.0f}", f"{each.peak_memory_mb:.0f}")
         )

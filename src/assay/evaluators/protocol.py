@@ -6,7 +6,6 @@ from typing import Any, Literal, Protocol
 import msgspec
 
 from assay.evaluators.target import Target
-from assay.llm.prompts import is_own_call
 
 Trigger = Literal["live", "manual", "backfill"]
 
@@ -68,5 +67,5 @@ class Evaluator(Protocol):
 
 
 def refuse_own_call(target: Target) -> None:
-    if target.kind == "generation" and is_own_call(target.event.properties):
+    if target.is_own_call:
         raise Skip("own_call", "This is one of Assay's own model calls, which a gateway has logged.")

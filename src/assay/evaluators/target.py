@@ -5,10 +5,11 @@ from collections.abc import Sequence
 from assay.evaluations.settling import TargetKind
 from assay.evaluators.hog_globals import HogGlobals
 from assay.events.event import Event
+from assay.llm.prompts import is_own_call
 
 
 class Target:
-    __slots__ = ("event", "events", "hog_globals", "id", "kind", "partial")
+    __slots__ = ("event", "events", "hog_globals", "id", "is_own_call", "kind", "partial")
 
     def __init__(
         self, kind: TargetKind, id: str, event: Event, events: Sequence[Event], partial: bool = False
@@ -21,6 +22,7 @@ class Target:
         """Oldest first."""
         self.partial = partial
         """Some of the trace or session had not arrived when it was graded."""
+        self.is_own_call = kind == "generation" and is_own_call(event.properties)
         self.hog_globals = HogGlobals(kind, id, events)
 
     @classmethod

@@ -8,13 +8,12 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import dataclass, field
 
 from assay.errors import Unavailable
-from assay.evaluators.target import Target
 from assay.events.event import GENERATION, Event
 from assay.scoring.live import LiveBatch
 from assay.scoring.repeats import Repeats
@@ -23,15 +22,17 @@ from assay.scoring.roster import Roster
 from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS
 from assay.store.events import Decisions, encode_events
-from assay.store.inbox import Delivery
+from assay.store.inbox import Delivery, Sealed
 from assay.store.store import Store
 from assay.times import SECOND, now_micros
 
 log = logging.getLogger(__name__)
 
-BATCH_SIZE = 16 << 20
+BATCH_SIZE = 32 << 20
 _PACE_SECONDS = 0.2
 """Each batch makes new parts that ClickHouse must merge, so light traffic gathers this long."""
+_EVENTS_AT_ONCE = 200
+"""So few stay in the processor's cache from decoding, through every evaluation, to encoding."""
 _UNDECIDED = Decisions().encode()
 
 
@@ -118,25 +119,24 @@ class Drain:
             wait(self._writing)  # memory is no guide here, so ClickHouse must be up to date
         # Stamped before the probe, so that a node which freezes after it loses to the one that takes over.
         scored_at = now_micros()
-        live: list[Event] = []
-        others: list[Event] = []
+        live: list[Sealed] = []
+        others: list[Sealed] = []
         for event in self._new_events(project_id, deliveries):
             (live if event.event == GENERATION and event.origin != "import" else others).append(event)
-        writes.events.append(encode_events(project_id, others, [_UNDECIDED] * len(others)))
+        for events in _opened(others):
+            writes.events.append(encode_events(project_id, events, [_UNDECIDED] * len(events)))
         if live:
-            targets = [Target.of(event) for event in live]
-            scored = self._results.scored_before(project_id, targets) if retried else {}
-            batch = LiveBatch(self._roster, targets, scored, scored_at)
-            writes.events.append(
-                encode_events(project_id, live, batch.score(self._roster.enabled(project_id)))
-            )
+            scored = self._results.scored_before(project_id, live) if retried else {}
+            batch = LiveBatch(self._roster, self._roster.enabled(project_id), scored, scored_at)
+            for events in _opened(live):
+                writes.events.append(encode_events(project_id, events, batch.score(events)))
             writes.scored.append(batch)
 
-    def _new_events(self, project_id: int, deliveries: Sequence[Delivery]) -> list[Event]:
+    def _new_events(self, project_id: int, deliveries: Sequence[Delivery]) -> list[Sealed]:
         repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
-        events: list[Event] = []
+        events: list[Sealed] = []
         for delivery in deliveries:
-            events += delivery.events() if delivery.retried else repeats.drop_remembered(delivery.events())
+            events += delivery.sealed() if delivery.retried else repeats.drop_remembered(delivery.sealed())
         if repeats.remembers_any(events):
             wait(self._writing)  # ClickHouse judges these, so it must be up to date
         new = repeats.drop_stored(events)
@@ -156,3 +156,8 @@ class Drain:
             self._on_jobs()
         store.inbox.finish(deliveries)
         self._batch_size = min(BATCH_SIZE, self._batch_size * 16)
+
+
+def _opened(events: Sequence[Sealed]) -> Iterator[list[Event]]:
+    for start in range(0, len(events), _EVENTS_AT_ONCE):
+        yield [each.open() for each in events[start : start + _EVENTS_AT_ONCE]]

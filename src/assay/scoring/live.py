@@ -3,11 +3,12 @@
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
 from assay.evaluations.conditions import WAITING
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.target import Target, target_id
+from assay.events.event import Event
 from assay.scoring.outcome import run_inline
 from assay.scoring.result_rows import Provenance, TargetCells
 from assay.scoring.roster import Ready, Roster
@@ -18,7 +19,7 @@ from assay.times import SECOND, to_micros
 
 INLINE_TIME_LIMIT = 0.05
 """Seconds of CPU for one target. What needs more is run again from the queue."""
-_SHARE_OF_A_BATCH = 0.05
+_LEAST_SHARE = 0.05
 _SHARE_OF_A_TARGET = 0.0005
 _SECONDS_OFF_INLINE = 5
 _HOLD = 3 * SECOND
@@ -26,10 +27,10 @@ _HOLD = 3 * SECOND
 
 
 class TimeShare:
-    """One evaluation's CPU time in a batch."""
+    """One evaluation's CPU time for some generations."""
 
     def __init__(self, targets: int) -> None:
-        self._seconds = _SHARE_OF_A_BATCH + _SHARE_OF_A_TARGET * targets
+        self._seconds = _LEAST_SHARE + _SHARE_OF_A_TARGET * targets
         self._cpu_end = time.thread_time() + self._seconds
         self._look_at = time.perf_counter() + self._seconds
 
@@ -44,73 +45,70 @@ class TimeShare:
 
 class LiveBatch:
     def __init__(
-        self, roster: Roster, targets: Sequence[Target], scored: Mapping[str, set[str]], now: int
+        self, roster: Roster, enabled: Sequence[Ready], scored: Mapping[str, set[str]], now: int
     ) -> None:
         """`scored` holds, by evaluation, the targets that have a result from an interrupted attempt."""
         self.rows: list[bytes] = []
         self.jobs: list[NewJob] = []
-        self._now = now
-        self.held_until = self._now + _HOLD
-        self._roster, self._targets, self._scored = roster, targets, scored
-        self._cells = [TargetCells.of(target) for target in targets]
+        self.held_until = now + _HOLD
+        self._roster, self._enabled, self._scored, self._now = roster, enabled, scored, now
+        self._gates = {gate for ready in enabled for gate in ready.selector.gates}
         self._grades: dict[str, dict[str, str]] = defaultdict(dict)
+        self._encoded = cache(partial(_encode_decisions, [ready.evaluation.number for ready in enabled]))
 
-    def score(self, enabled: Sequence[Ready]) -> list[bytes]:
-        """Fills `rows` and `jobs`, and returns each target's encoded Decisions."""
-        gates = {gate for ready in enabled for gate in ready.selector.gates}
-        decided = [self._score_all(ready, ready.evaluation.id in gates) for ready in enabled]
+    def score(self, generations: Sequence[Event]) -> list[bytes]:
+        """Adds to `rows` and `jobs`, and returns each generation's encoded Decisions."""
+        if not self._enabled:
+            return [self._encoded()] * len(generations)
+        targets = [(target, TargetCells.of(target)) for target in map(Target.of, generations)]
+        return list(map(self._encoded, *[self._score_all(ready, targets) for ready in self._enabled]))
 
-        @cache
-        def encode(*decisions: Decision) -> bytes:
-            def having(wanted: Decision) -> tuple[int, ...]:
-                pairs = zip(enabled, decisions, strict=True)
-                return tuple(ready.evaluation.number for ready, decision in pairs if decision is wanted)
-
-            return Decisions(
-                *map(having, (Decision.SELECTED, Decision.SAMPLED_OUT, Decision.FILTERED_OUT))
-            ).encode()
-
-        return list(map(encode, *decided)) if enabled else [encode()] * len(self._targets)
-
-    def _score_all(self, ready: Ready, is_gate: bool) -> list[Decision]:
+    def _score_all(self, ready: Ready, targets: Sequence[tuple[Target, TargetCells]]) -> list[Decision]:
         evaluation, output, kind = ready.evaluation, ready.evaluation.output_config, ready.evaluation.target
         enabled_at = to_micros(evaluation.enabled_at) if evaluation.enabled_at else 0
         scored, grades = self._scored.get(evaluation.id, ()), self._grades[evaluation.id]
-        hog, share = _inline_evaluator(ready), TimeShare(len(self._targets))
+        hog, share, is_gate = _inline_evaluator(ready), TimeShare(len(targets)), evaluation.id in self._gates
+        choose, row, selected = ready.selector.choose, ready.encoder.row, Decision.SELECTED
         provenance = Provenance("live", self._now)
         decisions: list[Decision] = []
-        for target, cells in zip(self._targets, self._cells, strict=True):
+        for target, cells in targets:
             event = target.event
             if event.received_at < enabled_at:
                 decisions.append(Decision.NOT_ATTEMPTED)
                 continue
             if event.uuid in scored:
-                decisions.append(Decision.SELECTED)
+                decisions.append(selected)
                 grades[event.uuid] = WAITING  # a gate's waiters read the stored result
                 continue
-            id = target_id(kind, event)
-            choice = ready.selector.choose(event, id, self._grades)
-            decisions.append(choice.decision)
-            if choice.decision is not Decision.SELECTED:
+            id = event.uuid if kind == "generation" else target_id(kind, event)
+            decision, sampling_rate, waits = choice = choose(event, id, self._grades)
+            decisions.append(decision)
+            if decision is not selected:
                 continue
 
             outcome = None
-            if hog and not choice.waits:
+            if hog and not waits:
                 outcome = run_inline(hog, output, target, INLINE_TIME_LIMIT)
-                if outcome and (cause := ready.runaway.check(outcome)):
+                if cause := outcome and ready.runaway.check(outcome):
                     self._roster.pause(evaluation, cause)
-                    hog = None
-                elif share.used_up():
+                if cause or share.used_up():
                     ready.inline_from, hog = time.monotonic() + _SECONDS_OFF_INLINE, None
             if outcome:
-                if provenance.sampling_rate != choice.sampling_rate:
-                    provenance = provenance._replace(sampling_rate=choice.sampling_rate)
-                self.rows.append(ready.encoder.row(cells, outcome, provenance))
+                if provenance.sampling_rate != sampling_rate:
+                    provenance = provenance._replace(sampling_rate=sampling_rate)
+                self.rows.append(row(cells, outcome, provenance))
             else:
                 self.jobs.append(job_for(evaluation, id, event, choice, self.held_until))
             if is_gate:
                 grades[event.uuid] = (outcome.grade(output) or "") if outcome else WAITING
         return decisions
+
+
+def _encode_decisions(numbers: Sequence[int], *decisions: Decision) -> bytes:
+    def having(wanted: Decision) -> tuple[int, ...]:
+        return tuple(number for number, each in zip(numbers, decisions, strict=True) if each is wanted)
+
+    return Decisions(*map(having, (Decision.SELECTED, Decision.SAMPLED_OUT, Decision.FILTERED_OUT))).encode()
 
 
 def _inline_evaluator(ready: Ready) -> HogEvaluator | None:

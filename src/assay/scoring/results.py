@@ -13,6 +13,7 @@ from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
 from assay.store.group_commit import GroupCommit
+from assay.store.inbox import Sealed
 
 IS_RESULT = "state IN ('scored', 'skipped')"
 
@@ -69,12 +70,12 @@ class Results:
         """
         return {standing.target_id: standing for standing in self._clickhouse.rows(sql, Standing)}
 
-    def scored_before(self, project_id: int, targets: Collection[Target]) -> Mapping[str, set[str]]:
+    def scored_before(self, project_id: int, events: Collection[Sealed]) -> Mapping[str, set[str]]:
         """By evaluation, the generations that an interrupted attempt left results for."""
         sql = f"""
             SELECT evaluation_id, groupArray(target_id) FROM results
-            WHERE project = {project_id} AND {timestamp_among(target.event.timestamp for target in targets)}
-                AND target_id IN {text_set(target.id for target in targets)}
+            WHERE project = {project_id} AND {timestamp_among(event.timestamp for event in events)}
+                AND target_id IN {text_set(event.uuid for event in events)}
             GROUP BY evaluation_id
         """
         return dict(self._clickhouse.rows(sql, tuple[str, set[str]]))

@@ -15,6 +15,8 @@ from assay.times import SECOND
 _json = msgspec.json.Encoder().encode
 _repeated_string = lru_cache(maxsize=256)(string)
 _MAX_TIME_RANGES = 64
+_NO_HEAVY = [length(0), b""] * len(HEAVY_PROPERTIES)
+_HEAVY_CELLS = {key: 2 * position for position, key in enumerate(HEAVY_PROPERTIES)}
 
 
 class Decision(IntEnum):
@@ -66,13 +68,11 @@ def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[
     for event, decided in zip(events, decisions, strict=True):
         text, number = event.text, event.number
         light = event.properties.copy()
-        heavy: list[bytes] = []
-        for key in HEAVY_PROPERTIES:
-            if light.get(key) is None:
-                heavy.append(b"\0")
-            else:
-                payload = _json(light.pop(key))
-                heavy += (length(len(payload)), payload)
+        heavy = _NO_HEAVY.copy()
+        for key in light.keys() & _HEAVY_CELLS.keys():
+            if light[key] is not None:
+                payload, cell = _json(light.pop(key)), _HEAVY_CELLS[key]
+                heavy[cell], heavy[cell + 1] = length(len(payload)), payload
         cells += (
             project,
             _repeated_string(event.event),

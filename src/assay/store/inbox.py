@@ -18,7 +18,7 @@ import msgspec
 import sqlalchemy as sa
 
 from assay.errors import Unavailable
-from assay.events.event import Event
+from assay.events.event import Event, Origin
 from assay.store.database import Database
 from assay.store.group_commit import GroupCommit
 from assay.store.jobs import LEASE
@@ -30,7 +30,36 @@ log = logging.getLogger(__name__)
 
 _MAX_ROWS_A_CLAIM = 5000
 _encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(list[Event]).decode
+_decode_properties = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class Sealed(msgspec.Struct, array_like=True, gc=False):
+    """An Event whose properties are not decoded yet."""
+
+    uuid: str
+    event: str
+    distinct_id: str
+    timestamp: int
+    properties: msgspec.Raw
+    received_at: int
+    origin: Origin
+    stamped_on_arrival: bool
+
+    def open(self) -> Event:
+        properties = _decode_properties(self.properties)
+        return Event(
+            self.uuid,
+            self.event,
+            self.distinct_id,
+            self.timestamp,
+            properties,
+            self.received_at,
+            self.origin,
+            self.stamped_on_arrival,
+        )
+
+
+_decode = msgspec.json.Decoder(list[Sealed]).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,8 +72,11 @@ class Delivery:
     retried: bool
     """It was claimed before, so part of its work may be stored already."""
 
-    def events(self) -> list[Event]:
+    def sealed(self) -> list[Sealed]:
         return _decode(self.body)
+
+    def events(self) -> list[Event]:
+        return [each.open() for each in self.sealed()]
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,6 +4,7 @@ Messages get a `content`, so that one evaluator serves an application however it
 """
 
 import re
+from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
@@ -20,6 +21,7 @@ _FLATTENED_KEY = re.compile(r"(\D+)\.(\d{1,9})\.(.+)", re.DOTALL)
 # OpenInference wraps each object in one of these. Without them a path reads as OpenAI's format does.
 _WRAPPERS = {"message", "message_content", "tool_call", "tool", "embedding", "completion", "prompt"}
 _DEEPEST = 8
+_MOST_KEYS_TO_CACHE = 200
 
 
 def parsed(value: Any) -> Any:
@@ -142,31 +144,47 @@ def _tool(tool: Any) -> Any:
 
 def _take_flattened(attributes: Attributes) -> dict[str, Any]:
     """Rebuild lists from attributes such as `gen_ai.prompt.0.tool_calls.1.name`."""
+    keys = [key for key in attributes if key.startswith(_FLATTENED_PREFIXES) and len(key) < 200]
+    if HIDDEN in attributes.values():
+        hidden = {key: attributes.pop(key) for key in keys if attributes[key] == HIDDEN}
+        keys = [key for key in keys if key not in hidden]
+    layout = (_layout if len(keys) > _MOST_KEYS_TO_CACHE else _usual_layout)(*keys)
+    return {name: _filled(branch, attributes.pop) for name, branch in layout.items()}
+
+
+def _layout(*keys: str) -> dict[str, Any]:
+    """The lists and objects that these keys make, with each key in the place of its value."""
     trees: dict[Any, Any] = {}
-    for key in [key for key in attributes if key.startswith(_FLATTENED_PREFIXES)]:
-        if len(key) < 200 and (path := _path(key)) and (value := attributes.pop(key)) != HIDDEN:
+    for key in keys:
+        if path := _path(key):
             node = trees
             for step in path[0]:
-                child = node.get(step)
-                if type(child) is not _Branch:
-                    child = node[step] = _Branch()
-                node = child
-            node[path[1]] = value
+                if type(node.get(step)) is not dict:
+                    node[step] = {}
+                node = node[step]
+            node[path[1]] = key
     return {name: _assembled(tree) for name, tree in trees.items()}
 
 
-class _Branch(dict[Any, Any]):
-    """A level of a flattened path, as opposed to an attribute whose value is an object."""
+# An application's spans come in few layouts.
+_usual_layout = lru_cache(maxsize=512)(_layout)
 
 
-def _assembled(branch: _Branch) -> Any:
+def _assembled(branch: dict[Any, Any]) -> Any:
     """Indices may start anywhere, have gaps and come in any order."""
+    children = {step: _assembled(child) if type(child) is dict else child for step, child in branch.items()}
+    if type(next(iter(children))) is str:
+        return {str(step): child for step, child in children.items()}
+    return [children[index] for index in sorted([step for step in children if type(step) is int])]
+
+
+def _filled(branch: Any, take: Callable[[str], Any]) -> Any:
+    if type(branch) is list:
+        return [_filled(child, take) for child in branch]
+    filled = {}
     for step, child in branch.items():
-        if type(child) is _Branch:
-            branch[step] = _assembled(child)
-    if type(next(iter(branch))) is str:
-        return {str(step): child for step, child in branch.items()}
-    return [branch[index] for index in sorted([step for step in branch if type(step) is int])]
+        filled[step] = take(child) if type(child) is str else _filled(child, take)
+    return filled
 
 
 @lru_cache(maxsize=16_384)

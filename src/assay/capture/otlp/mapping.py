@@ -16,16 +16,18 @@ MISSING_TEXT = "$assay_missing_text"
 
 
 class _Table:
-    """A table of `conventions`, as rows of attribute and property."""
+    """A table of `conventions`, by attribute."""
 
     def __init__(self, sources: dict[str, tuple[str, ...]]) -> None:
-        # Last choices come first, so that better ones overwrite them.
-        self._rows = [(key, name) for name, keys in sources.items() for key in reversed(keys)]
+        self._ranked = {key: (name, rank) for name, keys in sources.items() for rank, key in enumerate(keys)}
 
     def take(self, attributes: Attributes) -> dict[str, Any]:
         """Move values out of `attributes`, except those that a better one outranks."""
-        chosen = {name: key for key, name in self._rows if key in attributes and attributes[key] != ""}
-        return {name: attributes.pop(key) for name, key in chosen.items()}
+        taken = {}
+        for key in sorted(attributes.keys() & self._ranked.keys(), key=self._ranked.__getitem__):
+            if (name := self._ranked[key][0]) not in taken and attributes[key] != "":
+                taken[name] = attributes.pop(key)
+        return taken
 
 
 _CALL = _Table(conventions.CALL_PROPERTIES)
@@ -70,6 +72,11 @@ def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
 
 
 def has_text(event: Event) -> bool:
+    match event.properties.get("$ai_output_choices"):
+        case [{"role": "assistant", "content": str(reply)}] if (
+            reply
+        ):  # the usual case, at a tenth of the cost
+            return True
     exchange = Exchange(event.properties)
     return bool(exchange.reply_text or exchange.tool_calls or exchange.user_text)
 
