@@ -73,6 +73,8 @@ def read_settings(**options: object) -> "Settings":
 
 
 def start(**options: object) -> "Server":
+    # Imports and batches make many objects and few cycles, so the collector has little to find.
+    gc.set_threshold(50_000, 10, 10)
     from assay.server.logs import start_logging
     from assay.server.running import Server
 
@@ -93,9 +95,7 @@ def local_key(server: "Server") -> "NewApiKey":
 
 def run(server: "Server", key: "NewApiKey | None" = None) -> None:
     """Serve until a signal. Meanwhile, commands on this machine use `key`, by default the local key."""
-    # Batches make many short-lived objects and no cycles, so the collector has little to find.
     gc.freeze()
-    gc.set_threshold(50_000, 10, 10)
     # Capture waits for the interpreter this long whenever scoring holds it.
     sys.setswitchinterval(0.001)
     folder, key = server.services.store.folder.path, key or local_key(server)
