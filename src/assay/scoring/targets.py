@@ -35,7 +35,9 @@ class Found:
     """Why it cannot be graded."""
 
     def live_decision(self, evaluation: Evaluation) -> Decision:
-        return max([decisions.of(evaluation.number) for decisions in self.decisions])
+        if len(self.decisions) == 1:
+            return self.decisions[0].of(evaluation.number)
+        return max(decisions.of(evaluation.number) for decisions in self.decisions)
 
 
 class _Extent(NamedTuple):

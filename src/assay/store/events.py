@@ -38,7 +38,7 @@ def decision_sql(evaluation_number: int) -> str:
     )"""
 
 
-class Decisions(msgspec.Struct, frozen=True, array_like=True):
+class Decisions(msgspec.Struct, frozen=True, array_like=True, gc=False):
     """What live scoring decided for one event, as evaluation numbers."""
 
     selected: tuple[int, ...] = ()

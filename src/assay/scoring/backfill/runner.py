@@ -6,6 +6,7 @@ from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from assay.evaluations.conditions import Choice
 from assay.evaluations.evaluation import Evaluation
@@ -157,13 +158,16 @@ class BackfillRunner:
     def _store(self, evaluation: Evaluation, backfill: Backfill, items: list[_Item]) -> None:
         at = now_micros()
 
+        @cache
+        def provenance(rate: float, decision: Decision) -> Provenance:
+            first_scored_at = _BEFORE_ANY_REPORT if decision is Decision.SELECTED else at
+            return Provenance("backfill", at, rate, decision, True, backfill.id, first_scored_at)
+
         def result(item: _Item, outcome: Outcome) -> NewResult:
             old = item.replaces
             rate = max(item.choice.sampling_rate, old.sampling_rate if old and old.counted else 0)
-            decision = item.found.live_decision(evaluation)
-            first_scored_at = _BEFORE_ANY_REPORT if decision is Decision.SELECTED else at
-            provenance = Provenance("backfill", at, rate, decision, True, backfill.id, first_scored_at)
-            return NewResult(item.found.target, outcome, provenance, old)
+            its_provenance = provenance(rate, item.found.live_decision(evaluation))
+            return NewResult(item.found.target, outcome, its_provenance, old)
 
         self.results.store(evaluation, [result(item, item.outcome) for item in items if item.outcome])
 
