@@ -1,4 +1,4 @@
-"""Assay beside its peers, in one run of about fifteen minutes. The peers are installed on first use.
+"""Assay beside its peers, in one run of about ten minutes. The peers are installed on first use.
 
 python -m benchmarks [--seconds 120]
 """
