@@ -114,10 +114,9 @@ def _show_diagnosis(reply: dict[str, Any]) -> None:
             "Segment": lambda row: ", ".join(
                 f"{key} = {cell(value)}" for key, value in row["filters"].items()
             ),
-            "Before": "before",
-            "After": "after",
+            "Its change": _movement,
             "Results": "after_count",
-            "Other traffic": lambda row: f"{cell(row['rest']['before'])} to {cell(row['rest']['after'])}",
+            "Other traffic": lambda row: _movement(row["rest"]),
         }
         table(reply["segments"], columns)
     if reply["failure_groups"]:
@@ -125,6 +124,12 @@ def _show_diagnosis(reply: dict[str, Any]) -> None:
         columns = {"Failures": "count", "Trend": "trend", "Reasoning": lambda row: clipped(row["pattern"])}
         columns["Example"] = lambda row: next((each["target_id"] for each in row["examples"]), None)
         table(reply["failure_groups"], columns)
+
+
+def _movement(row: dict[str, Any]) -> str:
+    """Of a rate in per cent, or of a mean score."""
+    ends = (row[end] and float(f"{row[end]:.3g}") for end in ("before", "after"))
+    return " to ".join(map(cell, ends))
 
 
 def explain(generation: str, /, *, client: Client = DEFAULT) -> None:
