@@ -128,7 +128,7 @@ def _show_diagnosis(reply: dict[str, Any]) -> None:
 
 def _movement(row: dict[str, Any]) -> str:
     """Of a rate in per cent, or of a mean score."""
-    ends = (row[end] and float(f"{row[end]:.3g}") for end in ("before", "after"))
+    ends = (row[end] and float(f"{row[end]:.4g}") for end in ("before", "after"))
     return " to ".join(map(cell, ends))
 
 
