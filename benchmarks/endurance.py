@@ -5,7 +5,6 @@ python -m benchmarks.endurance [--minutes 0.3] [--only idle|overload|disk]
 The full disk is a small tmpfs, so that part needs the right to mount one.
 """
 
-import argparse
 import http.client
 import statistics
 import subprocess
@@ -16,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager, suppress
 from functools import cache
 
-from benchmarks.harness import Usage, assay_server, print_table, scratch_folder
+from benchmarks.harness import Usage, assay_server, run_parts, scratch_folder
 from benchmarks.workload import BATCH, EVALUATORS, sdk_batches
 from tests.support.client import eventually, generation
 from tests.support.receivers import Receiver
@@ -160,15 +159,5 @@ def disk(seconds):
     yield "Full disk: seconds to drain once there is room", f"{drained:.1f}"
 
 
-def main():
-    parts = {part.__name__: part for part in (idle, overload, disk)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=0.3, help="for each measurement")
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    chosen = [part for name, part in parts.items() if options.only in (None, name)]
-    print_table(["", "Measured"], [row for part in chosen for row in part(options.minutes * 60)])
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, idle, overload, disk)

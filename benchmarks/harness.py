@@ -1,5 +1,6 @@
 """What the benchmarks share: a server of their own, its use of the machine, and the table they print."""
 
+import argparse
 import os
 import tempfile
 import time
@@ -63,3 +64,13 @@ def print_table(columns, rows):
     for row in rows:
         table.add_row(*map(str, row))
     Console(width=150).print(table)
+
+
+def run_parts(description, *parts):
+    """Each part takes its seconds, and gives rows of a name and a figure."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("--minutes", type=float, default=0.3, help="for each measurement")
+    parser.add_argument("--only", choices=[part.__name__ for part in parts])
+    options = parser.parse_args()
+    chosen = [part for part in parts if options.only in (None, part.__name__)]
+    print_table(["", "Measured"], [row for part in chosen for row in part(options.minutes * 60)])

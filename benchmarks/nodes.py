@@ -3,7 +3,6 @@
 python -m benchmarks.nodes [--minutes 0.3] [--only judge|inbox|faults]
 """
 
-import argparse
 import time
 from collections import deque
 from concurrent.futures import ThreadPoolExecutor
@@ -17,7 +16,7 @@ from assay.settings import Settings
 from assay.store.jobs import LEASE
 from assay.store.store import Store
 from assay.times import SECOND, now_micros
-from benchmarks.harness import print_table, scratch_folder
+from benchmarks.harness import run_parts, scratch_folder
 from benchmarks.workload import BATCH, sdk_batches
 from tests.support.client import eventually, generation
 from tests.support.nodes import live_through_faults, running_nodes
@@ -98,15 +97,5 @@ def faults(seconds):
     yield "Lost or repeated events, results or reports", "none (checked)"
 
 
-def main():
-    parts = {part.__name__: part for part in (judge, inbox, faults)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--minutes", type=float, default=0.3, help="for each measurement")
-    parser.add_argument("--only", choices=parts)
-    options = parser.parse_args()
-    chosen = [part for name, part in parts.items() if options.only in (None, name)]
-    print_table(["", "Measured"], [row for part in chosen for row in part(options.minutes * 60)])
-
-
 if __name__ == "__main__":
-    main()
+    run_parts(__doc__, judge, inbox, faults)
