@@ -7,6 +7,7 @@ from typing import NamedTuple
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.period import Period
 from assay.model import Model
+from assay.scoring.outcome import RESULT_STATES
 from assay.scoring.results import of_evaluation
 from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
 from assay.store.clickhouse import ClickHouse, literal
@@ -53,7 +54,7 @@ def account_for(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) 
         buckets[each.state or bucket_of(each.decision)] += each.total
         if each.state == "skipped":
             skip_reasons[each.skip_reason] += each.total
-        if each.state in ("scored", "skipped") and not each.counted:
+        if each.state in RESULT_STATES and not each.counted:
             manual_runs += each.total
     buckets["seen"] = buckets.total()
     return Accounting(

@@ -7,7 +7,7 @@ from assay.evaluations.conditions import Choice
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.settling import Inactivity, Settling
 from assay.evaluators.target import Target
-from assay.scoring.outcome import Outcome, skipped
+from assay.scoring.outcome import RESULT_STATES, Outcome, skipped
 from assay.scoring.result_rows import Provenance
 from assay.scoring.results import NewResult, Results, Standing
 from assay.scoring.roster import Ready, Roster
@@ -27,7 +27,7 @@ class Admitted:
     replaces: Standing | None
 
     def result(self, outcome: Outcome) -> NewResult:
-        counted = outcome.state in ("scored", "skipped")
+        counted = outcome.state in RESULT_STATES
         provenance = Provenance("live", now_micros(), self.sampling_rate, counted=counted)
         return NewResult(self.target, outcome, provenance, self.replaces)
 

@@ -14,6 +14,8 @@ from assay.evaluators.target import Target
 log = logging.getLogger(__name__)
 
 State = Literal["not_attempted", "filtered_out", "skipped", "scored"]
+RESULT_STATES: tuple[State, ...] = ("scored", "skipped")
+"""The other states close queued work that was called off."""
 
 
 class Outcome(msgspec.Struct, gc=False):

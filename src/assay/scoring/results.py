@@ -8,7 +8,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
 from assay.scoring.fence import Fence
-from assay.scoring.outcome import Outcome, State
+from assay.scoring.outcome import RESULT_STATES, Outcome, State
 from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
@@ -34,7 +34,7 @@ class Standing(NamedTuple):
 
     @property
     def is_result(self) -> bool:
-        return self.state in ("scored", "skipped")
+        return self.state in RESULT_STATES
 
 
 class NewResult(NamedTuple):
@@ -97,7 +97,7 @@ class Results:
         again = {
             row: old
             for row, new in zip(rows, results, strict=True)
-            if (old := new.replaces) and old.is_result and new.outcome.state in ("scored", "skipped")
+            if (old := new.replaces) and old.is_result and new.outcome.state in RESULT_STATES
         }
         if again:
             # With old and new both in the history, two runs at once cannot lose either.
