@@ -9,8 +9,8 @@ from datetime import datetime, tzinfo
 from typing import Any
 
 import msgspec
-import re2
 
+from assay.regex import Regex, escape
 from assay.store.clickhouse import literal
 from assay.times import now, parse_instant
 
@@ -95,18 +95,10 @@ def _comparison(
 
 
 def _pattern(build: Callable[[str], str]) -> Operator:
-    def operand(value: object, zone: tzinfo) -> Any:
-        options = re2.Options()
-        options.log_errors, options.dot_nl = False, True
-        try:
-            return re2.compile(build(_text(value, zone)), options)
-        except re2.error as failure:
-            raise ValueError(f"The pattern is not valid RE2: {failure.args[0].decode()}") from None
-
     return Operator(
-        operand,
-        lambda value, pattern: pattern.search(as_text(value)) is not None,
-        lambda field, pattern: f"toString({field}) =~ {literal(pattern.pattern)}",
+        lambda value, zone: Regex(build(_text(value, zone)), dot_all=True),
+        lambda value, regex: regex.search(as_text(value).encode()) is not None,
+        lambda field, regex: f"toString({field}) =~ {literal(regex.source)}",
     )
 
 
@@ -144,9 +136,9 @@ def _negation(positive: Operator) -> Operator:
 
 
 _exact = _comparison("=", operator.eq, _text_or_number)
-_contains = _pattern(lambda text: f"(?i){re2.escape(text)}")
-_starts_with = _pattern(lambda text: f"(?i)^{re2.escape(text)}")
-_ends_with = _pattern(lambda text: f"(?i){re2.escape(text)}$")
+_contains = _pattern(lambda text: f"(?i){escape(text)}")
+_starts_with = _pattern(lambda text: f"(?i)^{escape(text)}")
+_ends_with = _pattern(lambda text: f"(?i){escape(text)}$")
 _regex = _pattern(str)
 _between = Operator(
     _range,

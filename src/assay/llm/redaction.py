@@ -2,16 +2,15 @@
 
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
 
-import re2
+from assay.regex import Regex
 
 REDACTED = "[redacted]"
 
 
 def check_pattern(pattern: str) -> str:
     """Raises ValueError for a pattern that cannot be used."""
-    if _compiled(pattern).search(b"") is not None:
+    if Regex(pattern).search(b"") is not None:
         raise ValueError(f"The pattern {pattern[:60]!r} also matches empty text. Use + in place of *")
     return pattern
 
@@ -19,7 +18,7 @@ def check_pattern(pattern: str) -> str:
 @lru_cache(maxsize=64)
 def redactor(patterns: tuple[str, ...]) -> Callable[[str], str]:
     """Raises ValueError. All patterns search the original text, so none can break up another's match."""
-    compiled = [_compiled(pattern) for pattern in patterns]
+    compiled = [Regex(pattern) for pattern in patterns]
 
     def redact(text: str) -> str:
         data = text.encode()
@@ -32,15 +31,3 @@ def redactor(patterns: tuple[str, ...]) -> Callable[[str], str]:
         return REDACTED.encode().join([*kept, data[position:]]).decode(errors="ignore")
 
     return redact if compiled else str
-
-
-def _compiled(pattern: str) -> Any:
-    options = re2.Options()
-    options.log_errors = False
-    try:
-        return re2.compile(pattern.encode(), options)
-    except re2.error as error:
-        raise ValueError(
-            f"{pattern[:60]!r} is not a regular expression ({error.args[0].decode(errors='replace')[:100]})."
-            " Patterns use RE2's syntax, which has no look-around and no back-references"
-        ) from None
