@@ -54,7 +54,7 @@ def test_an_evaluation_is_created_edited_and_deleted_by_its_name(cli):
 
 
 def test_results_are_shown_to_people(cli, polite):
-    assert "75% (95% interval" in cli("evaluations", "summary", "Polite", "--since", "-24h").out
+    assert "75.0% (95% interval" in cli("evaluations", "summary", "Polite", "--since", "-24h").out
     assert cli("evaluations", "summary", "Polite", "--since", "24h", "--json").json["counts"]["fail"] == 1
     assert cli("evaluations", "failures", "Polite").out.splitlines()[1].split()[1:] == [
         polite["uuid"],
@@ -62,7 +62,7 @@ def test_results_are_shown_to_people(cli, polite):
         "no",
         "way",
     ]
-    assert "75%" in cli("status").out
+    assert "75.0%" in cli("status").out
     assert "│ no way" in cli("trace", polite["uuid"]).out
     assert polite["properties"]["$ai_trace_id"] in cli("trace").out
     assert cli("explain", polite["uuid"]).out.splitlines()[1].split() == ["Polite", "fail", "no", "way"]

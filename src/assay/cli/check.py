@@ -7,8 +7,9 @@ from typing import Any
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client
 from assay.cli.options import Since, Until, period
-from assay.cli.output import Column, per_cent, table, warn
+from assay.cli.output import Column, table, warn
 from assay.errors import InvalidInput, PermissionDenied
+from assay.percent import percent
 
 _POLL_SECONDS = 0.25
 _USUAL_WAIT_SECONDS = 10
@@ -56,7 +57,7 @@ def check(
     columns: dict[str, Column] = {
         "Check": lambda row: "FAIL" if row["problems"] else "ok",
         "Evaluation": "name",
-        "Pass rate": lambda row: per_cent(row["pass_rate"]),
+        "Pass rate": lambda row: percent(row["pass_rate"]),
         "Graded": "graded",
         "Queued": "queued",
         "Why": lambda row: "; ".join(row["problems"]),

@@ -12,7 +12,8 @@ from assay.cli.client import DEFAULT, Client
 from assay.cli.evaluations import JudgeModel, Prompt, evaluator_fields
 from assay.cli.files import File, objects_in, read_text
 from assay.cli.options import Evaluation, Hog, Since, Until, period
-from assay.cli.output import Column, cell, clipped, dollars, facts, per_cent, say, table, warn
+from assay.cli.output import Column, cell, clipped, dollars, facts, say, table, warn, with_interval
+from assay.percent import percent
 
 app = App(name="labels", help="Record people's verdicts, and measure an evaluator against them.")
 
@@ -131,7 +132,7 @@ def calibration(
         "Labels": "labelled",
         "Agreement": lambda row: _share(row["accuracy"]),
         "Kappa": "kappa",
-        "Pass rate": lambda row: per_cent(row["pass_rate"]),
+        "Pass rate": lambda row: percent(row["pass_rate"]),
         "Corrected": lambda row: _share(row["corrected"]),
     }
 
@@ -172,4 +173,4 @@ def test(
 
 
 def _share(share: dict[str, Any] | None) -> str:
-    return per_cent(share["rate"], share["interval"]) if share else "-"
+    return with_interval(share["rate"], share["interval"]) if share else "-"

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from assay.percent import percent
+
 if TYPE_CHECKING:
     from rich.console import Console
 
@@ -91,10 +93,8 @@ def cell(value: object) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def per_cent(rate: float | None, interval: Sequence[float] | None = None) -> str:
-    if rate is None:
-        return "-"
-    return f"{rate:g}%" + (f" (95% interval {interval[0]:g} to {interval[1]:g})" if interval else "")
+def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
+    return percent(rate) + (f" (95% interval {' to '.join(map(percent, interval))})" if interval else "")
 
 
 def dollars(amount: float | None) -> str:

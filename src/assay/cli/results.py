@@ -12,11 +12,12 @@ from assay.cli.output import (
     dollars,
     facts,
     moment,
-    per_cent,
     say,
     table,
     verdict,
+    with_interval,
 )
+from assay.percent import percent
 
 
 def summary(
@@ -31,7 +32,7 @@ def _show_summary(reply: dict[str, Any]) -> None:
     facts(
         {
             "Status": f"{reply['status']} {reply['status_reason_detail'] or ''}".strip(),
-            "Pass rate": per_cent(reply["pass_rate"], reply["interval"]),
+            "Pass rate": with_interval(reply["pass_rate"], reply["interval"]),
             "Change": reply["change"] and f"{reply['change']:+g} points since the period before",
             "Results": counted(reply["counts"]),
             "Scores": reply["scores"]
@@ -156,7 +157,7 @@ def status(*, since: Since = "7d", client: Client = DEFAULT) -> None:
         "Evaluation": lambda row: saved[row["evaluation_id"]]["name"],
         "Status": lambda row: saved[row["evaluation_id"]]["status"],
         "Results": "total",
-        "Pass rate": lambda row: per_cent(row["pass_rate"]),
+        "Pass rate": lambda row: percent(row["pass_rate"]),
         "Change": "change",
     }
 

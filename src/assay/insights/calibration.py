@@ -12,8 +12,9 @@ from assay.insights.labels import Label
 from assay.insights.period import Period
 from assay.insights.statistics.agreement import Confusion, carried_rate, corrected_rate
 from assay.insights.statistics.intervals import wilson
-from assay.insights.tally import COUNTED, per_cent
+from assay.insights.tally import COUNTED
 from assay.model import Model
+from assay.percent import percent, percentage
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse
 from assay.store.events import text_set
@@ -151,7 +152,9 @@ def _confusion(pairs: Iterable[tuple[str | None, str]]) -> Confusion:
 
 def _share(count: float, total: float) -> Share | None:
     low, high = wilson(count, total)
-    return Share(rate=per_cent(count / total), interval=(per_cent(low), per_cent(high))) if total else None
+    return (
+        Share(rate=percentage(count / total), interval=(percentage(low), percentage(high))) if total else None
+    )
 
 
 def _traffic(
@@ -183,7 +186,7 @@ def _of_version(judged: list[tuple[Judged, Label]], traffic: _Traffic, period: P
         version=traffic.version,
         random_labels=len(drawn),
         graded=traffic.graded,
-        pass_rate=per_cent(traffic.pass_rate) if traffic.graded else None,
+        pass_rate=percentage(traffic.pass_rate) if traffic.graded else None,
         corrected=_corrected(drawn, traffic, period) if traffic.graded else None,
     )
 
@@ -199,8 +202,8 @@ def _corrected(drawn: list[tuple[Judged, Label]], traffic: _Traffic, period: Per
     if not (estimate := estimator(table, traffic.pass_rate, traffic.effective_count)):
         return None
     return Corrected(
-        rate=per_cent(estimate.rate),
-        interval=(per_cent(estimate.low), per_cent(estimate.high)),
+        rate=percentage(estimate.rate),
+        interval=(percentage(estimate.low), percentage(estimate.high)),
         method="same_period" if same_period else "carried",
         labels=len(used),
     )
@@ -226,14 +229,12 @@ def _headline(current: VersionCalibration, labels: int) -> str:
         return "There are no labels yet: label about 50 items of the random queue to measure the evaluator."
     if not current.accuracy:
         return f"Version {current.version} has graded none of the labelled targets: try it on the labels."
-    agrees = (
-        f"Version {current.version} agrees with {current.accuracy.rate:.0f}% of {current.labelled:,} labels"
-    )
+    agrees = f"Version {current.version} agrees with {percent(current.accuracy.rate)} of {current.labelled:,} labels"
     if current.corrected:
         low, high = current.corrected.interval
         return (
-            f"{agrees}; corrected for its errors, its pass rate of {current.pass_rate:.1f}% is"
-            f" {current.corrected.rate:.1f}% ({low:.1f}% to {high:.1f}%)."
+            f"{agrees}; corrected for its errors, its pass rate of {percent(current.pass_rate)} is"
+            f" {percent(current.corrected.rate)} ({percent(low)} to {percent(high)})."
         )
     if not current.graded:
         return f"{agrees}, and graded nothing in this period."

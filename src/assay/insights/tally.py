@@ -9,6 +9,7 @@ from pydantic import ConfigDict, Field
 from assay.evaluations.outputs import Output
 from assay.insights.statistics.intervals import wilson
 from assay.model import Model
+from assay.percent import percentage
 from assay.scoring.results import IS_RESULT
 
 COUNTED = f"counted AND {IS_RESULT}"
@@ -82,18 +83,14 @@ def rate_of(cells: Iterable[Cell]) -> Rate:
             weight**2 * cell.results for weight, cell in zip(weights, valued, strict=True)
         )
         low, high = wilson(passing * size, size)
-        interval = per_cent(low), per_cent(high)
+        interval = percentage(low), percentage(high)
     negative = mean([cell.negatives for cell in valued])
     return Rate(
         counts=Counts.model_validate({grade: total for grade, total in counts.items() if grade}),
         total=counts.total(),
-        pass_rate=None if passing is None else per_cent(passing),
+        pass_rate=None if passing is None else percentage(passing),
         interval=interval,
         weighted=len(set(weights)) > 1,
         mean_score=mean([cell.score_sum for cell in valued]),
-        negative_rate=None if negative is None else per_cent(negative),
+        negative_rate=None if negative is None else percentage(negative),
     )
-
-
-def per_cent(fraction: float) -> float:
-    return round(100 * fraction, 2)

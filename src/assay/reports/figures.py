@@ -12,7 +12,8 @@ from assay.insights.distribution import Distribution, distribution
 from assay.insights.failure_groups import LONGEST_TEXT, mask
 from assay.insights.links import Links
 from assay.insights.period import EARLIEST, Period
-from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, per_cent, rate_of
+from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, rate_of
+from assay.percent import percentage
 from assay.reports.content import Metrics
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse
@@ -161,4 +162,4 @@ def _counts(rate: Rate, spread: Distribution) -> dict[str, int]:
 
 def _shares(counts: dict[str, int]) -> dict[str, float]:
     total = sum(counts.values())
-    return {name: per_cent(count / total) for name, count in counts.items()} if total else {}
+    return {name: percentage(count / total) for name, count in counts.items()} if total else {}

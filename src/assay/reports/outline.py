@@ -11,6 +11,7 @@ from assay.insights.coverage import Coverage
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Scores
 from assay.insights.period import EARLIEST
+from assay.percent import percent
 from assay.reports.content import Content, Metrics, Narrative
 
 # Controls, and the marks that turn the direction of the text around.
@@ -71,7 +72,7 @@ def title_of(metrics: Metrics) -> str:
         return "Nothing was graded" if metrics.total_runs + metrics.skipped else "No results in this period"
     change = 0 if before is None else round(rate - before, 1)
     moved = f", {'up' if change > 0 else 'down'} {abs(change):.1f} points" if change else ""
-    return f"{name} {per_cent(rate)}{moved}"
+    return f"{name} {percent(rate)}{moved}"
 
 
 def period_of(content: Content) -> str:
@@ -87,11 +88,6 @@ def stretch(start: datetime, end: datetime, zone: str) -> str:
         return f"{end.day} {end:%b %Y}, {start:%H:%M} to {end:%H:%M %Z}"
     year = f" {start.year}" if start.year != end.year else ""
     return f"{start.day} {start:%b}{year} {start:%H:%M} to {end.day} {end:%b %Y %H:%M %Z}"
-
-
-def per_cent(rate: float) -> str:
-    """Never rounds a rate with failures up to 100%."""
-    return f"{rate:.{2 if 0 < min(rate, 100 - rate) < 0.1 else 1}f}%"
 
 
 def counted(count: int, noun: str) -> str:
@@ -130,8 +126,8 @@ def _results(metrics: Metrics) -> Part:
     interval = "95% interval {:.1f} to {:.1f}".format(*metrics.interval) if metrics.interval else ""
     earlier = counted(metrics.previous_total_runs, "result") if metrics.previous_total_runs else "no results"
     figures = [
-        Figure(name, "–" if rate is None else per_cent(rate), interval if graded else "nothing graded"),
-        Figure("Period before", "–" if before is None else per_cent(before), earlier),
+        Figure(name, percent(rate), interval if graded else "nothing graded"),
+        Figure("Period before", percent(before), earlier),
         Figure("Failed" if bad == "fail" else "Negative", f"{counts[bad]:,}", f"of {graded:,} graded"),
     ]
     others = {"passed": counts.get("pass"), "did not apply": counts.get("na"), "skipped": metrics.skipped}
@@ -224,7 +220,7 @@ def _coarse(scores: Scores) -> list[tuple[str, int]]:
 def _bars(counts: Sequence[tuple[str, int]], total: int) -> list[Figure]:
     most = max((count for _, count in counts), default=0)
     return [
-        Figure(one_line(label, 60), f"{count:,}", per_cent(100 * count / total), count / most)
+        Figure(one_line(label, 60), f"{count:,}", percent(100 * count / total), count / most)
         for label, count in (counts if most and total else ())
     ]
 

@@ -4,6 +4,7 @@ import json
 from datetime import datetime, tzinfo
 
 from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Segment
+from assay.percent import percent
 
 
 def headline(diagnosis: Diagnosis, name: str, zone: tzinfo) -> str:
@@ -44,8 +45,8 @@ class _Sentence:
         if found.cause == "traffic_mix":
             kind = found.segments[0]
             return (
-                f"{moved} because the traffic changed: {describe(kind)} went from {kind.share_before:.0f}% to"
-                f" {kind.share_after:.0f}% of it"
+                f"{moved} because the traffic changed: {describe(kind)} went from"
+                f" {percent(kind.share_before)} to {percent(kind.share_after)} of it"
             )
         return f"{moved}, and no one segment accounts for it{self._cleared_edit()}"
 
@@ -96,7 +97,7 @@ class _Sentence:
             return "no result"
         if self._diagnosis.metric == "mean_score":
             return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value:.3g}"
-        return f"{value:.{2 if 0 < min(value, 100 - value) < 1 else 1}f}%"
+        return percent(value)
 
     def _time(self, at: datetime) -> str:
         local = at.astimezone(self._zone)

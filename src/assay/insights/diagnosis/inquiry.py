@@ -20,7 +20,8 @@ from assay.insights.links import Links
 from assay.insights.period import Period
 from assay.insights.statistics.attribution import Culprit, Finding, NoChange, Shift, explain
 from assay.insights.summary import trends
-from assay.insights.tally import COUNTED, per_cent
+from assay.insights.tally import COUNTED
+from assay.percent import percentage
 from assay.scoring.engine import Scoring
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse, literal
@@ -145,7 +146,7 @@ class Inquiry:
     def _value(self) -> float | None:
         trend, seen = self._trend, self._seen
         if self._measure.metric == "category_share" and len(seen):
-            return per_cent(float(np.average(seen.values, weights=seen.weights)))
+            return percentage(float(np.average(seen.values, weights=seen.weights)))
         return {"pass_rate": trend.pass_rate, "negative_share": trend.negative_rate}.get(
             self._measure.metric, trend.mean_score
         )
@@ -185,8 +186,8 @@ class Inquiry:
             filters=_decoded(culprit.filters),
             is_new=culprit.is_new,
             changed_at=self._instant(culprit.start),
-            share_before=per_cent(culprit.share_before),
-            share_after=per_cent(culprit.share_after),
+            share_before=percentage(culprit.share_before),
+            share_after=percentage(culprit.share_after),
             rest=self._movement(culprit.rest),
             same_as=_decoded(culprit.aliases),
         )

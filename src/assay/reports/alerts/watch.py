@@ -8,6 +8,7 @@ import msgspec
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
+from assay.percent import percent
 from assay.reports.alerts.configuration import Alert, Alerts
 from assay.reports.alerts.rates import HOUR, Memory, Rates
 from assay.reports.configuration import is_reportable
@@ -15,7 +16,7 @@ from assay.reports.content import Kind
 from assay.reports.figures import LIVE
 from assay.reports.horizon import Pulse
 from assay.reports.messages import Brief, Messages
-from assay.reports.outline import counted, per_cent
+from assay.reports.outline import counted
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import literal
 from assay.store.store import Store
@@ -100,7 +101,7 @@ def _rate_reading(alert: Alert, evaluation: Evaluation, memory: Memory) -> _Read
         name = "share of skipped results" if alert.kind == "skips" else "negative share"
 
     def shown(good: float | None) -> str:
-        return per_cent(100 * ((good or 0) if name == "pass rate" else 1 - (good or 0)))
+        return percent(100 * ((good or 0) if name == "pass rate" else 1 - (good or 0)))
 
     normal = f"the usual {shown(monitor.usual_rate)}"
     if alert.threshold:

@@ -13,7 +13,8 @@ from assay.insights.diagnosis import Diagnosis
 from assay.insights.summary import Point, Trend
 from assay.insights.trace_model import Trace, TraceNode
 from assay.operations.samples import Trial
-from assay.server.web.formats import day_and_time, number, percent, plural
+from assay.percent import percent
+from assay.server.web.formats import day_and_time, number, plural
 from assay.server.web.forms import value_text
 
 _LEAST_SPREAD = 10

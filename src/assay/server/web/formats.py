@@ -10,6 +10,7 @@ from markupsafe import Markup, escape
 
 from assay.events.strict_json import parse_or_keep
 from assay.llm.providers import PROVIDERS
+from assay.percent import percent
 from assay.times import now
 
 NOTHING = "–"
@@ -37,15 +38,6 @@ def number(value: float | None) -> str:
 def plain_number(value: object) -> object:
     """For a field: 5.0 as 5, with no digit lost."""
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
-
-
-def percent(value: float | None) -> str:
-    """Only a true 0 or 100 is written as one."""
-    if value is None:
-        return NOTHING
-    if value in (0, 100):
-        return f"{value:.0f}%"
-    return f"{min(max(value, 0.1), 99.9):.1f}%"
 
 
 def money(dollars: float | None) -> str:
