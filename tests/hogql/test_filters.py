@@ -67,7 +67,8 @@ DATES = [
     ),
 ]
 NUMBERS = [0, 1, 5, 5.0, -2, 0.1, 0.5, 1000, 1e-7, 1e21, 1772341200, 2**53 + 1]
-SCALARS = [*TEXTS, *DATES, *NUMBERS, True, False]
+VERSIONS = ["1.2.3", "v1.10.0", "1.2", "0.2.9-beta.1", "0.0.3+7", "01.02.03", "1.2.3.4", "1.2.3\n", "1.x"]
+SCALARS = [*TEXTS, *DATES, *VERSIONS, *NUMBERS, True, False]
 STORED = [*SCALARS, None, [], [1], ["a", "é"], [5.0], {"a": "b/c"}]
 WELL_TYPED = {
     "$ai_model": ["gpt-4o", "5", None],
@@ -80,6 +81,7 @@ patterns = st.sampled_from(["^a", "c$", "a.b", r"\d+", "(?i)abc", "^$", "é", '"
 OPERANDS = {
     "regex": patterns,
     "between": st.lists(st.sampled_from(NUMBERS), min_size=2, max_size=2).map(sorted),
+    "semver": st.sampled_from([*VERSIONS[:6], "5", "0", "1.*"]),
     "date": st.sampled_from([*DATES[:7], "-7d"]),
 }
 FIELDS = [

@@ -3,20 +3,32 @@
 import operator
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from typing import Any
 
 import msgspec
 
+from assay.events.event import as_number
 from assay.regex import Regex, escape
 from assay.store.clickhouse import literal
 from assay.times import now, parse_instant
 
-# Python and ClickHouse each read more spellings than these, but not the same ones.
-_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+# Python and ClickHouse each read more spellings of a time than these, but not the same ones.
 _ISO_TIME = re.compile(r"^\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d(?::\d\d(?:\.\d+)?)?(?:Z|[+-]\d\d:?\d\d)?)?$")
+_VERSION = Regex(r"^v?(\d{1,9})(?:\.(\d{1,9}))?(?:\.(\d{1,9}))?(?:[-+]|$)")
+_COMPARE: dict[str, Callable[[Any, Any], bool]] = {
+    "=": operator.eq,
+    "!=": operator.ne,
+    "<": operator.lt,
+    "<=": operator.le,
+    ">": operator.gt,
+    ">=": operator.ge,
+}
+
+Version = list[int]
+Bounds = dict[str, Version]
+"""By the symbol of the comparison."""
 
 
 @dataclass(frozen=True)
@@ -33,7 +45,7 @@ class Operator:
     """A list stands for several values, rather than for one operand."""
 
 
-def as_text(value: object) -> str:
+def _as_text(value: object) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(_without_point_zero(value)).decode()
 
 
@@ -46,20 +58,10 @@ def _without_point_zero(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e21 else value
 
 
-def as_number(value: object) -> float | None:
-    if isinstance(value, str) and not _NUMBER.fullmatch(value):
-        return None
-    if isinstance(value, int | float | str) and not isinstance(value, bool):
-        with suppress(ValueError, OverflowError):
-            number = float(value)
-            return number if number - number == 0 else None
-    return None
-
-
 def _text(value: object, _zone: tzinfo) -> str:
     if not isinstance(value, str | int | float):
         raise ValueError("Give text, a number or a boolean")
-    return as_text(value)
+    return _as_text(value)
 
 
 def _text_or_number(value: object, zone: tzinfo) -> str | float:
@@ -78,13 +80,11 @@ def _finite(field: str) -> str:
     return f"ifNotFinite(toFloat(toString({field})), NULL)"
 
 
-def _comparison(
-    symbol: str,
-    compare: Callable[[Any, Any], bool],
-    operand: Callable[[Any, tzinfo], Any] = _number_else_text,
-) -> Operator:
+def _comparison(symbol: str, operand: Callable[[Any, tzinfo], Any] = _number_else_text) -> Operator:
+    compare = _COMPARE[symbol]
+
     def matches(value: object, wanted: str | float) -> bool:
-        found = as_text(value) if isinstance(wanted, str) else as_number(value)
+        found = _as_text(value) if isinstance(wanted, str) else as_number(value)
         return found is not None and compare(found, wanted)
 
     def hogql(field: str, wanted: str | float) -> str:
@@ -97,7 +97,7 @@ def _comparison(
 def _pattern(build: Callable[[str], str]) -> Operator:
     return Operator(
         lambda value, zone: Regex(build(_text(value, zone)), dot_all=True),
-        lambda value, regex: regex.search(as_text(value).encode()) is not None,
+        lambda value, regex: regex.search(_as_text(value).encode()) is not None,
         lambda field, regex: f"toString({field}) =~ {literal(regex.source)}",
     )
 
@@ -109,10 +109,10 @@ def _range(value: object, _zone: tzinfo) -> tuple[float, float]:
     raise ValueError("Give two numbers, the lower first, such as [1, 5]")
 
 
-def _date(symbol: str, compare: Callable[[datetime, datetime], bool]) -> Operator:
+def _date(symbol: str) -> Operator:
     def operand(value: object, zone: tzinfo) -> tuple[str, tzinfo]:
         parse_instant(_text(value, zone), zone, now())
-        return as_text(value), zone  # `-7d` moves with the clock, so it is read at each use
+        return _as_text(value), zone  # `-7d` moves with the clock, so it is read at each use
 
     def matches(value: object, wanted: tuple[str, tzinfo]) -> bool:
         if not isinstance(value, str) or not _ISO_TIME.match(value):
@@ -121,7 +121,8 @@ def _date(symbol: str, compare: Callable[[datetime, datetime], bool]) -> Operato
             found = datetime.fromisoformat(value)
         except ValueError:
             return False
-        return compare(found.replace(tzinfo=found.tzinfo or wanted[1]), parse_instant(*wanted, now()))
+        found = found.replace(tzinfo=found.tzinfo or wanted[1])
+        return _COMPARE[symbol](found, parse_instant(*wanted, now()))
 
     def hogql(field: str, wanted: tuple[str, tzinfo]) -> str:
         moment = literal(parse_instant(*wanted, now()).isoformat())
@@ -131,11 +132,54 @@ def _date(symbol: str, compare: Callable[[datetime, datetime], bool]) -> Operato
     return Operator(operand, matches, hogql)
 
 
+def _version_parts(text: str) -> Version:
+    """Its one to three numbers, without a suffix such as `-beta`. Empty for text that is no version."""
+    match = _VERSION.search(text.encode())
+    return [int(part) for part in match.groups() if part] if match else []
+
+
+def _padded(parts: Version) -> Version:
+    return [*parts, 0, 0][:3]
+
+
+def _keeping(parts: Version, count: int) -> Bounds:
+    """This version, and the later ones that have the same first `count` numbers."""
+    *first, last = parts[:count]
+    return {">=": parts, "<": [*first, last + 1]}
+
+
+def _compatible(parts: Version) -> Bounds:
+    return _keeping(parts, next((count for count, part in enumerate(parts, start=1) if part), 3))
+
+
+def _semver(bounds: Callable[[Version], Bounds]) -> Operator:
+    """`bounds` gets the filter's version. A property that is no version never matches."""
+
+    def operand(value: object, _zone: tzinfo) -> Bounds:
+        if not isinstance(value, str) or not (parts := _version_parts(value.rstrip(".*"))):
+            raise ValueError('Give a version as text, such as "1.10.2"')
+        return {symbol: _padded(bound) for symbol, bound in bounds(parts).items()}
+
+    def matches(value: object, wanted: Bounds) -> bool:
+        parts = _version_parts(_as_text(value))
+        return bool(parts) and all(
+            _COMPARE[symbol](_padded(parts), bound) for symbol, bound in wanted.items()
+        )
+
+    def hogql(field: str, wanted: Bounds) -> str:
+        text, pattern = f"toString({field})", literal(_VERSION.source)
+        found = f"arrayMap(part -> toIntOrZero(part), extractGroups({text}, {pattern}))"
+        tests = (f"{found} {symbol} {literal(bound)}" for symbol, bound in wanted.items())
+        return " AND ".join([f"{text} =~ {pattern}", *tests])
+
+    return Operator(operand, matches, hogql)
+
+
 def _negation(positive: Operator) -> Operator:
     return replace(positive, negated=True)
 
 
-_exact = _comparison("=", operator.eq, _text_or_number)
+_exact = _comparison("=", _text_or_number)
 _contains = _pattern(lambda text: f"(?i){escape(text)}")
 _starts_with = _pattern(lambda text: f"(?i)^{escape(text)}")
 _ends_with = _pattern(lambda text: f"(?i){escape(text)}$")
@@ -166,17 +210,26 @@ OPERATORS: dict[str, Operator] = {
     "not_ends_with": _negation(_ends_with),
     "regex": _regex,
     "not_regex": _negation(_regex),
-    "gt": _comparison(">", operator.gt),
-    "gte": _comparison(">=", operator.ge),
-    "min": _comparison(">=", operator.ge),
-    "lt": _comparison("<", operator.lt),
-    "lte": _comparison("<=", operator.le),
-    "max": _comparison("<=", operator.le),
+    "gt": _comparison(">"),
+    "gte": _comparison(">="),
+    "min": _comparison(">="),
+    "lt": _comparison("<"),
+    "lte": _comparison("<="),
+    "max": _comparison("<="),
     "between": _between,
     "not_between": _negation(_between),
     "is_set": _is_set,
     "is_not_set": _negation(_is_set),
-    "is_date_exact": _date("=", operator.eq),
-    "is_date_before": _date("<", operator.lt),
-    "is_date_after": _date(">", operator.gt),
+    "is_date_exact": _date("="),
+    "is_date_before": _date("<"),
+    "is_date_after": _date(">"),
+    "semver_eq": _semver(lambda version: {"=": version}),
+    "semver_neq": _semver(lambda version: {"!=": version}),
+    "semver_gt": _semver(lambda version: {">": version}),
+    "semver_gte": _semver(lambda version: {">=": version}),
+    "semver_lt": _semver(lambda version: {"<": version}),
+    "semver_lte": _semver(lambda version: {"<=": version}),
+    "semver_tilde": _semver(lambda version: _keeping(version, 2)),
+    "semver_caret": _semver(_compatible),
+    "semver_wildcard": _semver(lambda version: _keeping(version, 3)),
 }

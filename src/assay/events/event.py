@@ -1,5 +1,7 @@
 """An event as Assay accepted it."""
 
+import math
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -18,6 +20,20 @@ HEAVY_PROPERTIES = (
 """The large payloads. Each is stored in a column of its own, named without `$ai_`."""
 
 Origin = Literal["sdk", "otlp", "import"]
+
+# Python and ClickHouse each read more spellings than these, but not the same ones.
+_NUMBER = re.compile(r"[+-]?(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?")
+
+
+def as_number(value: Any) -> float | None:
+    """A finite number, also where it was sent as text. None for anything else."""
+    if type(value) not in (int, float) and not (type(value) is str and _NUMBER.fullmatch(value)):
+        return None
+    try:
+        number = float(value)
+    except OverflowError:
+        return None
+    return number if math.isfinite(number) else None
 
 
 class Event(msgspec.Struct, array_like=True, gc=False):
@@ -51,15 +67,8 @@ class Event(msgspec.Struct, array_like=True, gc=False):
         return "" if value is None else msgspec.json.encode(value).decode()
 
     def number(self, key: str) -> float | None:
-        """A property as a finite number, also where it was sent as text."""
         value = self.properties.get(key)
-        if type(value) is float or value is None:
-            return value
-        try:
-            number = float(value) if type(value) in (int, str) else None
-        except (ValueError, OverflowError):
-            return None
-        return number if number is not None and number - number == 0 else None
+        return value if value is None or type(value) is float else as_number(value)
 
     @property
     def is_error(self) -> bool:
