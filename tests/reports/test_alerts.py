@@ -3,6 +3,8 @@ from datetime import timedelta
 import pytest
 
 from assay.reports.alerts.watch import Watch
+from assay.scoring.work import SCORE
+from assay.store.tables.queues import jobs
 from assay.times import now
 from tests.support.client import eventually, generation
 from tests.support.mail import body
@@ -16,6 +18,8 @@ def look(services, assay, monkeypatch):
     # The server's own watch reads the real clock, and would get in between.
     monkeypatch.setattr(reporting.watch, "_read", lambda alert, closed: None)
 
+    queued = jobs.select().where(jobs.c.project_id == assay.project_id, jobs.c.kind == SCORE)
+
     class OfProject:
         advance = reporting.alerts.advance
 
@@ -23,6 +27,8 @@ def look(services, assay, monkeypatch):
             return reporting.alerts.all(assay.project_id)
 
     def look(later=timedelta(seconds=1)):
+        # Hog that overruns its time share is finished from the queue, after `send` has returned.
+        eventually(lambda: not services.store.database.first(queued))
         Watch(services.store, services.evaluations, OfProject(), reporting.messages).tick(now() + later)
         return [alert["state"] for alert in assay.get(ALERTS)["results"]]
 
