@@ -10,7 +10,7 @@ import pytest
 from assay.cli import app
 from tests.support.client import generation
 from tests.support.commands import command, commands_of
-from tests.support.providers import Failure, Provider, approved
+from tests.support.providers import Failure, Provider, add_key, approved, create_judge
 from tests.support.servers import free_port
 
 POLITE = "if (reply_text contains 'no') { print(reply_text); return false } return true"
@@ -51,6 +51,51 @@ def test_an_evaluation_is_created_edited_and_deleted_by_its_name(cli):
         "paused",
         saved["id"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [
+        ("$ai_model = gpt-4o", ("$ai_model", "exact", "gpt-4o")),
+        ("$ai_model==gpt-4o", ("$ai_model", "exact", "gpt-4o")),
+        ("$ai_model!=gpt-4o", ("$ai_model", "is_not", "gpt-4o")),
+        ("$ai_latency>=2", ("$ai_latency", "gte", "2")),
+        ("$ai_latency < 2", ("$ai_latency", "lt", "2")),
+        ("page=/a?b!=c", ("page", "exact", "/a?b!=c")),
+    ],
+)
+def test_a_filter_means_what_it_looks_like(cli, where, expected):
+    saved = cli("evaluations", "create", "Mood", "--sentiment", "--where", where, "--json").json
+    [filter] = saved["conditions"][0]["properties"]
+    assert (filter["key"], filter["operator"], filter["value"]) == expected
+
+
+def test_minutes_are_not_taken_for_months(assay, cli):
+    saved = assay.hog("return true")
+    assay.send(generation(), generation(ago=timedelta(hours=1)), generation(ago=timedelta(days=40)))
+    assay.settled(saved, date_from="all")
+    summary = ["evaluations", "summary", saved["id"], "--json", "--since"]
+    assert "30min or 30mo" in cli(*summary, "30m", code=2).err
+    assert [cli(*summary, since).json["total"] for since in ("30min", "2h", "2mo")] == [1, 2, 3]
+
+
+def test_another_model_keeps_a_judges_options_and_its_providers_key(assay, cli):
+    with Provider() as provider:
+        key = add_key(assay, provider)
+    create_judge(assay, key, enabled=False, options={"provider_key_id": key["id"], "temperature": 0.5})
+    for model, key_id in ((f"{key['provider']}/judge-2", key["id"]), ("openai/gpt-4o", None)):
+        saved = cli("evaluations", "update", "A judge", "--model", model, "--json").json[
+            "model_configuration"
+        ]
+        assert (f"{saved['provider']}/{saved['model']}", saved["temperature"]) == (model, 0.5)
+        assert saved["provider_key_id"] == key_id
+
+
+def test_a_capture_token_is_replaced_only_after_a_yes(assay, cli):
+    token = assay.token
+    assert "--yes" in cli("projects", "reset-token", code=1).err
+    assert assay.get("")["api_token"] == token
+    assert cli("projects", "reset-token", "--json", stdin="y\n").json["api_token"] != token
 
 
 def test_results_are_shown_to_people(cli, polite):
@@ -211,7 +256,7 @@ def test_a_new_key_only_reads_until_it_is_revoked(assay, cli, polite):
         ["reports", "create", "Polite", "--every", "5"],
         ["approval", "grant"],
         ["keys", "create", "more"],
-        ["projects", "reset-token"],
+        ["projects", "reset-token", "--yes"],
         ["erase", "--distinct-id", "user-1", "--yes"],
     ):
         assert "lacks the scope" in cli(*change, ASSAY_API_KEY=key, code=4).err
@@ -258,6 +303,11 @@ def test_mistakes_get_a_message_and_their_exit_code(assay, cli):
     command("status", "--no-such-option", code=2)
     url = f"http://127.0.0.1:{free_port()}"
     assert f"No Assay server answers at {url}" in command("status", "--url", url, code=3).err
+
+
+@pytest.mark.parametrize(("name", "value"), [("PUBLIC_URL", "evals.example.com"), ("MAX_BACKLOG_MB", "2GB")])
+def test_a_bad_setting_is_named(name, value):
+    assert f"ASSAY_{name}" in command("keys", "recover", code=2, **{f"ASSAY_{name}": value}).err
 
 
 def test_hog_runs_without_a_server():

@@ -4,10 +4,10 @@ from typing import Any, Literal
 
 from cyclopts import App
 
+from assay.cli.asking import read_secret
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Fields, with_fields
 from assay.cli.output import Column, moment, say, table
-from assay.cli.providers import read_secret
 from assay.cli.subscriptions import NOWHERE, Subscriptions, Targets, Which
 
 app = App(name="alerts", help="Be told when an evaluation drops, falls silent or skips.")

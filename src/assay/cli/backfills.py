@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from cyclopts import App, Parameter
 
 from assay.cli import CHECK_FAILED
+from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Since, Until, Where, conditions, period
-from assay.cli.output import Column, agrees, dollars, moment, plain, say, table, warn
+from assay.cli.output import Column, dollars, moment, plain, say, table, warn
 from assay.errors import NotFound
 
 app = App(name="backfills", help="Score earlier traffic.")
@@ -46,7 +47,7 @@ def start(
     until: Until = None,
     where: Where = None,
     rerun: Rerun = False,
-    yes: Annotated[bool, Parameter(alias="-y")] = False,
+    yes: Yes = False,
     detach: bool = False,
     client: Client = DEFAULT,
 ) -> int:
@@ -54,8 +55,6 @@ def start(
 
     Parameters
     ----------
-    yes
-        Do not ask.
     detach
         Return once it has started.
     """
@@ -64,8 +63,7 @@ def start(
     expected = client.post(f"{path}estimate/", **plan)
     warn(_cost(expected))
     is_free = expected["estimated_cost_usd"] == 0 or not expected["total_units"]
-    if not (is_free or yes or agrees("Start?")):
-        warn("Nothing was started. In a script, pass --yes.")
+    if not (is_free or yes or confirmed("Start?")):
         return CHECK_FAILED
     backfill = client.post(path, **plan)
     return _report(client, backfill) if detach else _follow(client, path, backfill)

@@ -1,12 +1,9 @@
 """`assay erase`."""
 
-from typing import Annotated
-
-from cyclopts import Parameter
-
 from assay.cli import CHECK_FAILED
+from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client
-from assay.cli.output import agrees, counted, say, warn
+from assay.cli.output import counted, say
 from assay.errors import InvalidInput
 
 
@@ -15,7 +12,7 @@ def erase(
     distinct_id: str | None = None,
     trace_id: str | None = None,
     dry_run: bool = False,
-    yes: Annotated[bool, Parameter(alias="-y")] = False,
+    yes: Yes = False,
     client: Client = DEFAULT,
 ) -> int:
     """Delete the events of one user or one trace for good, with their results, labels and report quotations.
@@ -28,8 +25,6 @@ def erase(
         The trace.
     dry_run
         Only count what would go.
-    yes
-        Do not ask.
     """
     if bool(distinct_id) == bool(trace_id):
         raise InvalidInput("Give either --distinct-id or --trace-id.")
@@ -39,8 +34,7 @@ def erase(
         if dry_run or not any(found.values()):
             client.show(found, lambda _: say(f"This would erase: {counted(found) or 'nothing'}."))
             return 0
-        if not agrees(f"Erase {counted(found)}? This cannot be undone."):
-            warn("Nothing was erased. In a script, pass --yes.")
+        if not confirmed(f"Erase {counted(found)}? This cannot be undone."):
             return CHECK_FAILED
     erased = client.post("erasures/", **whose)
     client.show(erased, lambda _: say(f"Erased: {counted(erased) or 'nothing'}."))

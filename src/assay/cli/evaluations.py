@@ -104,18 +104,29 @@ def update(
 ) -> None:
     """Change an evaluation. --where replaces its conditions, and --sample alone keeps their filters."""
     saved = client.evaluation(evaluation)
-    body = {"name": name, "conditions": conditions(where, sample)} | evaluator_fields(hog, prompt, model)
-    if sample is not None and where is None and saved["conditions"]:
-        body["conditions"] = [condition | {"rollout_percentage": sample} for condition in saved["conditions"]]
-    elif sample is None and where:
-        # A new filter must not turn a sampled judge loose on all traffic.
-        rates = [condition["rollout_percentage"] for condition in saved["conditions"]]
-        body["conditions"] = conditions(where, min(rates, default=None))
-    if not (changes := with_fields(body, fields)):
+    body = {"name": name, "conditions": _edited_conditions(saved["conditions"], where, sample)}
+    if not (changes := with_fields(body | evaluator_fields(hog, prompt, model), fields)):
         raise InvalidInput("Nothing to change. `assay evaluations update --help` lists the options.")
-    if isinstance(changes.get("model_configuration"), dict) and not model:
-        changes["model_configuration"] = (saved["model_configuration"] or {}) | changes["model_configuration"]
+    if isinstance(edits := changes.get("model_configuration"), dict) and saved["model_configuration"]:
+        changes["model_configuration"] = _edited_model(saved["model_configuration"], edits)
     _edit(client, saved, changes)
+
+
+def _edited_conditions(
+    saved: list[dict[str, Any]], where: list[str] | None, sample: float | None
+) -> list[dict[str, Any]] | None:
+    if saved and where and sample is None:
+        # A new filter must not turn a sampled judge loose on all traffic.
+        return conditions(where, min(condition["rollout_percentage"] for condition in saved))
+    if saved and not where and sample is not None:
+        return [condition | {"rollout_percentage": sample} for condition in saved]
+    return conditions(where, sample)
+
+
+def _edited_model(saved: dict[str, Any], edits: dict[str, Any]) -> dict[str, Any]:
+    """The API replaces the whole object. A pinned key stays as long as its provider does."""
+    is_same_provider = edits.get("provider", saved["provider"]) == saved["provider"]
+    return saved | ({} if is_same_provider else {"provider_key_id": None}) | edits
 
 
 @app.command

@@ -10,7 +10,8 @@ from assay.errors import InvalidInput
 
 Evaluation = Annotated[str, Parameter(help="An evaluation's name or id.")]
 Since = Annotated[
-    str, Parameter(allow_leading_hyphen=True, help="A distance back, such as 24h or 30d; ISO 8601; or `all`.")
+    str,
+    Parameter(allow_leading_hyphen=True, help="A distance back (30min, 24h, 7d, 2mo), ISO 8601, or `all`."),
 ]
 Until = Annotated[str | None, Parameter(allow_leading_hyphen=True, help="The same. The default is now.")]
 Hog = Annotated[
@@ -18,7 +19,7 @@ Hog = Annotated[
 ]
 Where = Annotated[
     list[str] | None,
-    Parameter(help="Take only generations with this property, as in '$ai_model=gpt-4o'. Can be repeated."),
+    Parameter(help="A property's filter, with = != < <= > or >=, as in '$ai_model=gpt-4o'. Can be repeated."),
 ]
 Fields = Annotated[
     list[str] | None,
@@ -27,26 +28,51 @@ Fields = Annotated[
     ),
 ]
 
+_OPERATORS = {"==": "exact", "!=": "is_not", "<=": "lte", ">=": "gte", "=": "exact", "<": "lt", ">": "gt"}
+_FILTER = re.compile(rf"([^=!<>]+)({'|'.join(_OPERATORS)})(.*)", re.DOTALL)
+_UNITS_IN_API = {"min": "M", "mo": "m"}
+
 
 def period(
     since: str | None, until: str | None, names: tuple[str, str] = ("date_from", "date_to")
 ) -> dict[str, Any]:
+    return dict(zip(names, map(_in_api_spelling, (since, until)), strict=True))
+
+
+def _in_api_spelling(time: str | None) -> str | None:
     """`7d` says the same as the API's `-7d`."""
-    ends = (f"-{end}" if end and re.fullmatch(r"[0-9]+[a-zA-Z]+", end) else end for end in (since, until))
-    return dict(zip(names, ends, strict=True))
+    if not (distance := re.fullmatch(r"([0-9]+)([a-zA-Z]+)", time or "")):
+        return time
+    count, unit = distance.groups()
+    if unit == "m":  # months to the API, and minutes to most other commands
+        raise InvalidInput(f"{time} could be minutes or months. Write {count}min or {count}mo.")
+    return f"-{count}{_UNITS_IN_API.get(unit, unit)}"
 
 
 def conditions(where: list[str] | None, sample: float | None = None) -> list[dict[str, Any]] | None:
     if where is None and sample is None:
         return None
-    filters = [{"key": key, "value": value} for key, value in map(_pair, where or [])]
-    return [{"properties": filters, "rollout_percentage": 100 if sample is None else sample}]
+    return [{"properties": filters(where), "rollout_percentage": 100 if sample is None else sample}]
+
+
+def filters(where: list[str] | None) -> list[dict[str, str]]:
+    return list(map(_filter, where or []))
+
+
+def _filter(text: str) -> dict[str, str]:
+    if not (found := _FILTER.fullmatch(text.strip())):
+        raise InvalidInput(f"Write {text!r} as NAME=VALUE. In a shell, a name with $ needs single quotes.")
+    key, operator, value = map(str.strip, found.groups())
+    return {"key": key, "operator": _OPERATORS[operator], "value": value}
 
 
 def with_fields(body: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:
     """The body without what was not given, and with each `a.b=value`. A value that is not JSON is text."""
     body = {name: value for name, value in body.items() if value is not None}
-    for path, text in map(_pair, assignments or []):
+    for assignment in assignments or []:
+        path, equals, text = assignment.partition("=")
+        if not (path and equals):
+            raise InvalidInput(f"Write {assignment!r} as NAME=VALUE.")
         *parents, name = path.split(".")
         holder = body
         for parent in parents:
@@ -57,10 +83,3 @@ def with_fields(body: dict[str, Any], assignments: list[str] | None) -> dict[str
         except ValueError:
             holder[name] = text
     return body
-
-
-def _pair(text: str) -> tuple[str, str]:
-    name, equals, value = text.partition("=")
-    if not (name and equals):
-        raise InvalidInput(f"Write {text!r} as NAME=VALUE. In a shell, a name with $ needs single quotes.")
-    return name, value

@@ -40,12 +40,6 @@ def warn(text: str) -> None:
     print(plain(text), file=sys.stderr, flush=True)
 
 
-def agrees(question: str) -> bool:
-    """False where nobody answers."""
-    print(f"{plain(question)} [y/N] ", end="", file=sys.stderr, flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
 def print_json(value: object) -> None:
     # Inside JSON text, what `plain` writes is an escape for the same character.
     say(json.dumps(value, indent=2, ensure_ascii=False))

@@ -5,6 +5,7 @@ from typing import Any
 from cyclopts import App
 
 from assay.cli import CHECK_FAILED
+from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client
 from assay.cli.options import Fields, with_fields
 from assay.cli.output import record, say, table
@@ -57,9 +58,12 @@ def update(
 
 
 @app.command
-def reset_token(*, client: Client = DEFAULT) -> None:
+def reset_token(*, yes: Yes = False, client: Client = DEFAULT) -> int:
     """Replace the capture token. Events sent with the old one are refused."""
+    if not (yes or confirmed("Applications that send the present token will be refused. Replace it?")):
+        return CHECK_FAILED
     client.show(client.post("reset_token/"), record)
+    return 0
 
 
 @approval.command

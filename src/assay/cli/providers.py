@@ -1,12 +1,11 @@
 """`assay providers` and `assay spend`: the keys that judges use, and what they cost."""
 
-import sys
-from getpass import getpass
 from typing import Any
 
 from cyclopts import App
 
 from assay.cli import CHECK_FAILED
+from assay.cli.asking import read_secret
 from assay.cli.client import DEFAULT, Client, choose, segment
 from assay.cli.options import Evaluation, Fields, with_fields
 from assay.cli.output import Column, dollars, say, table, warn
@@ -130,11 +129,6 @@ def spend(evaluation: Evaluation | None = None, /, *, client: Client = DEFAULT) 
     }
     spent = client.get("llm_analytics/spending/")
     client.show(spent, lambda _: table([spent | {"name": "Whole project"}, *spent["evaluations"]], columns))
-
-
-def read_secret(what: str) -> str | None:
-    """Never an argument, which the shell's history and the process list would show."""
-    return (getpass(f"{what}: ") if sys.stdin.isatty() else sys.stdin.readline()).strip() or None
 
 
 def _key(client: Client, name: str) -> dict[str, Any]:

@@ -4,10 +4,11 @@ import gc
 import signal
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from assay.cli import local
 from assay.cli.output import say
+from assay.errors import InvalidInput
 
 if TYPE_CHECKING:
     from assay.server.running import Server
@@ -54,7 +55,7 @@ def serve(*, data: Path | None = None, host: str | None = None, port: int | None
         The default is 8000.
     """
     server = start(data=data, host=host, port=port)
-    key = local_key(server)
+    key = _local_key(server)
     _greet(server, key)
     run(server, key)
 
@@ -66,10 +67,13 @@ def read_settings(**options: object) -> "Settings":
     from assay.model import invalid_input
     from assay.settings import Settings
 
+    given: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
     try:
-        return Settings(**{name: value for name, value in options.items() if value is not None})  # type: ignore[arg-type]
+        return Settings(**given)
     except ValidationError as failure:
-        raise invalid_input(failure) from None
+        problem = invalid_input(failure)
+        source = f"--{problem.attr}" if problem.attr in given else f"ASSAY_{problem.attr}".upper()
+        raise InvalidInput(f"{problem.detail} It comes from {source}.") from None
 
 
 def start(**options: object) -> "Server":
@@ -83,7 +87,7 @@ def start(**options: object) -> "Server":
     return Server(settings)
 
 
-def local_key(server: "Server") -> "NewApiKey":
+def _local_key(server: "Server") -> "NewApiKey":
     """The key of commands on this machine. It is kept across starts, and replaced if it was revoked."""
     from assay.store.api_keys import NewApiKey
 
@@ -93,12 +97,12 @@ def local_key(server: "Server") -> "NewApiKey":
     return store.keys.create("local", None, ["*"])
 
 
-def run(server: "Server", key: "NewApiKey | None" = None) -> None:
-    """Serve until a signal. Meanwhile, commands on this machine use `key`, by default the local key."""
+def run(server: "Server", key: "NewApiKey") -> None:
+    """Serve until a signal. Meanwhile, commands on this machine use `key`."""
     gc.freeze()
     # Capture waits for the interpreter this long whenever scoring holds it.
     sys.setswitchinterval(0.001)
-    folder, key = server.services.store.folder.path, key or local_key(server)
+    folder = server.services.store.folder.path
     with local.announce(local.LocalServer(server.settings.local_url, key.value, folder)):
         # uvicorn raises the signal again once it has stopped, and the stores must still be closed after that.
         for stop in (signal.SIGINT, signal.SIGTERM):

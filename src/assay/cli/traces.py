@@ -4,7 +4,7 @@ from textwrap import indent
 from typing import Any
 
 from assay.cli.client import DEFAULT, Client, segment
-from assay.cli.options import Since, Until, Where, conditions, period
+from assay.cli.options import Since, Until, Where, filters, period
 from assay.cli.output import Column, cell, clipped, dollars, facts, moment, say, table, verdict
 
 _LONGEST_MESSAGE = 2000
@@ -33,8 +33,12 @@ def trace(
     if id is not None:
         client.show(client.get(f"traces/{segment(id)}/"), lambda found: _show(found, full))
         return
-    filters = [filter for condition in conditions(where) or [] for filter in condition["properties"]]
-    query = {"kind": "TracesQuery", "dateRange": period(since, until), "properties": filters, "limit": limit}
+    query = {
+        "kind": "TracesQuery",
+        "dateRange": period(since, until),
+        "properties": filters(where),
+        "limit": limit,
+    }
     columns: dict[str, Column] = {
         "Time": moment("createdAt"),
         "Trace": "id",
