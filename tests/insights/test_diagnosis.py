@@ -69,6 +69,8 @@ def test_a_planted_regression_is_found_with_its_time_size_and_failures(assay):
     assert abs(datetime.fromisoformat(found["changed_at"]) - CHANGE) < timedelta(hours=8)
     [segment] = found["segments"]
     assert segment["filters"] == {"$ai_model": "small"}
+    small = [id for id, event in events.items() if event["properties"]["$ai_model"] == "small"]
+    assert segment["example_id"] == small[-1]
     assert segment["interval"][0] < -47.5 < segment["interval"][1] < 0
     assert abs(segment["rest"]["change"]) < 5
     assert set(found["properties_examined"]) == {"$ai_model", "$ai_provider", "region"}

@@ -49,7 +49,8 @@ class Inquiry:
         self._measure = measure_of(evaluation.output_config, clickhouse, self._scope)
         [self._trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
         self._graded = self._trend.total - self._trend.counts.na - self._trend.counts.skipped
-        self._seen = Reader(clickhouse, evaluation, self._scope, self._measure, self._graded).observations()
+        self._reader = Reader(clickhouse, evaluation, self._scope, self._measure, self._graded)
+        self._seen = self._reader.observations()
         # Each version, or the earlier one that it is known to behave like.
         self._alike = np.arange(max([*specs, int(self._seen.versions.max(initial=0))]) + 1)
         for version in sorted(specs)[1:]:
@@ -190,6 +191,7 @@ class Inquiry:
             share_after=percentage(culprit.share_after),
             rest=self._movement(culprit.rest),
             same_as=_decoded(culprit.aliases),
+            example_id=self._reader.target_id(culprit.newest),
         )
 
     def _instant(self, seconds: float) -> datetime:

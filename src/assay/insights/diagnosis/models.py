@@ -38,6 +38,8 @@ class Segment(Movement):
     """All other traffic."""
     same_as: dict[str, JsonValue]
     """Other property values that pick exactly the same results."""
+    example_id: str | None = None
+    """The newest generation, trace or session in it that was examined."""
 
 
 class Replay(Model):

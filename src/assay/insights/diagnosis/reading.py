@@ -13,6 +13,7 @@ from assay.insights.diagnosis.measure import HAS_VERDICT, WEIGHT, Measure
 from assay.insights.statistics.observations import Ints, Observations, Property
 from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
 from assay.store.clickhouse import ClickHouse, instant, literal
+from assay.store.events import text_set
 from assay.times import SECOND
 
 MOST_EXAMINED = 100_000
@@ -43,20 +44,10 @@ class Reader:
     """The SQL condition for the results of the period."""
     measure: Measure
     graded: int
+    """How many of them have a verdict."""
 
     def observations(self) -> Observations:
-        stored = self.clickhouse.query(
-            f"""
-            SELECT {self._result_key},
-                if(session_id = '', 0, cityHash64(session_id)), cityHash64(distinct_id),
-                cityHash64(if(trace_id = '', target_id, trace_id)), toUnixTimestamp64Micro(timestamp),
-                toFloat64({self.measure.sql}), toFloat64({WEIGHT}), evaluation_version
-            FROM results FINAL WHERE {self.scope} AND {HAS_VERDICT} AND {self._sampled(self._result_key)}
-            """,
-            "RowBinary",
-        )
-        rows = np.frombuffer(stored, _ROW)
-        rows = rows[np.lexsort((rows["key"], rows["time"]))]
+        rows = self._rows
         return Observations(
             rows["time"] / SECOND,
             rows["value"].copy(),
@@ -66,37 +57,56 @@ class Reader:
             self._properties(rows) if len(rows) else [],
         )
 
+    def target_id(self, position: int) -> str | None:
+        """Of one of the observations, unless its result was deleted meanwhile."""
+        row = self._rows[position]
+        sql = f"""
+            SELECT target_id FROM results
+            WHERE {self.scope} AND timestamp = {instant(row["time"])} AND {self._result_key} = {row["key"]}
+        """
+        return next((id for (id,) in self.clickhouse.rows(sql, tuple[str])), None)
+
     @cached_property
+    def _rows(self) -> np.ndarray:
+        """Oldest first. Keys are hashes, so the lowest of them are a random sample."""
+        highest_key = min(2**64 * MOST_EXAMINED // max(self.graded, 1), 2**64 - 1)
+        stored = self.clickhouse.query(
+            f"""
+            SELECT {self._result_key} AS key,
+                if(session_id = '', 0, cityHash64(session_id)), cityHash64(distinct_id),
+                cityHash64(if(trace_id = '', target_id, trace_id)), toUnixTimestamp64Micro(timestamp),
+                toFloat64({self.measure.sql}), toFloat64({WEIGHT}), evaluation_version
+            FROM results FINAL WHERE {self.scope} AND {HAS_VERDICT} AND key <= {highest_key}
+            """,
+            "RowBinary",
+        )
+        rows = np.frombuffer(stored, _ROW)
+        return rows[np.lexsort((rows["key"], rows["time"]))]
+
+    @property
     def _result_key(self) -> str:
         by_uuid = self.evaluation.target == "generation"
         return "cityHash64(toUUIDOrZero(target_id))" if by_uuid else "cityHash64(target_id)"
 
-    def _sampled(self, key: str, most: int = 0) -> str:
-        """A smaller sample is part of a larger one, for both take the lowest keys."""
-        most = most or MOST_EXAMINED
-        return f"{key} <= {2**64 * most // self.graded}" if self.graded > most else "true"
+    @property
+    def _generation_key(self) -> str:
+        """The key of the result that graded a generation, or its trace or session."""
+        return f"cityHash64({ID_COLUMNS[self.evaluation.target]})"
 
-    def _generations(self, rows: np.ndarray, most: int = 0) -> tuple[str, str]:
-        """The key of a generation's target, and the FROM and WHERE for those of sampled results."""
-        kind = self.evaluation.target
-        key = f"cityHash64({ID_COLUMNS[kind]})"
-        first, last = int(rows["time"][0]), int(rows["time"][-1]) + REACH[kind]
-        return (
-            key,
-            f"""
+    def _generations(self, rows: np.ndarray) -> str:
+        """The FROM and WHERE for the generations of these results."""
+        first, last = rows["time"].min(), rows["time"].max() + REACH[self.evaluation.target]
+        return f"""
             FROM {self.clickhouse.events}
             WHERE project = {self.evaluation.project_id} AND {IS_GENERATION}
-                AND timestamp BETWEEN {instant(first)} AND {instant(last)} AND {key} IN (
-                    SELECT {self._result_key} FROM results
-                    WHERE {self.scope} AND {self._sampled(self._result_key, most)}
-                )
-            """,
-        )
+                AND timestamp BETWEEN {instant(first)} AND {instant(last)}
+                AND {self._generation_key} IN {text_set(rows["key"].tolist(), "UInt64")}
+        """
 
     def _properties(self, rows: np.ndarray) -> list[Property]:
         if not (names := self._names(rows)):
             return []
-        key, source = self._generations(rows)
+        key = self._generation_key
         values = [_shortened(f"fields[{literal(name)}]") for name in names]
         grouping = ""
         if self.evaluation.target != "generation":
@@ -104,7 +114,7 @@ class Reader:
         answer = self.clickhouse.query(
             f"""
             WITH CAST(JSONExtractKeysAndValuesRaw(properties), 'Map(String, String)') AS fields
-            SELECT {key}, {", ".join(values)} {source} {grouping}
+            SELECT {key}, {", ".join(values)} {self._generations(rows)} {grouping}
             """,
             "JSONCompactColumns",
         )
@@ -116,7 +126,7 @@ class Reader:
 
     def _names(self, rows: np.ndarray) -> list[str]:
         """The properties whose values recur, judged by a small sample."""
-        _, source = self._generations(rows, _SCOUTED)
+        source = self._generations(rows[np.argsort(rows["key"])[:_SCOUTED]])
         seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
         members = f"arrayMap(m -> (m.1, {_shortened('m.2')}), JSONExtractKeysAndValuesRaw(properties))"
         sql = f"SELECT {members} {source} LIMIT {10 * _SCOUTED}"

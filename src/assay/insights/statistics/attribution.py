@@ -56,6 +56,8 @@ class Culprit:
     is_new: bool
     aliases: dict[str, str | None]
     """Other property values that pick the same results, and so cannot be told apart from it."""
+    newest: int
+    """The position of its last observation."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +249,7 @@ class _Report:
             change.start,
             bool(segment.is_new),
             self._aliases(segment, held),
+            int(np.flatnonzero(held)[-1]),
         )
 
     def _aliases(self, segment: Segment, held: Mask) -> dict[str, str | None]:
