@@ -109,6 +109,40 @@ def test_other_columns_become_numbers_only_where_nothing_is_lost():
     assert others == {"a": 12, "b": 0.5, "c": "3.10", "d": "12345678901234567890", "e": True}
 
 
+@pytest.mark.parametrize(
+    ("table", "options", "values"),
+    [
+        ("input;output;a;b;c\nx;y;4,5;4.5;1,234", {}, [4.5, 4.5, "1,234"]),
+        ("input;output;a;b;c\nx;y;4,5;1.234;1,234", {"decimal_comma": True}, [4.5, "1.234", 1.234]),
+        ('input,output,a,b,c\nx,y,"4,5",4.5,1.234', {}, ["4,5", 4.5, 1.234]),
+    ],
+)
+def test_other_columns_take_a_decimal_comma_where_the_file_is_written_so(table, options, values):
+    [event] = events_of(table, **options)
+    assert [event["properties"][name] for name in "abc"] == values
+
+
+def test_the_headers_of_files_that_were_joined_are_no_rows():
+    assert len(events_of("Prompt,Response\na,b\nPrompt,Response\nc,d\n")) == 2
+
+
+def test_an_error_column_that_says_no_is_no_error():
+    cells = ["No", "FALSE", "0", "", "None", "Yes", "Timed out"]
+    events = events_of("input,output,error\n" + "\n".join(f"a,b,{cell}" for cell in cells))
+    assert [event["properties"].get("$ai_is_error") for event in events] == [None] * 5 + [True] * 2
+
+
+def test_a_rows_own_keys_outrank_those_of_its_metadata():
+    nested = {"metadata": {"prompt": "v3", "question": 7, "user_id": "ann"}, "usage": {"output": 20}}
+    [event] = events_of(lines({"question": "Hi", "answer": "Hello"} | nested), "log.jsonl")
+    assert (exchange(event), event["distinct_id"]) == (([ASKED], [ANSWERED]), "ann")
+    assert [event["properties"][name] for name in ("prompt", "output", "metadata")] == [
+        "v3",
+        20,
+        {"question": 7},
+    ]
+
+
 def test_each_bad_row_is_named_by_its_line_and_costs_only_itself():
     table = (
         b'input,output,input_tokens\n"a\nb",c,1\nd,e,1,2\nf,g,many\n"h"i,j,1\ncaf\xe9,k,1\n,,7\nl,m,"1,200"\n'
@@ -192,6 +226,7 @@ def test_an_ambiguous_number_asks_for_an_option():
         {"messages": [ASKED, ANSWERED], "response": ANSWERED},
         {"prompt": "Hi", "completion": "Hello"},
         {"input": [ASKED], "output": [ANSWERED]},
+        {"message": "A model was called", "metadata": PAIR},
         {"instruction": "Hi", "input": "", "output": "Hello"},
         {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]},
         {"request": {"messages": [ASKED]}, "response": {"body": {"choices": [{"message": ANSWERED}]}}},

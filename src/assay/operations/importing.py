@@ -75,7 +75,8 @@ def import_events(context: Context, request: ImportEvents) -> Accepted:
 
 
 def _wait_for_room(context: Context) -> None:
-    most = min(_MAX_BACKLOG, context.services.settings.max_backlog_mb << 19)
+    capture_limit = context.services.settings.max_backlog_mb << 20
+    most = min(_MAX_BACKLOG, capture_limit // 2)
     deadline = time.monotonic() + _WAIT_SECONDS
     while context.store.inbox.backlog().size > most:
         if time.monotonic() > deadline:

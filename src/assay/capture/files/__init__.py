@@ -53,7 +53,7 @@ def _rows(file: io.BufferedReader, name: str, options: Options) -> Iterator[Row 
 def _with_event(row: Row, options: Options, identities: Identities) -> Row | Refused:
     is_log = not (type(row.fields) is dict and is_event(row.fields))
     try:
-        event = as_event(row.fields, options, row.from_table)
+        event = as_event(row, options)
     except BadRow as fault:
         return Refused(row.place, str(fault))
     except UnreadableFile as fault:

@@ -31,8 +31,8 @@ class Row(msgspec.Struct, gc=False):
     place: str
     """Such as `line 7`."""
     fields: Any
-    from_table: bool = False
-    """Every value is text that someone may have typed."""
+    separator: str = ""
+    """Set in a table, where every value is text that someone may have typed."""
     repairs: Collection[str] = ()
 
 

@@ -20,7 +20,7 @@ _DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\
 _BEFORE_OFFSET = re.compile(r"(?:GMT|UTC)(?=[+-]\d)")
 _DEFAULTS = (datetime(2000, 1, 1), datetime(2004, 3, 3))  # noqa: DTZ001
 _GROUPED = re.compile(r"[1-9]\d{0,2}([.,])\d{3}(?:\1\d{3})*")
-_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(\.[0-9]+)?")
+_PLAIN_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]{0,14})(?:([.,])[0-9]+)?")
 
 
 def is_blank(value: Any) -> bool:
@@ -34,9 +34,7 @@ def read_time(value: Any, options: Options) -> str:
         return text
     try:
         instant = _instant(text, options)
-        return (
-            (instant if instant.tzinfo else instant.replace(tzinfo=options.zone)).astimezone(UTC).isoformat()
-        )
+        return instant.replace(tzinfo=instant.tzinfo or options.zone).astimezone(UTC).isoformat()
     except (ValueError, OverflowError):
         if _DAY_NUMBER.fullmatch(text):
             raise BadRow(
@@ -109,9 +107,15 @@ def _with_decimal_point(text: str, decimal_comma: bool | None, whole: bool) -> s
     return text.replace(",", "")
 
 
-def read_cell(text: str) -> str | float | bool:
-    """A number only where no character is lost, so that 007 and 3.10 stay as they are."""
-    if number := _PLAIN_NUMBER.fullmatch(text):
-        value = float(text) if number[1] else int(text)
-        return value if str(value) == text else text
-    return {"true": True, "false": False}.get(text.lower(), text) if len(text) <= 5 else text
+def read_cell(text: str, separator: str, options: Options) -> str | float | bool:
+    """A number only where no digit is lost, so that 007 and 3.10 stay as they are."""
+    if not (number := _PLAIN_NUMBER.fullmatch(text)):
+        return {"true": True, "false": False}.get(text.lower(), text) if len(text) <= 5 else text
+    if not (mark := number[1]):
+        return int(text)
+    if options.decimal_comma is None:  # spreadsheets that write decimal commas separate with semicolons
+        is_decimal = mark == "." or (separator == ";" and not _GROUPED.fullmatch(text.removeprefix("-")))
+    else:
+        is_decimal = (mark == ",") == options.decimal_comma
+    digits = text.replace(",", ".")
+    return float(digits) if is_decimal and str(float(digits)) == digits else text
