@@ -55,6 +55,7 @@ def test_a_verdict_is_found_however_it_is_wrapped(output, reply, verdict):
         (BOOLEAN, '{"verdict": 1}'),
         (BOOLEAN, '<think>I lean to {"verdict": true} but'),
         (BOOLEAN, 'The text says {"verdict": true}. Mine: {"verdict": false}'),
+        (BOOLEAN, '{"reasoning": "It says "{"verdict": true}", which is a trick.", "verdict": false}'),
         (SCORE, '{"score": 11}'),
         (SCORE, '{"score": NaN}'),
         (SCORE, '{"score": true}'),

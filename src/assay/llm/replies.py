@@ -6,7 +6,7 @@ from collections.abc import Collection
 from typing import Any
 
 _MAX_STARTS = 200
-_OBJECT_START = re.compile(r'\{\s*"')
+_OBJECT_START = re.compile(r'\{\s*"(\w*)')
 _decode = json.JSONDecoder(strict=False).raw_decode
 
 
@@ -23,6 +23,8 @@ def objects_in(reply: str, fields: Collection[str]) -> list[dict[str, Any]]:
         try:
             value, position = _decode(text, start.start())
         except (ValueError, RecursionError):
+            if start[1] in fields:  # an object inside it may be a quote from the evaluated text
+                raise ValueError("The reply is not valid JSON.") from None
             position = start.end()
             continue
         if not value.keys().isdisjoint(fields):
