@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.agent import agent_of
 from tests.support.client import generation
 
 CATEGORIES = {"options": [{"key": "a", "label": "A"}, {"key": "b", "label": "B"}]}
@@ -159,6 +160,19 @@ def test_deleting_a_directory_moves_its_evaluations_to_the_top(assay):
 
     assay.delete(f"evaluation_directories/{directory['id']}/", 204)
     assert assay.get("evaluations/", directory_id__isnull=True)["count"] == 1
+
+
+def test_an_agent_manages_directories_with_posthogs_tools(assay):
+    with agent_of(assay) as agent:
+        id = agent.call("llma-evaluation-directory-create", name="Safety")["id"]
+        agent.call("llma-evaluation-directory-update", id=id, name="Tone")
+        directory = agent.call("llma-evaluation-directory-get", id=id)
+        assert (directory["name"], agent.call("llma-evaluation-directory-list")["results"]) == (
+            "Tone",
+            [directory],
+        )
+        agent.call("llma-evaluation-directory-delete", id=id)
+    assert assay.get("evaluation_directories/") == []
 
 
 def test_the_target_can_change_only_until_one_is_taken(assay):

@@ -6,6 +6,7 @@ from assay.evaluations.directories import Directories, Directory
 from assay.evaluations.evaluation import Evaluation
 from assay.model import Model
 from assay.operations.context import Context
+from assay.operations.evaluations import edit
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing
 from assay.store.accounts import Name
@@ -21,6 +22,7 @@ class DirectoryList(RootModel[list[DirectoryView]]):
 
 class OfDirectory(Model):
     id: str
+    """The directory's id."""
 
 
 class NameDirectory(Model):
@@ -31,35 +33,47 @@ class RenameDirectory(OfDirectory, NameDirectory):
     pass
 
 
-@operation("GET evaluation_directories/", scope="evaluation:read")
+@operation("GET evaluation_directories/", scope="evaluation:read", tool="llma-evaluation-directory-list")
 def list_directories(context: Context, request: Nothing) -> DirectoryList:
     """List the directories, by name."""
     return DirectoryList([_view(context, directory) for directory in _directories(context).all()])
 
 
-@operation("GET evaluation_directories/{id}/", scope="evaluation:read")
+@operation("GET evaluation_directories/{id}/", scope="evaluation:read", tool="llma-evaluation-directory-get")
 def get_directory(context: Context, request: OfDirectory) -> DirectoryView:
     """Get one directory."""
     return _view(context, _directories(context).get(request.id))
 
 
-@operation("POST evaluation_directories/", scope="evaluation:write", status=201)
+@operation(
+    "POST evaluation_directories/",
+    scope="evaluation:write",
+    tool="llma-evaluation-directory-create",
+    status=201,
+)
 def create_directory(context: Context, request: NameDirectory) -> DirectoryView:
     """Create a directory. An evaluation joins it through its `directory_id`."""
     return _view(context, _directories(context).create(request.name, context.key.name))
 
 
-@operation("PATCH evaluation_directories/{id}/", scope="evaluation:write")
+@operation(
+    "PATCH evaluation_directories/{id}/", scope="evaluation:write", tool="llma-evaluation-directory-update"
+)
 def rename_directory(context: Context, request: RenameDirectory) -> DirectoryView:
     """Rename a directory."""
     return _view(context, _directories(context).rename(request.id, request.name))
 
 
-@operation("DELETE evaluation_directories/{id}/", scope="evaluation:write", status=204)
+@operation(
+    "DELETE evaluation_directories/{id}/",
+    scope="evaluation:write",
+    tool="llma-evaluation-directory-delete",
+    status=204,
+)
 def delete_directory(context: Context, request: OfDirectory) -> None:
     """Delete a directory. Its evaluations move to the top level."""
     for member in _members(context, request.id):
-        context.services.evaluations.update(member, member.edited({"directory_id": None}), context.key.name)
+        edit(context, member.id, {"directory_id": None})
     _directories(context).delete(request.id)
 
 
