@@ -37,6 +37,11 @@ def test_a_report_can_be_sent_back_whole_deleted_and_restored(assay, check):
     assert assay.patch(path, {"deleted": False})["next_delivery_date"] == report["next_delivery_date"]
 
 
+def test_a_report_cannot_move_to_another_evaluation(assay, check):
+    path = f"{REPORTS}{add_report(assay, check)['id']}/"
+    assert assay.patch(path, {"evaluation": assay.hog("return true")["id"]}, 400)["attr"] == "evaluation"
+
+
 def test_reports_stay_in_their_project_and_need_a_scope(assay, check, reporting_server):
     report = add_report(assay, check)
     assay.get(f"/api/projects/1/{REPORTS}{report['id']}/runs/", 404)

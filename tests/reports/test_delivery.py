@@ -180,6 +180,13 @@ def test_secrets_are_masked_sealed_and_never_logged(assay, check, services, slac
     assert "masked" in add_report(assay, check, webhook, status=400)["detail"]
 
 
+def test_a_target_can_become_one_of_another_type(assay, check, hook, address):
+    report = add_report(assay, check, {"type": "email", "value": address})
+    changed = {"id": report["delivery_targets"][0]["id"], "type": "webhook", "url": hook.url}
+    [saved] = assay.patch(f"{REPORTS}{report['id']}/", {"delivery_targets": [changed]})["delivery_targets"]
+    assert saved["secret"].startswith("whsec_")
+
+
 @pytest.mark.parametrize(
     ("target", "said"),
     [

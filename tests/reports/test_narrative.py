@@ -1,4 +1,5 @@
 import threading
+from datetime import timedelta
 
 import pytest
 from hypothesis import given
@@ -95,6 +96,13 @@ def test_without_a_narrative_the_report_is_complete_and_says_why(
     assert calls in (None, len(provider.calls))
 
 
+def test_a_narrative_that_is_switched_off_is_neither_asked_for_nor_missed(assay, narrated, provider):
+    assay.patch(f"{REPORTS}{narrated['id']}/", {"max_sample_size": 0})
+    assay.send(*replies(ok=1, bad=1))
+    content = generate(assay, narrated)["content"]
+    assert (content["narrative"], content["notes"], provider.calls) == (None, [], [])
+
+
 def erase(assay, event):
     return assay.post("erasures/", {"trace_id": event["properties"]["$ai_trace_id"]})
 
@@ -113,6 +121,25 @@ def test_erasure_takes_quotations_and_narratives_along(assay, narrated, provider
         assert "Zelda" not in kept
         assert private["uuid"] not in kept
         assert "Too long" in kept
+    assert after["metadata"] == run["metadata"]
+
+
+@pytest.mark.parametrize(("erased", "is_kept"), [("anna", False), ("user-7-1", True)])
+def test_erasure_takes_along_a_diagnosis_that_names_the_person(assay, check, erased, is_kept):
+    def turn(hour, user, reply, email):
+        return generation(reply, ago=timedelta(hours=hour), email=email) | {"distinct_id": user}
+
+    others = [turn(hour, f"user-{hour}-{n}", "ok", f"{n}@x.org") for hour in range(100) for n in range(3)]
+    hers = [turn(hour, "anna", "Rude" if hour < 40 else "ok", "anna@x.org") for hour in range(100)]
+    for event in others + hers:
+        event["properties"]["$ai_session_id"] = event["uuid"]
+    assay.send(*others, *hers)
+    assay.settled(check)
+    run = generate(assay, add_report(assay, check))
+    assert "anna@x.org" in run["content"]["diagnosis"]["headline"]
+    assay.post("erasures/", {"distinct_id": erased})
+    after = read_run(assay, run)
+    assert ("anna@x.org" in str(after)) == is_kept
     assert after["metadata"] == run["metadata"]
 
 

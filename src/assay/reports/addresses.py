@@ -79,9 +79,9 @@ class AddressBook:
         return self._vault.seal(target.model_dump_json()), shown
 
     def _saved_as(self, target: Target, known: Known) -> tuple[Target, str] | tuple[None, None]:
-        """The saved target with this id or, where none was sent, the only one with this destination."""
+        """The saved target of this type and id or, without an id, the only one with this destination."""
         if "id" in target.model_fields_set:
-            found = [pair for pair in known if pair[0].id == target.id]
+            found = [pair for pair in known if (pair[0].id, pair[0].type) == (target.id, target.type)]
         else:
             found = [pair for pair in known if target.destination in self._destinations(*pair)]
         return found[0] if len(found) == 1 else (None, None)

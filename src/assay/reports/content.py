@@ -60,6 +60,11 @@ class Finding(Model):
     date_from: datetime
     date_to: datetime
 
+    @property
+    def quoted(self) -> list[str]:
+        """A target of each segment. Where a segment is one person's traffic, erasing them erases it."""
+        return [segment.example_id for segment in self.segments if segment.example_id]
+
 
 class Narrative(Model):
     model: str
@@ -107,8 +112,9 @@ class Content(Model):
 
     @property
     def quoted(self) -> list[str]:
-        """The ids of the targets whose reasoning stands in the failure groups."""
-        return [example.target_id for group in self.failure_groups for example in group.examples]
+        """The ids of the targets whose reasoning or property values stand in it, the narrative aside."""
+        examples = [example.target_id for group in self.failure_groups for example in group.examples]
+        return examples + (self.diagnosis.quoted if self.diagnosis else [])
 
     @property
     def subject(self) -> str:

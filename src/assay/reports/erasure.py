@@ -35,6 +35,9 @@ def _clean(database: Database, id: str, erased: Set[str]) -> int:
             return 0
         content = Content.model_validate(row.content)
         content.failure_groups = [_group(group, erased) for group in content.failure_groups]
+        if content.diagnosis and not erased.isdisjoint(content.diagnosis.quoted):
+            content.diagnosis = None
+            content.notes.append("The diagnosis was removed, because it named properties of erased data.")
         if content.narrative:  # its model was shown everything that the message quotes
             content.narrative = None
             content.notes.append("The narrative was removed, because it drew on erased data.")

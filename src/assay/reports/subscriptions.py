@@ -9,7 +9,7 @@ from typing import Annotated, Any, ClassVar, Generic, TypeVar
 import sqlalchemy as sa
 from pydantic import AliasChoices, Field, StringConstraints
 
-from assay.errors import NotFound
+from assay.errors import InvalidInput, NotFound
 from assay.evaluations.evaluation import Evaluation
 from assay.model import Editable, Model
 from assay.reports.addresses import AddressBook, Known
@@ -91,9 +91,11 @@ class Subscriptions(ABC, Generic[Written, Stored]):
         return self.get(project_id, id).model_copy(update={"delivery_targets": shown})
 
     def update(self, id: str, evaluation: Evaluation, changes: dict[str, Any]) -> Stored:
+        if changes.get("evaluation", evaluation.id) != evaluation.id:
+            raise InvalidInput(f"`evaluation` cannot change. Create another {self.noun}.", attr="evaluation")
         while True:
             old = self.get(evaluation.project_id, id)
-            new = self.written.parse(self._definition(old) | changes | {"evaluation": old.evaluation})
+            new = self.written.parse(self._definition(old) | changes)
             columns, shown = self._columns(new, evaluation, old)
             with self._database.write() as connection:
                 if self.advance(connection, old, **columns):

@@ -172,13 +172,11 @@ class Writer:
 
     async def _narrate(self, report: Report, figures: Figures, content: Content) -> list[str]:
         """Adds the narrative, or the reason for none. Returns the ids of what the model was shown."""
-        if not (content.metrics and content.metrics.total_runs):
+        if not (report.max_sample_size and content.metrics and content.metrics.total_runs):
             return []
         try:
             model = await to_thread(choose_model, self.models, report, figures.evaluation)
-            if not report.max_sample_size:
-                reason = "`max_sample_size` is 0."
-            elif model is None:
+            if model is None:
                 reason = _NO_MODEL
             else:
                 asked = await to_thread(commission, model, report, figures, content)
