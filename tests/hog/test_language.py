@@ -20,6 +20,10 @@ def result(source, **globals):
         ("null not ilike '%a%'", True),
         ("'ΟΔΟΣ' ilike 'οδοσ'", True),
         ("'a\\nb' like 'a%b'", False),
+        (
+            "['Été SORRY' ilike '%sorry', 'ab' like 'a' || '_', 12 like '2', null like '']",
+            [True] * 3 + [False],
+        ),
         ("'é日b' like 'é_b'", True),
         ("[0 == '', 'abc'[1], length(null), length('😀'), toInt(true)]", [False, "a", None, 1, 1]),
         ("[typeof(6 / 3), 9007199254740993 + 2]", ["float", 9007199254740995]),
@@ -154,6 +158,8 @@ def test_a_bad_schema_is_an_error_and_no_verdict(schema, reason):
         ("fun f(a) { } f(1, 2)", "line 1, column 14: Too many arguments: `f` takes 1, not 2"),
         ("return 'a' =~ '('", "line 1, column 15: Invalid regular expression"),
         ("return properties.a.lower()", "line 1, column 21: Hog has no methods. Write `lower(x)`."),
+        ("return 'a' =~ '\ud800'", "line 1, column 16: This is half of a surrogate pair"),
+        ("if (1) { } elif (2) { }", "line 1, column 12: Unknown function `elif`. Did you mean `else if`?"),
         ("while (true) { break }", "line 1, column 16: Unknown variable `break`. Hog has no `break`"),
     ],
 )
@@ -215,9 +221,10 @@ def test_content_reads_the_same_as_parts_and_as_a_string(parts, text):
     assert result(source, m={"content": parts}) == result(source, m={"content": text})
 
 
-def test_a_function_written_as_an_operator_is_refused():
+@pytest.mark.parametrize("test", ["startsWith 'Hi'", "not startsWith 'Hi'", "startsWith greeting"])
+def test_a_function_written_as_an_operator_is_refused(test):
     with pytest.raises(hog.HogCompileError, match="`startsWith` is not an operator"):
-        hog.compile("let greets := reply_text startsWith 'Hi'\nreturn not greets")
+        hog.compile(f"let greets := reply_text {test}\nreturn greets")
 
 
 def test_a_unicode_escape_in_a_regex_is_given_its_re2_spelling():

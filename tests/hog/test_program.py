@@ -70,6 +70,7 @@ def test_threads_share_a_program():
     [
         ("properties.model IN ('gpt', 'claude') AND properties.error IS NULL", True),
         ("properties.model IN ('gpt-5')", False),
+        ("NOT (toFloat(properties.cost) + 1) > 2", True),
         ("toFloat(properties.cost) BETWEEN 0.1 AND 1 AND UPPER(properties.model) = 'GPT'", True),
         ("COALESCE(nullIf(properties.model, 'gpt'), 'none')", "none"),
     ],

@@ -17,7 +17,8 @@ from assay.syntax.programs import parse_expression, parse_program
         ("a == b is null", "(a == b) is null"),
         ("a between 1 and 2 and b", "(a between 1 and 2) and b"),
         ("not a in b or c and d", "(not (a in b)) or (c and d)"),
-        ("not (a) == b", "(not a) == b"),
+        ("not(a) == b", "(not a) == b"),
+        ("not (a) == b", "not (a == b)"),
         ("not (a).b == c", "not (a.b == c)"),
         ("not (a, b) in c", "not ((a, b) in c)"),
         ("a ? b : c ? d : e", "case when a then b else (c ? d : e) end"),
@@ -34,6 +35,10 @@ from assay.syntax.programs import parse_expression, parse_program
 )
 def test_two_spellings_give_one_tree(written, meant):
     assert parse_expression(written) == parse_expression(meant)
+
+
+def test_in_a_program_a_spaced_not_is_a_call_too():
+    assert parse_program("return not (a) == b") == parse_program("return (not a) == b")
 
 
 def test_digits_after_a_dot_are_steps_of_a_path():

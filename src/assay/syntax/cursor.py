@@ -38,6 +38,10 @@ class Cursor:
     def token(self) -> Token:
         return self.tokens[self.position]
 
+    @property
+    def previous(self) -> Token:
+        return self.tokens[self.position - 1]
+
     def peek(self, ahead: int = 1) -> Token:
         return self.tokens[min(self.position + ahead, len(self.tokens) - 1)]
 
@@ -64,6 +68,10 @@ class Cursor:
 
     def sees_name(self, ahead: int = 0) -> bool:
         return self.peek(ahead).kind in (Kind.NAME, Kind.QUOTED_NAME)
+
+    def touches_previous(self) -> bool:
+        """Whether no space or comment stands before this token."""
+        return self.previous.end == self.token.at
 
     def name(self) -> str:
         if not self.sees_name():

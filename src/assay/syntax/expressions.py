@@ -129,9 +129,12 @@ class ExpressionParser(Cursor):
             self.advance()
         return self._postfixed(self.primary())
 
+    def not_is_call(self) -> bool:
+        """After `not`. There is a call in `not(a) * b`, but none in `not (a + b) > c`."""
+        return self.sees("(") and self.touches_previous()
+
     def _negated(self) -> Expr:
-        """PostHog reads `not (a) == b` as a call, so as `(not a) == b`."""
-        if not self.sees("("):
+        if not self.not_is_call():
             return self.expression(Level.NOT)
         bracketed = self.primary()
         operand = self._postfixed(bracketed)

@@ -7,7 +7,7 @@ from assay.syntax.errors import ParseError
 from assay.syntax.expressions import ExpressionParser, Level
 from assay.syntax.nodes import Expr
 from assay.syntax.statements import Block, Statement
-from assay.syntax.tokens import Kind
+from assay.syntax.tokens import Kind, Token
 
 _HABITS = {
     "+=": "Write `x := x + 1`.",
@@ -27,8 +27,8 @@ def parse_program(source: str) -> Block:
 
 
 def parse_expression(source: str) -> Expr:
-    """Read one Hog expression."""
-    parser = ProgramParser(source)
+    """Read one Hog expression that must mean the same as SQL."""
+    parser = _FilterParser(source)
     return parser.whole(parser.expression)
 
 
@@ -49,6 +49,10 @@ class ProgramParser(ExpressionParser):
     def next_operator(self) -> str | None:
         # PostHog has no `contains` operator, so programs written for it may have a variable of that name.
         return None if self.sees("contains", ":=") else super().next_operator()
+
+    def not_is_call(self) -> bool:
+        """PostHog reads `not (a) == b` as `(not a) == b`, whatever the spacing."""
+        return self.sees("(")
 
     def lambda_body(self, parameters: tuple[str, ...], at: int) -> Expr:
         if self.sees("{") and not self._sees_dict():
@@ -100,19 +104,20 @@ class ProgramParser(ExpressionParser):
 
     def _refuse_unknown_operator(self) -> None:
         """With optional semicolons, `a startsWith 'b'` would pass for three statements."""
-        if not self.position or not self.sees_name():
+        ahead = int(self.sees("not"))
+        word, after = self.peek(ahead), self.peek(ahead + 1)
+        if not self.position or self.previous.key in (";", "{", "}") or not self.sees_name(ahead):
             return
-        before, word, after = self.tokens[self.position - 1], self.token, self.peek(1)
-        is_operand = after.kind in (Kind.STRING, Kind.NUMBER) or after.key == "f'"
-        shares_line = "\n" not in self.source[before.end : after.at]
-        if (
-            is_operand
-            and shares_line
-            and word.key not in ("not", "case", "interval")
-            and before.key not in (";", "{", "}")
-        ):
+        is_keyword = word.key in ("not", "case", "interval")
+        shares_line = "\n" not in self.source[self.previous.end : after.at]
+        if shares_line and not is_keyword and self._starts_operand(after):
             advice = "A function is called as in `startsWith(text, 'a')`."
             raise self.error(f"`{word.text[:60]}` is not an operator", word.at, advice)
+
+    def _starts_operand(self, token: Token) -> bool:
+        if token.kind is Kind.NAME:
+            return token.key not in {"not", *self.operators, *self.reserved}
+        return token.kind in (Kind.STRING, Kind.NUMBER) or token.key == "f'"
 
     def _block(self) -> Block:
         at = self.token.at
@@ -223,3 +228,7 @@ class ProgramParser(ExpressionParser):
                 keys.append(key)
             depth += key in ("(", "[", "{")
         return keys
+
+
+class _FilterParser(ProgramParser):
+    not_is_call = ExpressionParser.not_is_call

@@ -51,7 +51,8 @@ class QueryParser(QueryExpressionParser):
         with self.nested():
             at = self.token.at
             if self.sees("with", "recursive"):
-                raise self.error("A WITH query cannot be recursive")
+                advice = "For a series, use `numbers(n)`. To follow parents, join the table to itself."
+                raise self.error("A WITH query cannot be recursive", suggestion=advice)
             if self.accept("with"):
                 return sql.With(self.listed(self._definition), self.query(), at=at)
             queries, operators = [self._operand()], []
@@ -109,7 +110,13 @@ class QueryParser(QueryExpressionParser):
     def _alias(self) -> str | None:
         if self.accept("as"):
             return self.advance().text if self.token.kind is Kind.STRING else self.name()
-        return self.name() if self.sees_name() and self.token.key not in _CLAUSE_WORDS else None
+        if not self.sees_name() or self.token.key in _CLAUSE_WORDS:
+            return None
+        if self.previous.kind is Kind.NUMBER and self.touches_previous():
+            word = (self.previous.text + self.token.text)[:60]
+            advice = "Write a number in digits alone, and put such a name in backticks."
+            raise self.error(f"`{word}` is neither a number nor a name", self.previous.at, advice)
+        return self.name()
 
     def _sources(self) -> tuple[sql.From | sql.ArrayJoin, ...]:
         sources: list[sql.From | sql.ArrayJoin] = [self._table()]

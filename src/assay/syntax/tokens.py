@@ -30,6 +30,7 @@ class Token(NamedTuple):
     end: int
 
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _GAP = re.compile(r"(?:[\s\ufeff]++|(?://|--|#)[^\n]*+|/\*.*?\*/)*+", re.DOTALL)
 _TOKEN = re.compile(
     r"""(?P<NUMBER> 0[xX][0-9a-fA-F]+ | 0[bB][01]+ | (?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][+-]?[0-9]+)? )
@@ -61,6 +62,8 @@ def tokenize(source: str) -> list[Token]:
     """The tokens of `source`, ending with one of kind END."""
     if len(source) > MAX_SOURCE_LENGTH:
         raise ParseError(f"The source has {len(source):,} characters; the limit is {MAX_SOURCE_LENGTH:,}")
+    if half := _SURROGATE.search(source):
+        raise ParseError("This is half of a surrogate pair, not a character", source, half.start())
     return _Scanner(source).scan()
 
 

@@ -28,6 +28,7 @@ _HABITS = {
     "sum": "arraySum",
     "min": "min2",
     "max": "max2",
+    **dict.fromkeys(("elif", "elseif"), "else if"),
     "contains": "text contains 'word'",
 }
 
