@@ -31,6 +31,8 @@ T = TypeVar("T")
 
 
 class Execution:
+    """A msgspec struct would be quicker to make, but slower at every step that changes it."""
+
     # Few runs get as far as changing these, so they cost nothing to set up.
     _cpu_start: float | None = None
     _random: Random | None = None

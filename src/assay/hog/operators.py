@@ -9,7 +9,7 @@ from assay.events.parts import text_of_parts
 from assay.hog import patterns
 from assay.hog.errors import Failure, LimitHit
 from assay.hog.execution import Execution
-from assay.hog.values import CONTAINERS, NUMBERS, Date, DateTime, describe, instant_of, text_of
+from assay.hog.values import CONTAINERS, NUMBERS, TEXT_ADVICE, Date, DateTime, describe, instant_of, text_of
 
 MAX_INTEGER_BITS = 4096
 
@@ -159,7 +159,7 @@ def like(run: Execution, value: Any, wanted: Any, ignore_case: bool = False) -> 
         if value is None or wanted is None:
             return False
         value, wanted = matchable(value), matchable(wanted)
-    return patterns.like(run, value, wanted, ignore_case)
+    return patterns.like_test(wanted, ignore_case)(run, value)
 
 
 def matches(run: Execution, value: Any, regex: Any, ignore_case: bool, expected: bool) -> bool:
@@ -174,6 +174,5 @@ def matches(run: Execution, value: Any, regex: Any, ignore_case: bool, expected:
 def matchable(value: Any) -> str:
     text = str(value) if type(value) in (int, float) else text_of(value)
     if text is None:
-        advice = "The model's answer as a string is `reply_text`; `toString(x)` writes out any value."
-        raise Failure(f"Cannot match a pattern against {describe(value)}", advice)
+        raise Failure(f"Cannot match a pattern against {describe(value)}", TEXT_ADVICE)
     return text

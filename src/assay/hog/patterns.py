@@ -1,6 +1,6 @@
 """Regular expressions and LIKE, held to a run's budgets."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
@@ -54,14 +54,21 @@ def pattern(source: str, ignore_case: bool) -> Pattern:
     return Pattern(source, ignore_case)
 
 
-def like(run: Execution, text: str, wanted: str, ignore_case: bool) -> bool:
+def like_test(wanted: str, ignore_case: bool) -> Callable[[Execution, str], bool]:
     """Hog's LIKE is a search: it is not anchored, and its wildcards do not cross a newline."""
     wanted = wanted.strip("%")
-    if "%" not in wanted and "_" not in wanted:
-        if not ignore_case:
-            return wanted in text
-        if wanted.isascii():  # Bytes change case several times faster than text with one accent in it.
-            return wanted.lower().encode() in text.encode().lower()
-        # Lower case has one exception to being letter by letter: a sigma at the end of a word.
-        return wanted.lower().replace("ς", "σ") in text.lower().replace("ς", "σ")
-    return pattern(escape(wanted).replace("\\%", ".*").replace("_", "."), ignore_case).found_in(run, text)
+    if "%" in wanted or "_" in wanted:
+        source = escape(wanted).replace("\\%", ".*").replace("_", ".")
+        return lambda run, text: pattern(source, ignore_case).found_in(run, text)
+    if not ignore_case:
+        return lambda _, text: wanted in text
+    if wanted.isascii():  # Bytes change case several times faster than text with one accent in it.
+        data = wanted.lower().encode()
+        return lambda _, text: text.encode().lower().find(data) >= 0
+    folded = _folded(wanted)
+    return lambda _, text: folded in _folded(text)
+
+
+def _folded(text: str) -> str:
+    """Lower case has one exception to being letter by letter: a sigma at the end of a word."""
+    return text.lower().replace("ς", "σ")

@@ -1,9 +1,10 @@
 """Compiling and running a program."""
 
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
 from types import MappingProxyType
 from typing import Any
+
+import msgspec
 
 from assay.hog import failures
 from assay.hog.compiler.statements import Compiler
@@ -21,8 +22,7 @@ _NO_GLOBALS: Mapping[str, Any] = MappingProxyType({})
 _FAILURES = (*failures.CATCHABLE, LimitHit, KeyError, RecursionError, MemoryError)
 
 
-@dataclass(slots=True)
-class Run:
+class Run(msgspec.Struct):
     result: Any
     """Made of JSON's types: a tuple comes back as a list."""
     stdout: list[str]

@@ -15,6 +15,7 @@ from assay.hog.execution import Execution
 
 NUMBERS = (int, float, bool)
 CONTAINERS = (list, tuple, dict)
+TEXT_ADVICE = "The model's answer as a string is `reply_text`; `toString(x)` writes out any value."
 
 
 class Record(dict[str, Any]):

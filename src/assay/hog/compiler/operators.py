@@ -3,7 +3,9 @@
 Hog evaluates the right operand first, which is why the templates begin with `_b := B`.
 """
 
-from assay.hog import operators
+import ast
+
+from assay.hog import operators, patterns
 from assay.hog.compiler.templates import Code, Emitter
 from assay.hog.values import NUMBERS
 
@@ -22,8 +24,6 @@ _COMPARISONS = {
 _OTHERS = {
     "in": "operators.is_in(run, A, B)",
     "contains": "operators.contains(run, A, B)",
-    "like": "operators.like(run, A, B)",
-    "ilike": "operators.like(run, A, B, True)",
     "=~": "operators.matches(run, A, B, False, True)",
     "!~": "operators.matches(run, A, B, False, False)",
     "=~*": "operators.matches(run, A, B, True, True)",
@@ -50,6 +50,8 @@ class OperatorCompiler(Emitter):
             return self._arithmetic(operator, left, right)
         if operator in _COMPARISONS:
             return self._comparison(operator, left, right)
+        if operator in ("like", "ilike"):
+            return self.timed(self._like(left, right, operator == "ilike"))
         if operator == "contains" and right.type is str:
             template = "B in _a if type(_a := A) is str else operators.contains(run, _a, B)"
             return self.timed(self._right_first(template, bool, left, right))
@@ -84,6 +86,17 @@ class OperatorCompiler(Emitter):
             HIGH=2**62,
             GENERAL=_ARITHMETIC[operator],
         )
+
+    def _like(self, left: Code, right: Code, ignore_case: bool) -> Code:
+        match right.tree:
+            case ast.Constant(str(wanted)):
+                template = (
+                    f"TEST(run, _a) if type(_a := A) is str else operators.like(run, _a, B, {ignore_case})"
+                )
+                return self.code(
+                    template, bool, A=left, B=right, TEST=patterns.like_test(wanted, ignore_case)
+                )
+        return self._right_first(f"operators.like(run, A, B, {ignore_case})", bool, left, right)
 
     def _comparison(self, operator: str, left: Code, right: Code) -> Code:
         if operator == "==" and right.is_constant and right.type is type(None):

@@ -48,6 +48,12 @@ def has(run: Execution, array: list[Any], item: Any) -> bool:
     return operators.position_in(run, array, item) > 0
 
 
+@builtin("in")
+def is_in(run: Execution, item: Any, array: list[Any]) -> bool:
+    """`has(array, item)`."""
+    return has(run, array, item)
+
+
 @builtin("indexOf")
 def index_of(run: Execution, array: list[Any], item: Any) -> int:
     """Where the item first stands, counting from 1, or 0."""

@@ -118,12 +118,6 @@ builtin("greater", doc="`left > right`.")(operators.greater)
 builtin("greaterOrEquals", doc="`left >= right`.")(operators.greater_or_equal)
 
 
-@builtin("in")
-def is_in(run: Execution, item: Any, array: list[Any]) -> bool:
-    """`has(array, item)`."""
-    return operators.position_in(run, array, item) > 0
-
-
 @builtin("not")
 def negation(value: Any) -> bool:
     """`not value`."""

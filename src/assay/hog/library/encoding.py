@@ -32,7 +32,7 @@ def base64_encode(text: str) -> str:
 
 @builtin("base64Decode")
 def base64_decode(text: str) -> str:
-    """The text that Base64 holds. Fails on anything else."""
+    """The text that Base64 holds, with foreign characters skipped. Fails unless that is UTF-8."""
     try:
         return _base64_bytes(text).decode()
     except ValueError:

@@ -17,7 +17,7 @@ from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 from assay.hog.errors import Failure
 from assay.hog.execution import Execution
-from assay.hog.values import describe, function_label, instant_of, text_of
+from assay.hog.values import TEXT_ADVICE, describe, function_label, instant_of, text_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -125,7 +125,7 @@ class Builtin:
         if given is None:
             advice = "Give a value that may be missing a default with `??`."
         elif wanted == "a string":
-            advice = "The model's answer as a string is `reply_text`; `toString(x)` writes out any value."
+            advice = TEXT_ADVICE
         raise Failure(f"`{self.name}` needs {wanted} as its `{parameter}`, not {describe(given)}", advice)
 
     def as_value(self, run: Execution) -> Callable[..., Any]:
