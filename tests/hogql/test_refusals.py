@@ -32,6 +32,16 @@ import pytest
         ("SELECT sum(properties.$ai_model) FROM events", "Convert a value"),
         ("SELECT match(event, '(') FROM events", "cannot compile re2"),
         ("SELECT (SELECT number FROM numbers(2))", "more than one row"),
+        ("SELECT 1 FROM events e WHERE EXISTS (SELECT 1 FROM events WHERE uuid = e.uuid)", "query around it"),
+        ("SELECT (SELECT max(number + latency) FROM numbers(3)) FROM ai_events", "query around it"),
+        ("SELECT 1 FROM ai_events WHERE model IN (SELECT model FROM events)", "`properties.$ai_model`"),
+        ("WITH RECURSIVE t AS (SELECT 1) SELECT * FROM t", "cannot be recursive. For a series"),
+        ("WITH t AS (SELECT 1 UNION ALL SELECT * FROM t) SELECT * FROM t", "cannot be recursive"),
+        ("SELECT 1_000", "`1_000` is neither a number nor a name"),
+        ("SELECT properties.2fa FROM events", "`2fa` is neither a number nor a name"),
+        ("SELECT arrayMap(m -> m.role, properties.$ai_input) FROM events", "JSONExtractArrayRaw"),
+        ("SELECT has(properties.tags, 'a') FROM events", "JSONExtractArrayRaw"),
+        ("SELECT not(event) FROM events", "do not match its signature. Convert"),
     ],
 )
 def test_a_mistake_is_explained_without_our_sql(ask, query, detail):

@@ -38,6 +38,9 @@ RESULTS = "FROM events WHERE event = '$ai_evaluation'"
         ("0 / 0", None),
         ("toInt('9007199254740993')", 9007199254740993),
         ("1 - -1", 2),
+        ("NOT (1 + 1) > 2", 1),
+        ("not(0) * 5", 5),
+        ("toTimeZone(toDateTime(0), 'Fixed/UTC+05:00:00')", "1970-01-01T00:00:00Z"),
         ("[1, 2] || [3]", [1, 2, 3]),
         ("map('a', 1)['a']", 1),
         ("(1, 'b').2", "b"),
@@ -323,6 +326,12 @@ def test_gaps_are_filled_from_a_date_in_quotes(in_tokyo, day):
 def test_an_untyped_boolean_counts_as_one_or_zero(known):
     columns = "avg(properties.beta), sum(coalesce(properties.beta, 0)), countIf(properties.beta = 1)"
     assert known.sql(f"SELECT {columns} {GENERATIONS}") == [[0.5, 1, 1]]
+
+
+def test_an_untyped_boolean_is_a_condition_for_an_aggregate_of_numbers(known):
+    columns = "sumIf(2, properties.beta), sumIfOrNull(3, properties.beta)"
+    columns += ", avg(properties.score) FILTER (WHERE properties.beta)"
+    assert known.sql(f"SELECT {columns} {GENERATIONS}") == [[2, 3, 0.2]]
 
 
 def test_the_latest_time_of_no_matching_rows_is_null(known):

@@ -38,11 +38,11 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
     if "sized" in function.traits and (items := stored_list(arguments[0])):
         size = call(function.clickhouse, items, kind=Kind.NUMBER)
         return _choice([comparisons.is_null(arguments[0]), constant(None), size], zone)
-    arguments = [_prepared(function, argument, zone) for argument in arguments]
+    split = len(arguments) - function.conditions
+    values, conditions = arguments[:split], arguments[split:]
+    arguments = [*(_prepared(function, value, zone) for value in values), *map(as_condition, conditions)]
     if "textual" in function.traits and arguments[0].kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID):
         arguments[0] = to_text(arguments[0])
-    if "aggregate" in function.traits and function.name.endswith("If"):
-        arguments[-1] = as_condition(arguments[-1])
     if "zone" in function.traits and len(arguments) == function.fewest:
         arguments.append(constant(zone.key))
     name = f"{function.clickhouse}({joined(parameters)})" if parameters else function.clickhouse

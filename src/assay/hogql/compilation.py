@@ -1,6 +1,6 @@
 """What all parts of one query's compilation share."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
@@ -32,6 +32,10 @@ class Compilation:
     used_placeholders: set[str] = field(default_factory=set)
     labels: dict[str, str] = field(default_factory=dict)
     """The user's words for each generated name."""
+    open_scopes: list[Container[str]] = field(default_factory=list)
+    """Those of the SELECTs that are being resolved, outermost first."""
+    with_names: set[str] = field(default_factory=set)
+    """What WITH has defined so far, anywhere in the query."""
     _spent: int = 0
 
     def new_name(self, label: str) -> str:

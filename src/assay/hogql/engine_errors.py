@@ -5,6 +5,8 @@ from collections.abc import Mapping
 
 from assay.errors import InvalidInput
 
+READ_AS_ARRAY = "Read a JSON array with JSONExtractArrayRaw()."
+
 _NARROW = "Narrow the time range, name the event, or read fewer rows."
 _TOO_COMPLEX = "The query is too large or too deeply nested. Split it into smaller ones."
 _WHOLE_MESSAGES = {
@@ -29,9 +31,10 @@ _ADVICE = {
 _PREFIX = re.compile(r"^.*?DB::\w*Exception: ", re.DOTALL)
 _QUOTED_SQL = re.compile(
     r"[:.,]?\s*\b(?:in scope|in query|while executing|while processing|in expression|look at http|SELECT\s)"
-    r".*|\s*\([A-Z_]+\).*",
+    r".*|\s*\([A-Z_]+\).*|(?<=its signature) \(.*",
     re.DOTALL | re.IGNORECASE,
 )
+_NEEDS_ARRAY = re.compile("must be (?:an )?array", re.IGNORECASE)
 _GENERATED_NAME = re.compile(r"(?:\w+\.)*(_c\d+)\b")
 
 
@@ -41,5 +44,6 @@ def explain(name: str, message: str, labels: Mapping[str, str]) -> InvalidInput:
     if detail is None:
         cause = _QUOTED_SQL.sub("", _PREFIX.sub("", message, count=1), count=1)
         cause = _GENERATED_NAME.sub(lambda found: labels.get(found[1], found[1]), cause)
-        detail = f"{cause[:500].rstrip('. ')}. {_ADVICE.get(name, '')}".rstrip()
+        advice = READ_AS_ARRAY if _NEEDS_ARRAY.search(cause) else _ADVICE.get(name, "")
+        detail = f"{cause[:500].rstrip('. ')}. {advice}".rstrip()
     return InvalidInput(detail, code=name.lower())

@@ -20,6 +20,8 @@ class Function:
     result: str
     traits: frozenset[str]
     clickhouse: str
+    conditions: int = 0
+    """How many of its last arguments are conditions: one for each `If`."""
 
     @property
     def arity(self) -> str:
@@ -36,7 +38,8 @@ class Function:
         """An aggregate with a combinator, such as `sumIf` from `sum`."""
         named = replace(self, name=self.name + suffix, clickhouse=self.clickhouse + suffix)
         if suffix == "If":
-            return replace(named, fewest=self.fewest + 1, most=self.most and self.most + 1)
+            most = self.most and self.most + 1
+            return replace(named, fewest=self.fewest + 1, most=most, conditions=self.conditions + 1)
         if suffix == "OrNull":
             return replace(named, result=self.result.rstrip("!?") + "?")
         results = {"Array": "any", "ForEach": "array", "Map": "map"}

@@ -42,6 +42,13 @@ class Scope:
     aliases: dict[str, Alias] = field(default_factory=dict)
     windows: dict[str, sql.Window] = field(default_factory=dict)
 
+    def __contains__(self, name: object) -> bool:
+        return (
+            name in self.tables
+            or name in self.aliases
+            or any(name in each.names for each in self.tables.values())
+        )
+
     def add_table(self, name: str, relation: Relation, join: str) -> None:
         if name in self.tables:
             raise Problem(f"Two tables are called `{name}`", "Give each its own alias with AS.")
@@ -98,6 +105,8 @@ class Scope:
                 return f"Did you mean `properties.{name}`? Text goes in single quotes."
             if f"$ai_{name}" in catalogue.property_types:
                 return f"Did you mean `properties.$ai_{name}`?"
+        if any(name in outer for outer in self.compilation.open_scopes[:-1]):
+            return "A subquery cannot read from the query around it. Use a JOIN, or `x IN (SELECT ...)`."
         known = did_you_mean(name, [*columns, *self.aliases, *self.tables, *self.definitions])
         listed = f"The columns are {', '.join(columns[:30])}. " if columns else ""
         return known or f"{listed}Text goes in single quotes."

@@ -8,6 +8,7 @@ from itertools import combinations
 from assay.hogql import comparisons
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import stored_list
+from assay.hogql.engine_errors import READ_AS_ARRAY
 from assay.hogql.expressions import Resolver
 from assay.hogql.properties import whole
 from assay.hogql.relations import CombinedRelation, Output, QueryRelation, Relation, SelectRelation, TableRead
@@ -46,6 +47,7 @@ def _with(compilation: Compilation, query: sql.With, definitions: Definitions) -
             if definition.name in own:
                 raise Problem(f"`{definition.name}` is defined twice")
             compilation.spend("".join(own))
+        compilation.with_names.add(definition.name)
         own[definition.name] = Defined(definition, definitions | own)
     relation = resolve_query(compilation, query.query, definitions | own)
     for defined in reversed(own.values()):
@@ -73,13 +75,22 @@ class _Select:
         self._per_row_outputs: list[Value] = []
 
     def resolve(self) -> SelectRelation:
-        node, resolver = self._node, self._resolver
-        for source in node.sources:
+        self._compilation.open_scopes.append(self._scope)
+        for source in self._node.sources:
             with self._compilation.blaming(source):
-                self._add_table(source) if isinstance(source, sql.From) else self._add_array_join(source)
-        for column in node.columns:
+                if isinstance(source, sql.From):
+                    self._add_table(source)
+                else:
+                    self._add_array_join(source)
+        for column in self._node.columns:
             with self._compilation.blaming(column):
                 self._add_column(column)
+        relation = self._with_clauses()
+        self._compilation.open_scopes.pop()
+        return relation
+
+    def _with_clauses(self) -> SelectRelation:
+        node, resolver = self._node, self._resolver
         tables = [self._print_table(table) for table in self._joined]
         clauses = [
             self._where(),
@@ -138,15 +149,19 @@ class _Select:
         if defined and not isinstance(defined.definition.value, Expr):
             defined.used = True
             return resolve_query(self._compilation, defined.definition.value, defined.earlier)
-        catalogue = self._compilation.catalogue
-        tables = catalogue.by_name()
-        if node.name not in tables:
-            advice = catalogue.advice.get(node.name) or did_you_mean(
-                node.name, [*tables, *self._scope.definitions]
-            )
-            listed = f"The tables are {', '.join(table.name for table in catalogue.tables)}."
-            raise Problem(f"There is no table `{node.name}`", advice or listed)
-        return TableRead(tables[node.name], self._compilation)
+        if table := self._compilation.catalogue.by_name().get(node.name):
+            return TableRead(table, self._compilation)
+        raise Problem(f"There is no table `{node.name}`", self._table_advice(node.name))
+
+    def _table_advice(self, name: str) -> str:
+        catalogue, visible = self._compilation.catalogue, self._scope.definitions
+        if name in self._compilation.with_names and name not in visible:
+            return "A WITH query can read only those that stand before it, so it cannot be recursive."
+        return (
+            catalogue.advice.get(name)
+            or did_you_mean(name, [*catalogue.by_name(), *visible])
+            or f"The tables are {', '.join(table.name for table in catalogue.tables)}."
+        )
 
     def _numbers(self, name: str, arguments: Sequence[Expr]) -> Table:
         if name.lower() != "numbers" or len(arguments) not in (1, 2):
@@ -163,9 +178,7 @@ class _Select:
                 value = self._resolver.value(array.value if isinstance(array, sql.Aliased) else array)
             value = stored_list(value) or value
             if value.kind in TEXTUAL:
-                raise Problem(
-                    f"`{label}` is text, not an array", "Read a JSON array with JSONExtractArrayRaw()."
-                )
+                raise Problem(f"`{label}` is text, not an array", READ_AS_ARRAY)
             name = self._compilation.new_name(label)
             self._scope.add_alias(label, Alias(Value(name)))
             items.append(f"{value.sql} AS {name}")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence, Set
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
-from zoneinfo import ZoneInfo
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import ConfigDict, JsonValue
 from pydantic.alias_generators import to_camel
@@ -180,9 +180,10 @@ def _show_times(rows: list[list[Any]], types: Sequence[str], zone: ZoneInfo) -> 
     """ClickHouse writes times in UTC. Each is shown in its column's zone, normally the project's."""
     for position, type in enumerate(types):
         if time_type := _TIME_TYPE.search(type):
-            shown_in = ZoneInfo(time_type[1]) if time_type[1] else zone
-            for row in rows:
-                row[position] = _in_zone(row[position], shown_in)
+            with suppress(ZoneInfoNotFoundError):  # ClickHouse also has zones such as `Fixed/UTC+05:00:00`.
+                shown_in = ZoneInfo(time_type[1]) if time_type[1] else zone
+                for row in rows:
+                    row[position] = _in_zone(row[position], shown_in)
 
 
 def _in_zone(cell: Any, zone: ZoneInfo) -> Any:
