@@ -31,24 +31,24 @@ def test_an_evaluation_is_created_edited_and_deleted_by_its_name(cli):
     saved = cli("evaluations", "create", "Short", "--hog", "short.hog", *where, "--json").json
     assert (saved["enabled"], saved["output_config"]["allows_na"]) == (False, True)
     assert "length(reply_text)" in cli("evaluations", "show", saved["id"][:8]).out
-    assert "Short is on" in cli("evaluations", "enable", "short").out
+    assert "Short: on" in cli("evaluations", "enable", "short").out
     assert "version 2" in cli("evaluations", "update", "Short", "--hog", "-", stdin="return true").out
     assert "version 3" in cli("evaluations", "roll-back", "Short", "1").out
-    assert "evaluation_config" in cli("evaluations", "history", "Short").out
+    assert "evaluation_config" in cli("evaluations", "activity", "Short").out
 
     for edit, expected in ((["--sample", "5"], "gpt-4o"), (["--where", "$ai_model=o3"], "o3")):
         [condition] = cli("evaluations", "update", "Short", *edit, "--json").json["conditions"]
         assert (condition["rollout_percentage"], condition["properties"][0]["value"]) == (5, expected)
 
-    assert "Short is off" in cli("evaluations", "disable", "Short").out
+    assert "Short: off" in cli("evaluations", "disable", "Short").out
     cli("evaluations", "delete", "Short")
-    assert cli("evaluations", "list", "--json").json == []
+    assert cli("evaluations", "list", "--json").json["results"] == []
     cli("evaluations", "restore", "Short")
     assert cli("evaluations", "list").out.splitlines()[1].split() == [
         "Short",
         "hog",
         "boolean",
-        "paused",
+        "off",
         saved["id"],
     ]
 
@@ -181,7 +181,7 @@ def test_a_judge_is_set_up_and_spends_only_when_told_to(assay, cli):
         assert "openai_compatible/judge-1" in cli("providers", "models").out
         assert cli("providers", "update", "Own", "--set", "concurrency=2", "--json").json["concurrency"] == 2
         cli("providers", "use", "Own")
-        cli("providers", "check", "Own")
+        cli("providers", "validate", "Own")
         assert "approv" in cli("evaluations", "create", "Judge", *judge, "--enabled", code=2).err
         with approved(assay):
             cli("approval", "withdraw")
@@ -192,10 +192,10 @@ def test_a_judge_is_set_up_and_spends_only_when_told_to(assay, cli):
             assert provider.calls == []
             cli("backfills", "start", "Judge", stdin="y\n")
             assert "pass" in cli("evaluations", "test", *judge).out
-    assert cli("spend").out.splitlines()[1].split()[:3] == ["Whole", "project", "2"]
-    assert "a day" in cli("spend", "Judge").out
-    cli("providers", "remove", "Own")
-    assert cli("providers", "list", "--json").json == []
+    assert cli("spending").out.splitlines()[1].split()[:3] == ["Whole", "project", "2"]
+    assert "a day" in cli("spending", "Judge").out
+    cli("providers", "delete", "Own")
+    assert cli("providers", "list", "--json").json["results"] == []
 
 
 @pytest.mark.parametrize(
@@ -218,8 +218,8 @@ def test_an_evaluator_is_measured_against_labels(cli, polite):
     assert "Rude" in cli("labels", "list", "Polite").out
     assert "100% (95% interval" in cli("labels", "calibration", "Polite").out
     assert cli("labels", "test", "Polite", "--hog", "return true").out.count("Broken") == 1
-    cli("labels", "remove", "Polite", polite["uuid"])
-    assert cli("labels", "list", "Polite", "--json").json == []
+    cli("labels", "delete", "Polite", polite["uuid"])
+    assert cli("labels", "list", "Polite", "--json").json["results"] == []
 
 
 def test_reports_and_alerts_go_by_their_evaluations_name(cli, polite):
@@ -229,9 +229,9 @@ def test_reports_and_alerts_go_by_their_evaluations_name(cli, polite):
     assert "generated" in cli("reports", "runs", "Polite").out
     assert " off" in cli("reports", "disable", "Polite").out
     cli("reports", "delete", "Polite")
-    assert cli("reports", "list", "--json").json == []
+    assert cli("reports", "list", "--json").json["results"] == []
 
-    cli("alerts", "create", "Polite", "--kind", "silence", "--minutes", "90", "--name", "Quiet")
+    cli("alerts", "create", "Polite", "--kind", "silence", "--silence-minutes", "90", "--name", "Quiet")
     assert "silence 90 minutes" in cli("alerts", "list").out
     with Provider(lambda call: Failure(410)) as receiver:
         assert "shown only this once" in cli("alerts", "update", "Quiet", "--webhook", receiver.url).out
@@ -290,7 +290,7 @@ def test_users_text_reaches_the_terminal_as_text(assay):
         assert "[/bold][link=x] :smile:" in shown
         assert set(shown).isdisjoint("\x1b\x07\x9b\u202e")
     printed = cli("evaluations", "list", "--json")
-    assert (printed.json[0]["name"], printed.out.isascii()) == (text, True)
+    assert (printed.json["results"][0]["name"], printed.out.isascii()) == (text, True)
 
 
 def test_mistakes_get_a_message_and_their_exit_code(assay, cli):
@@ -313,8 +313,8 @@ def test_a_bad_setting_is_named(name, value):
 def test_hog_runs_without_a_server():
     Path("check.hog").write_text("print(user_text)\nreturn reply_text contains 'Hello'")
     Path("events.jsonl").write_text(f"{json.dumps(generation())}\n{json.dumps(generation('Bye', 'So?'))}\n")
-    assert command("hog", "run", "check.hog", "--event", "events.jsonl").out == "Hi\ntrue\nSo?\nfalse\n"
-    whole = ["--event", "events.jsonl", "--target", "trace"]
+    assert command("hog", "run", "check.hog", "--events", "events.jsonl").out == "Hi\ntrue\nSo?\nfalse\n"
+    whole = ["--events", "events.jsonl", "--target", "trace"]
     assert command("hog", "run", "-", *whole, stdin="return length(events)").out == "2\n"
     Path("globals.json").write_text('{\n  "a": [1, 2]\n}')
     assert (

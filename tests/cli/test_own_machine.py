@@ -49,7 +49,7 @@ def test_a_server_is_found_and_its_key_goes_nowhere_else(tmp_path):
         while_stopped = command("keys", "recover", "--name", "spare").out.strip()
         server.start()
         assert json.loads(note.read_text())["key"] != revoked
-        assert command("evaluations", "list", "--json").json[0]["created_by"] == "local"
+        assert command("evaluations", "list", "--json").json["results"][0]["created_by"] == "local"
         Client(server.url, while_stopped).get("")
         assert server.log.read_text().count("sign-in?token=") == 2
 

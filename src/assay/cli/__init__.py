@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Sequence
 
-from cyclopts import App, Group, Parameter
+from cyclopts import App, CycloptsError, Group, Parameter
 
 from assay.cli.output import warn
 from assay.errors import AssayError
@@ -46,9 +46,9 @@ _COMMANDS = {
     "Set up": [
         ("keys", "keys:app", "Create, list and revoke API keys, and replace a lost one."),
         ("projects", "projects:app", "List, create and set up projects."),
-        ("providers", "providers:app", "Add and check the keys of model providers."),
+        ("providers", "providers:app", "Add and validate the keys of model providers."),
         ("approval", "projects:approval", "Let evaluated text go to a model, or stop it."),
-        ("spend", "providers:spend", "Show what model calls cost today."),
+        ("spending", "providers:spending", "Show what model calls cost today."),
         ("slack", "alerts:slack", "Connect a Slack workspace, for reports and alerts."),
         ("completion", "completion:completion", "Print or install the shell's completion script."),
     ],
@@ -71,21 +71,15 @@ for _position, (_title, _commands) in enumerate(_COMMANDS.items()):
 
 def run(arguments: Sequence[str] | None = None) -> int:
     """The exit code."""
-    from cyclopts import CycloptsError
-
     try:
         return int(app(arguments, exit_on_error=False))
     except CycloptsError:
         return BAD_INPUT
     except AssayError as failure:
         warn(f"assay: {failure.detail}")
-        return (
-            SERVER_FAILED
-            if failure.status >= 500
-            else NOT_ALLOWED
-            if failure.status in (401, 403)
-            else BAD_INPUT
-        )
+        if failure.status in (401, 403):
+            return NOT_ALLOWED
+        return SERVER_FAILED if failure.status >= 500 else BAD_INPUT
     except BrokenPipeError:
         # A reader such as `head` has seen enough. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -7,11 +7,11 @@ from cyclopts import App
 from assay.cli.asking import read_secret
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Fields, with_fields
-from assay.cli.output import Column, moment, say, table
-from assay.cli.subscriptions import NOWHERE, Subscriptions, Targets, Which
+from assay.cli.output import Column, say, time_column
+from assay.cli.subscriptions import NOWHERE, Name, Subscriptions, Targets
 
-app = App(name="alerts", help="Be told when an evaluation drops, falls silent or skips.")
-slack = App(name="slack", help="Connect a Slack workspace, for reports and alerts.")
+app = App(name="alerts")
+slack = App(name="slack")
 
 
 def _when(alert: dict[str, Any]) -> str:
@@ -34,7 +34,7 @@ def create(
     *,
     kind: Literal["drop", "below", "silence", "skips"] = "drop",
     threshold: float | None = None,
-    minutes: int | None = None,
+    silence_minutes: int | None = None,
     name: str | None = None,
     to: Targets = NOWHERE,
     fields: Fields = None,
@@ -48,35 +48,37 @@ def create(
         A real drop of the pass rate, a rate below a bound, no results for a while, or rising skips.
     threshold
         In per cent, for below and skips.
-    minutes
+    silence_minutes
         For silence.
     """
-    body = {"kind": kind, "threshold": threshold, "silence_minutes": minutes, "name": name}
+    body = {"kind": kind, "threshold": threshold, "silence_minutes": silence_minutes, "name": name}
     _alerts.create(client, evaluation, with_fields(body | {"delivery_targets": to.fields(client)}, fields))
 
 
 @app.command
-def delete(alert: Which, /, *, client: Client = DEFAULT) -> None:
+def delete(alert: Name, /, *, client: Client = DEFAULT) -> None:
     """Delete an alert and its events."""
     client.delete(_alerts.path_of(client, alert))
-    client.show({"deleted": alert}, lambda _: say("Deleted."))
+    client.show_done("Deleted.")
 
 
 @app.command
-def events(alert: Which, /, *, limit: int = 10, client: Client = DEFAULT) -> None:
+def events(alert: Name, /, *, limit: int = 10, client: Client = DEFAULT) -> None:
     """List when an alert fired and recovered, newest first."""
-    columns: dict[str, Column] = {"When": moment("created_at"), "What": "kind", "Delivery": "delivery_status"}
-    columns["Title"] = lambda event: event["content"] and event["content"]["title"]
+    columns: dict[str, Column] = {
+        "When": time_column("created_at"),
+        "What": "kind",
+        "Delivery": "delivery_status",
+        "Title": lambda event: event["content"] and event["content"]["title"],
+    }
     page = client.get(f"{_alerts.path_of(client, alert)}events/", limit=limit)
-    client.show(page, lambda _: table(page["results"], columns))
+    client.show_page(page, columns)
 
 
 @slack.command(name="list")
 def list_workspaces(*, client: Client = DEFAULT) -> None:
     """List the connected workspaces."""
-    client.show(
-        client.all("integrations/"), lambda rows: table(rows, {"Id": "id", "Workspace": "display_name"})
-    )
+    client.show_list(client.all("integrations/"), {"Id": "id", "Workspace": "display_name"})
 
 
 @slack.command
@@ -91,4 +93,4 @@ def disconnect(workspace: str, /, *, client: Client = DEFAULT) -> None:
     """Disconnect the workspace of this name or id."""
     named = [each | {"name": each["display_name"]} for each in client.all("integrations/")]
     client.delete(f"integrations/{choose(named, workspace, 'workspace')['id']}/")
-    client.show({"disconnected": workspace}, lambda _: say("Disconnected."))
+    client.show_done("Disconnected.")

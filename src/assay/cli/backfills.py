@@ -10,14 +10,13 @@ from assay.cli import CHECK_FAILED
 from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Since, Until, Where, conditions, period
-from assay.cli.output import Column, dollars, moment, plain, say, table, warn
+from assay.cli.output import Column, dollars, plain, say, time_column, warn
 from assay.errors import NotFound
 
-app = App(name="backfills", help="Score earlier traffic.")
+app = App(name="backfills")
 
 Rerun = Annotated[bool, Parameter(help="Also score what has a verdict already.")]
 _POLL_SECONDS = 0.5
-_WINDOW = ("window_start", "window_end")
 
 
 @app.command
@@ -32,10 +31,9 @@ def estimate(
     client: Client = DEFAULT,
 ) -> None:
     """Say how much a backfill would score, and what that would cost."""
-    plan = period(since, until, _WINDOW) | {"conditions": conditions(where), "rerun_existing": rerun}
-    client.show(
-        client.post(client.under(evaluation, "backfills/estimate/"), **plan), lambda reply: say(_cost(reply))
-    )
+    plan = _plan(since, until, where, rerun)
+    reply = client.post(client.evaluation_path(evaluation, "backfills/estimate/"), **plan)
+    client.show(reply, lambda _: say(_describe(reply)))
 
 
 @app.command
@@ -58,39 +56,44 @@ def start(
     detach
         Return once it has started.
     """
-    path = client.under(evaluation, "backfills/")
-    plan = period(since, until, _WINDOW) | {"conditions": conditions(where), "rerun_existing": rerun}
+    path = client.evaluation_path(evaluation, "backfills/")
+    plan = _plan(since, until, where, rerun)
     expected = client.post(f"{path}estimate/", **plan)
-    warn(_cost(expected))
+    warn(_describe(expected))
     is_free = expected["estimated_cost_usd"] == 0 or not expected["total_units"]
     if not (is_free or yes or confirmed("Start?")):
         return CHECK_FAILED
     backfill = client.post(path, **plan)
-    return _report(client, backfill) if detach else _follow(client, path, backfill)
+    return _show(client, backfill) if detach else _follow(client, path, backfill)
 
 
 @app.command(name="list")
 def list_(evaluation: Evaluation, /, *, client: Client = DEFAULT) -> None:
     """List an evaluation's backfills, newest first."""
-    columns: dict[str, Column] = {"Started": moment("created_at"), "Progress": _progress, "Id": "id"}
-    client.show(client.all(client.under(evaluation, "backfills/")), lambda rows: table(rows, columns))
+    columns: dict[str, Column] = {"Started": time_column("created_at"), "Progress": _progress, "Id": "id"}
+    client.show_list(client.all(client.evaluation_path(evaluation, "backfills/")), columns)
 
 
 @app.command
 def watch(evaluation: Evaluation, id: str | None = None, /, *, client: Client = DEFAULT) -> int:
     """Follow a backfill, by default the newest, until it ends. Exits with 1 unless it completes."""
-    path = client.under(evaluation, "backfills/")
-    return _follow(client, path, _one(client, path, id))
+    path = client.evaluation_path(evaluation, "backfills/")
+    return _follow(client, path, _find(client, path, id))
 
 
 @app.command
 def cancel(evaluation: Evaluation, id: str | None = None, /, *, client: Client = DEFAULT) -> int:
     """Stop a backfill, by default the newest. What it has scored stays."""
-    path = client.under(evaluation, "backfills/")
-    return _report(client, client.post(f"{path}{_one(client, path, id)['id']}/cancel/"))
+    path = client.evaluation_path(evaluation, "backfills/")
+    return _show(client, client.post(f"{path}{_find(client, path, id)['id']}/cancel/"))
 
 
-def _one(client: Client, path: str, id: str | None) -> dict[str, Any]:
+def _plan(since: str, until: str | None, where: list[str] | None, rerun: bool) -> dict[str, Any]:
+    window = period(since, until, ("window_start", "window_end"))
+    return window | {"conditions": conditions(where), "rerun_existing": rerun}
+
+
+def _find(client: Client, path: str, id: str | None) -> dict[str, Any]:
     if not (backfills := client.all(path)):
         raise NotFound("This evaluation has no backfill.")
     return choose(backfills, id or backfills[0]["id"], "backfill")
@@ -102,7 +105,7 @@ def _follow(client: Client, path: str, backfill: dict[str, Any]) -> int:
         time.sleep(_POLL_SECONDS)
         backfill = client.get(f"{path}{backfill['id']}/")
     _overwrite("")
-    _report(client, backfill)
+    _show(client, backfill)
     return 0 if backfill["status"] == "completed" else CHECK_FAILED
 
 
@@ -111,7 +114,7 @@ def _overwrite(line: str) -> None:
         print(f"\r\x1b[K{plain(line)}", end="", file=sys.stderr, flush=True)
 
 
-def _report(client: Client, backfill: dict[str, Any]) -> int:
+def _show(client: Client, backfill: dict[str, Any]) -> int:
     client.show(backfill, lambda _: say(_progress(backfill)))
     return 0
 
@@ -121,10 +124,10 @@ def _progress(backfill: dict[str, Any]) -> str:
     return f"{backfill['status'].capitalize()}: {done}. {backfill['status_detail'] or ''}".strip()
 
 
-def _cost(estimate: dict[str, Any]) -> str:
-    about, unit = "" if estimate["exact"] else "about ", estimate["unit"]
-    cost = dollars(estimate["estimated_cost_usd"])
-    return (
-        f"To score: {about}{estimate['total_units']:,} {unit}s."
-        f" Scored already: {estimate['already_evaluated_units']:,}. Cost: {cost}."
-    )
+def _describe(estimate: dict[str, Any]) -> str:
+    return f"To score: {to_score(estimate)}. Scored already: {estimate['already_evaluated_units']:,}."
+
+
+def to_score(estimate: dict[str, Any]) -> str:
+    about, cost = "" if estimate["exact"] else "about ", dollars(estimate["estimated_cost_usd"])
+    return f"{about}{estimate['total_units']:,} {estimate['unit']}s, cost {cost}"

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from assay.cli import local
 from assay.cli.client import DEFAULT, Client
+from assay.cli.files import replacing
 from assay.cli.output import say, warn
 from assay.cli.serve import read_settings
 from assay.errors import InvalidInput, Unavailable
@@ -28,13 +29,9 @@ def backup(file: Path, /, *, client: Client = DEFAULT) -> None:
     """
     if file.exists() and not file.is_file():
         raise InvalidInput(f"{file} is not a plain file. Name the file to write, such as assay.backup.")
-    draft = file.with_name(f"{file.name}.part")
-    try:
+    with replacing(file) as draft:
         _download(client, draft)
         manifest = _verify(draft)
-        draft.replace(file)
-    finally:
-        draft.unlink(missing_ok=True)
     client.show(manifest.counts, lambda _: say(f"Saved {_contents(manifest)} to {file}."))
     _keep_key(manifest, file, client.data)
 

@@ -1,4 +1,4 @@
-"""`assay check`: a gate for deployments."""
+"""`assay check`: lets a deployment go on, or stops it."""
 
 import time
 from dataclasses import dataclass
@@ -40,18 +40,13 @@ def check(
     wait
         Wait so many seconds for unscored targets, and fail if some remain. Without it, 10 and no failure.
     """
-    gate = _Gate(_percentage(min_pass_rate), max(min_graded, 1), confident, needs_all=wait is not None)
-    chosen = [client.evaluation(name) for name in evaluations] or [
-        each for each in client.all("evaluations/", enabled=True) if each["fail_predicate"]
-    ]
-    if not chosen:
-        raise InvalidInput("There is nothing to check: no enabled evaluation has a passing rule.")
-    if lacking := [each["name"] for each in chosen if not each["fail_predicate"]]:
-        raise InvalidInput(f"{lacking[0]} has no passing rule, and so no pass rate.")
-    deadline = time.monotonic() + (_USUAL_WAIT_SECONDS if wait is None else wait)
-    unstored = _wait_for_capture(client, deadline)
+    bounds = _Bounds(_percentage(min_pass_rate), max(min_graded, 1), confident, needs_all=wait is not None)
+    chosen, seconds = _chosen(client, evaluations), _USUAL_WAIT_SECONDS if wait is None else wait
+    deadline = time.monotonic() + seconds
+    unstored = _wait_for_capture(client, seconds)
     rows = [
-        gate.judge(_summary(client, each["id"], period(since, until), deadline), unstored) for each in chosen
+        bounds.check(_summary(client, each["id"], period(since, until), deadline), unstored)
+        for each in chosen
     ]
     passed = not any(row["problems"] for row in rows)
     columns: dict[str, Column] = {
@@ -66,19 +61,30 @@ def check(
     return 0 if passed else CHECK_FAILED
 
 
+def _chosen(client: Client, names: tuple[str, ...]) -> list[dict[str, Any]]:
+    chosen = list(map(client.evaluation, names)) or [
+        each for each in client.all("evaluations/", enabled=True) if each["fail_predicate"]
+    ]
+    if not chosen:
+        raise InvalidInput("There is nothing to check: no enabled evaluation has a passing rule.")
+    if lacking := [each["name"] for each in chosen if not each["fail_predicate"]]:
+        raise InvalidInput(f"{lacking[0]} has no passing rule, and so no pass rate.")
+    return chosen
+
+
 @dataclass(frozen=True)
-class _Gate:
+class _Bounds:
     min_pass_rate: float
     min_graded: int
     confident: bool
     needs_all: bool
 
-    def judge(self, summary: dict[str, Any], unstored: int) -> dict[str, Any]:
+    def check(self, summary: dict[str, Any], unstored: int) -> dict[str, Any]:
         counts, queued, problems = summary["counts"], summary["coverage"]["queued"] + unstored, []
         graded = counts["pass"] + counts["fail"]
         if graded < self.min_graded:
             problems.append(f"{graded:,} graded, and {self.min_graded:,} needed")
-        if graded and self._is_under(summary, graded):
+        if graded and _exact_rate(summary, graded) < self.min_pass_rate:
             problems.append(f"{counts['fail']:,} failed, so the pass rate is under {self.min_pass_rate:g}%")
         elif graded and self.confident and (low := summary["interval"][0]) < self.min_pass_rate:
             problems.append(f"the pass rate may be as low as {low:g}%")
@@ -89,28 +95,18 @@ class _Gate:
         shown = {name: summary[name] for name in ("evaluation_id", "name", "pass_rate", "interval", "url")}
         return shown | {"graded": graded, "queued": queued, "problems": problems}
 
-    def _is_under(self, summary: dict[str, Any], graded: int) -> bool:
-        # The reply's rate is rounded, and one failure in 100,000 must not pass for 100%.
-        if summary["weighted"]:
-            rate = min(summary["pass_rate"], 99.99) if summary["counts"]["fail"] else 100
-            return bool(rate < self.min_pass_rate)
-        return bool(100 * summary["counts"]["pass"] / graded < self.min_pass_rate)
+
+def _exact_rate(summary: dict[str, Any], graded: int) -> float:
+    """The reply's rate is rounded, so it is used only where the counts cannot give it."""
+    return float(summary["pass_rate"] if summary["weighted"] else 100 * summary["counts"]["pass"] / graded)
 
 
-def _wait_for_capture(client: Client, deadline: float) -> int:
-    """Until the events that were accepted before now are stored. Gives the backlog if time runs out."""
-    began = time.monotonic()
-    while True:
-        try:
-            status = client.get("capture_status/")
-        except PermissionDenied:
-            warn("The key lacks project:read, so events that were sent just now may be missed.")
-            return 0
-        if not status["waiting_events"] or status["oldest_waiting_seconds"] + 0.1 < time.monotonic() - began:
-            return 0
-        if time.monotonic() >= deadline:
-            return int(status["waiting_events"])
-        time.sleep(_POLL_SECONDS)
+def _wait_for_capture(client: Client, seconds: float) -> int:
+    try:
+        return client.wait_until_stored(seconds)
+    except PermissionDenied:
+        warn("The key lacks project:read, so events that were sent just now may be missed.")
+        return 0
 
 
 def _summary(client: Client, id: str, window: dict[str, Any], deadline: float) -> Any:

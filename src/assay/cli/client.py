@@ -1,18 +1,27 @@
 """The HTTP client that commands share. A command takes `*, client: Client = DEFAULT`, and so its options."""
 
 import os
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from urllib.parse import quote
 
 from cyclopts import Parameter
 
-from assay import errors
 from assay.cli import local
-from assay.cli.output import print_json
-from assay.errors import AssayError, InvalidInput, NotAuthenticated, NotFound, Unavailable
+from assay.cli.output import Column, print_json, say, table
+from assay.errors import (
+    AssayError,
+    InvalidInput,
+    NotAuthenticated,
+    NotFound,
+    PermissionDenied,
+    TooLarge,
+    Unavailable,
+)
 
 if TYPE_CHECKING:
     import httpx2
@@ -22,14 +31,7 @@ _PAGE_SIZE = 1000
 _SHORTEST_ID = 8
 _ERRORS = {
     error.status: error
-    for error in (
-        InvalidInput,
-        NotAuthenticated,
-        errors.PermissionDenied,
-        NotFound,
-        errors.TooLarge,
-        Unavailable,
-    )
+    for error in (InvalidInput, NotAuthenticated, PermissionDenied, NotFound, TooLarge, Unavailable)
 }
 
 
@@ -57,7 +59,7 @@ class Client:
     url: Annotated[str | None, Parameter(env_var="ASSAY_URL")] = None
     project: Annotated[str | None, Parameter(env_var="ASSAY_PROJECT")] = None
     data: Annotated[Path | None, Parameter(env_var="ASSAY_DATA")] = None
-    json: Annotated[bool, Parameter(negative="", show_default=False)] = False
+    json: Annotated[bool, Parameter(show_default=False)] = False
 
     def get(self, path: str, **query: Any) -> Any:
         return self.request("GET", path, params=_given(query))
@@ -86,7 +88,7 @@ class Client:
         try:
             return response.json() if response.content else None
         except ValueError:
-            raise self._stranger(response) from None
+            raise self._not_assay(response) from None
 
     def send(self, method: str, path: str, *, stream: bool = False, **options: Any) -> "httpx2.Response":
         """With `stream`, the caller reads the body and closes the response."""
@@ -96,7 +98,7 @@ class Client:
         try:
             response = self.http.send(self.http.build_request(method, under + path, **options), stream=stream)
         except httpx2.TransportError as failure:
-            raise _no_server(self.address, f" ({failure or type(failure).__name__})") from None
+            raise _no_server(self.address, f" ({str(failure) or type(failure).__name__})") from None
         except UnicodeEncodeError:
             raise InvalidInput("An argument is not valid UTF-8 text.") from None
         if not response.is_success:
@@ -107,10 +109,33 @@ class Client:
     def show(self, reply: Any, for_people: Callable[[Any], None]) -> None:
         (print_json if self.json else for_people)(reply)
 
+    def show_list(self, rows: list[Any], columns: Mapping[str, Column], empty: str = "None.") -> None:
+        """As JSON, a whole list has the shape of a page."""
+        self.show({"count": len(rows), "results": rows}, lambda _: table(rows, columns, empty))
+
+    def show_page(self, page: dict[str, Any], columns: Mapping[str, Column], empty: str = "None.") -> None:
+        self.show(page, lambda _: table(page["results"], columns, empty))
+
+    def show_done(self, message: str) -> None:
+        """For a reply without a body."""
+        self.show({"ok": True}, lambda _: say(message))
+
+    def wait_until_stored(self, seconds: float) -> int:
+        """Wait for the events that were accepted before now. Gives the backlog if time runs out, else 0."""
+        began = time.monotonic()
+        while True:
+            waited, status = time.monotonic() - began, self.get("capture_status/")
+            # The age is rounded to a tenth. What has waited less than this call came later.
+            if not status["waiting_events"] or status["oldest_waiting_seconds"] + 0.1 < waited:
+                return 0
+            if waited >= seconds:
+                return int(status["waiting_events"])
+            time.sleep(0.1)
+
     def evaluation(self, name: str, *, deleted: bool = False) -> dict[str, Any]:
         return choose(self.all("evaluations/", deleted=deleted), name, "evaluation")
 
-    def under(self, evaluation: str, path: str = "") -> str:
+    def evaluation_path(self, evaluation: str, path: str = "") -> str:
         """A path under the evaluation of this name or id."""
         return f"evaluations/{self.evaluation(evaluation)['id']}/{path}"
 
@@ -156,13 +181,13 @@ class Client:
             body = response.json()
             detail, code, attr = body["detail"], body["code"], body["attr"]
         except (ValueError, KeyError, TypeError):
-            return self._stranger(response)
+            return self._not_assay(response)
         if response.status_code == 401:
             detail = detail if "authorization" in self.http.headers else f"{self.address} needs a key."
             detail += " Set ASSAY_API_KEY. On the server's machine, `assay keys recover` makes a new key."
         return _ERRORS.get(response.status_code, AssayError)(detail, code=code, attr=attr)
 
-    def _stranger(self, response: "httpx2.Response") -> NoServer:
+    def _not_assay(self, response: "httpx2.Response") -> NoServer:
         moved = f", and points to {response.headers['location']}" if response.has_redirect_location else ""
         return _no_server(self.address, f" (what is there answers {response.status_code}{moved})")
 
@@ -191,8 +216,6 @@ def choose(items: list[dict[str, Any]], name: str, kind: str) -> dict[str, Any]:
 
 def segment(text: str) -> str:
     """A user's text as one segment of a path."""
-    from urllib.parse import quote
-
     return quote(text, safe="@", errors="replace").replace(".", "%2E")
 
 

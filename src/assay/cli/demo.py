@@ -32,28 +32,28 @@ def demo(*, port: int = 8000) -> None:
         server = start(data=Path(folder), port=port, sentiment_model="vader")
         key, stopped = server.services.store.first_key, threading.Event()
         assert key, "the folder is new"
-        threading.Thread(target=_play, args=(server, key, stopped), name="demo", daemon=True).start()
+        threading.Thread(target=_send_traffic, args=(server, key, stopped), name="demo", daemon=True).start()
         try:
             run(server, key)
         finally:
             stopped.set()
 
 
-def _play(server: "Server", key: "NewApiKey", stopped: threading.Event) -> None:
-    from assay.cli.demo_traffic.stage import Stage
+def _send_traffic(server: "Server", key: "NewApiKey", stopped: threading.Event) -> None:
+    from assay.cli.demo_traffic.project import DemoProject
     from assay.operations.context import Context
     from assay.server.web import sign_in_link
 
     try:
-        stage = Stage(Context.open(server.services, key))
-        stage.set_up()
+        project = DemoProject(Context.open(server.services, key))
+        project.set_up()
         say(f"\nThe demo is running at {server.settings.url}", "bold")
         say(f"\n  Open     {sign_in_link(server.services, key.id)}")
         say("           This link signs you in, and holds for 15 minutes.")
         say(f"  API key  {key.value}")
         say('\nSomething went wrong three days ago. Open "Cites its source" to see what.')
         say("Ctrl+C stops the demo and deletes its data.")
-        stage.trickle(stopped)
+        project.keep_sending(stopped)
     except Exception:
         # Ctrl+C closes the server under whatever this thread is doing.
         if not stopped.wait(2):

@@ -3,6 +3,7 @@
 import gzip
 import sys
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,6 +11,7 @@ import msgspec
 from cyclopts import Parameter
 
 from assay.cli.client import DEFAULT, Client
+from assay.cli.files import replacing
 from assay.cli.options import Since, Until, period
 from assay.cli.output import warn
 from assay.errors import InvalidInput
@@ -65,19 +67,9 @@ def _lines(client: Client, path: str, query: dict[str, Any]) -> Iterator[bytes]:
 
 
 def _save(lines: Iterator[bytes], path: Path) -> int:
-    """A dump that fails leaves no file that looks whole, and spares an earlier one."""
-    if path.exists() and not path.is_file():  # such as a pipe
-        return _write(lines, path, path.suffix)
-    target = path.resolve()
-    draft = target.with_name(f"{target.name}.part")
-    try:
-        total = _write(lines, draft, path.suffix)
-        draft.replace(target)
-    finally:
-        draft.unlink(missing_ok=True)
-    return total
-
-
-def _write(lines: Iterator[bytes], path: Path, suffix: str) -> int:
-    with gzip.open(path, "wb", compresslevel=3) if suffix == ".gz" else path.open("wb") as file:
+    is_pipe = path.exists() and not path.is_file()
+    with (
+        nullcontext(path) if is_pipe else replacing(path) as draft,
+        gzip.open(draft, "wb", compresslevel=3) if path.suffix == ".gz" else draft.open("wb") as file,
+    ):
         return sum(1 for _ in map(file.write, lines))

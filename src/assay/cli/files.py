@@ -1,8 +1,10 @@
-"""Reading the files that commands are given. `-` is standard input."""
+"""The files that commands read and write. `-` is standard input."""
 
 import json
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,6 +41,18 @@ def objects_in(text: str, path: Path) -> list[dict[str, Any]]:
     if not values or not all(isinstance(value, dict) for value in values):
         raise InvalidInput(f"{path} must hold a JSON object, a list of them, or one on each line.")
     return values
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A draft to write to. A failure leaves no file that looks whole, and spares an earlier one."""
+    target = path.resolve()
+    draft = target.with_name(f"{target.name}.part")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
 
 
 def text_or_file(given: str, *suffixes: str) -> str:

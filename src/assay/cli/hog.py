@@ -1,12 +1,13 @@
 """`assay hog`: Hog on this machine, with no server."""
 
 import json as json_module
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
 from cyclopts import App
 
 from assay.cli import CHECK_FAILED
 from assay.cli.files import File, read_objects, read_text
+from assay.cli.options import TargetKind
 from assay.cli.output import print_json, say, warn
 from assay.errors import InvalidInput
 
@@ -14,9 +15,7 @@ if TYPE_CHECKING:
     from assay.events.event import Event
     from assay.hog import Program
 
-app = App(name="hog", help="Run Hog on this machine, with no server.")
-
-Kind = Literal["generation", "trace", "session"]
+app = App(name="hog")
 
 
 @app.command
@@ -24,9 +23,9 @@ def run(
     file: File,
     /,
     *,
-    event: File | None = None,
+    events: File | None = None,
     globals: File | None = None,
-    target: Kind = "generation",
+    target: TargetKind = "generation",
     json: bool = False,
 ) -> int:
     """Run a program, and print what it prints and returns. Exits with 1 if it fails while running.
@@ -35,7 +34,7 @@ def run(
     ----------
     file
         A .hog file, or - for standard input.
-    event
+    events
         JSON with an event or several. The program runs on each, with the globals of an evaluation.
     globals
         A JSON object whose keys are the globals.
@@ -46,17 +45,14 @@ def run(
     """
     from assay import hog
 
-    if event and globals:
-        raise InvalidInput("Give --event or --globals, not both.")
-    known, runs = _on_events(read_objects(event), target) if event else _on_globals(globals)
+    if events and globals:
+        raise InvalidInput("Give --events or --globals, not both.")
+    known, runs = _on_events(read_objects(events), target) if events else _on_globals(globals)
     try:
         program = hog.compile(read_text(file), globals=known)
     except hog.HogError as failure:
-        hint = (
-            ""
-            if event or globals or "global" not in failure.message
-            else "\nGlobals come from --event or --globals."
-        )
+        lacks_globals = "global" in failure.message and not (events or globals)
+        hint = "\nGlobals come from --events or --globals." if lacks_globals else ""
         raise InvalidInput(f"{file}: {failure}\n{failure.excerpt}{hint}") from None
     outcomes = [_run(program, options) for options in runs]
     for outcome in outcomes:
@@ -69,7 +65,7 @@ def _on_globals(path: File | None) -> tuple[list[str], list[dict[str, Any]]]:
     return [name for scope in scopes for name in scope], [{"globals": scope} for scope in scopes]
 
 
-def _on_events(given: list[dict[str, Any]], kind: Kind) -> tuple[list[str], list[dict[str, Any]]]:
+def _on_events(given: list[dict[str, Any]], kind: TargetKind) -> tuple[list[str], list[dict[str, Any]]]:
     from assay.evaluators.hog import TIME_LIMIT
     from assay.evaluators.hog_globals import GLOBALS
     from assay.evaluators.target import Target, target_id
@@ -102,7 +98,7 @@ def _run(program: "Program", options: dict[str, Any]) -> dict[str, Any]:
     try:
         finished = program.run(**options)
     except hog.HogError as failure:
-        printed = list(getattr(failure, "stdout", ()))
+        printed = failure.stdout if isinstance(failure, hog.HogRuntimeError) else []
         return {"result": None, "stdout": printed, "error": f"{failure}\n{failure.excerpt}"}
     return {"result": finished.result, "stdout": finished.stdout, "error": None}
 

@@ -22,8 +22,9 @@ from assay.capture import limits
 from assay.capture.batch import too_big
 from assay.capture.files import Options, Refused, Row, read_file
 from assay.cli import CHECK_FAILED
-from assay.cli.client import DEFAULT, Client
-from assay.cli.output import dollars, plain, say, warn
+from assay.cli.backfills import to_score
+from assay.cli.client import DEFAULT, Client, NoServer
+from assay.cli.output import plain, say, warn
 from assay.errors import InvalidInput, PermissionDenied, Unavailable
 
 _BATCH_SIZE, _BATCH_EVENTS = 4 << 20, 5000
@@ -118,13 +119,8 @@ class _Upload:
 
     def finish(self) -> dict[str, int]:
         """Waits until all is stored."""
-        sent_at = time.monotonic()
-        while (status := self._client.get("capture_status/"))["waiting_events"]:
-            if status["oldest_waiting_seconds"] + 0.5 < (waited := time.monotonic() - sent_at):
-                break  # what waits now came later
-            if waited > _PATIENCE_SECONDS:
-                raise Unavailable("The server has the events, and is not storing them. See its log.")
-            time.sleep(0.1)
+        if self._client.wait_until_stored(_PATIENCE_SECONDS):
+            raise Unavailable("The server has the events, and is not storing them. See its log.")
         new = self._client.post("imports/count/", receipts=self._receipts)["new"]
         return {
             "new": new,
@@ -157,7 +153,7 @@ class _Upload:
             try:
                 return self._client.request("POST", "imports/", content=body)
             except Unavailable as failure:
-                if failure.code == "no_server" or time.monotonic() > deadline:
+                if isinstance(failure, NoServer) or time.monotonic() > deadline:
                     raise
                 time.sleep(_RETRY_SECONDS)
 
@@ -201,7 +197,5 @@ def _show(summary: dict[str, Any]) -> None:
     if summary["backfills"]:
         say("\nImported events are not scored until you ask:")
     for offer in summary["backfills"]:
-        estimate = offer["estimate"]
-        units = f"{'' if estimate['exact'] else 'about '}{estimate['total_units']:,} {estimate['unit']}s"
-        say(f"\n{offer['evaluation']}: {units}, cost {dollars(estimate['estimated_cost_usd'])}")
+        say(f"\n{offer['evaluation']}: {to_score(offer['estimate'])}")
         say(f"  {offer['command']}")

@@ -7,16 +7,16 @@ from cyclopts import App
 
 from assay.cli import local
 from assay.cli.client import DEFAULT, Client, choose
-from assay.cli.output import Column, moment, say, table, warn
+from assay.cli.output import Column, say, time_column, warn
 from assay.cli.serve import read_settings
 from assay.errors import InvalidInput
 
 if TYPE_CHECKING:
     from assay.settings import Settings
 
-app = App(name="keys", help="Create, list and revoke API keys, and replace a lost one.")
+app = App(name="keys")
 
-READ_ONLY = ["evaluation:read", "query:read", "llm_analytics:read", "llm_provider_key:read", "project:read"]
+_READ_ONLY = ["evaluation:read", "query:read", "llm_analytics:read", "llm_provider_key:read", "project:read"]
 
 
 @app.command(name="list")
@@ -26,13 +26,11 @@ def list_(*, client: Client = DEFAULT) -> None:
         "Name": "name",
         "Key": "masked",
         "Scopes": lambda key: ", ".join(key["scopes"]),
-    }
-    columns |= {
         "Project": lambda key: key["project_id"] or "all",
-        "Revoked": moment("revoked_at"),
+        "Revoked": time_column("revoked_at"),
         "Id": "id",
     }
-    client.show(client.all("api_keys/"), lambda keys: table(keys, columns))
+    client.show_list(client.all("api_keys/"), columns)
 
 
 @app.command
@@ -58,12 +56,11 @@ def create(
     all_projects
         Let it open every project.
     """
-    scopes = [each for given in scope or [] for each in given.split(",")] + (
-        [*READ_ONLY, "evaluation:write"] if agent else []
-    )
-    client.show(
-        client.post("api_keys/", name=name, scopes=scopes or READ_ONLY, all_projects=all_projects), _hand_over
-    )
+    scopes = [each for given in scope or [] for each in given.split(",")]
+    if agent:
+        scopes += [*_READ_ONLY, "evaluation:write"]
+    reply = client.post("api_keys/", name=name, scopes=scopes or _READ_ONLY, all_projects=all_projects)
+    client.show(reply, _print_key)
 
 
 @app.command
@@ -71,7 +68,7 @@ def revoke(key: str, /, *, client: Client = DEFAULT) -> None:
     """Revoke the key of this name or id, and end the browser sessions that it signed in."""
     found = choose([each for each in client.all("api_keys/") if not each["revoked_at"]], key, "live key")
     client.delete(f"api_keys/{found['id']}/")
-    client.show({"revoked": found["id"]}, lambda _: say(f"Revoked {found['name']} ({found['masked']})."))
+    client.show_done(f"Revoked {found['name']} ({found['masked']}).")
 
 
 @app.command
@@ -97,15 +94,13 @@ def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = No
     with closing(open_database(settings, folder)) as database:
         keys = ApiKeys(database)
         earlier = [key for key in keys.all() if key.name == name and not key.revoked_at]
-        _hand_over(keys.create(name, None, ["*"]).model_dump())
+        _print_key(keys.create(name, None, ["*"]).model_dump())
         for key in earlier:
             if revoke:
                 keys.revoke(key.id)
-            warn(
-                f"Revoked {key.masked}."
-                if revoke
-                else f"{key.masked} still works. To end it: assay keys revoke {key.id}"
-            )
+                warn(f"Revoked {key.masked}.")
+            else:
+                warn(f"{key.masked} still works. To end it: assay keys revoke {key.id}")
 
 
 def _data_folder(settings: "Settings") -> Path:
@@ -121,7 +116,7 @@ def _data_folder(settings: "Settings") -> Path:
     return folders[0]
 
 
-def _hand_over(key: dict[str, Any]) -> None:
+def _print_key(key: dict[str, Any]) -> None:
     """The key alone goes to standard output, for `ASSAY_API_KEY=$(assay keys create ci)`."""
     warn(f"The key {key['name']!r} has the scopes {', '.join(key['scopes'])}. It is shown only this once:")
     say(key["value"])

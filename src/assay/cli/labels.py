@@ -9,13 +9,12 @@ from cyclopts import App
 
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client
-from assay.cli.evaluations import JudgeModel, Prompt, evaluator_fields
 from assay.cli.files import File, objects_in, read_text
-from assay.cli.options import Evaluation, Hog, Since, Until, period
+from assay.cli.options import Evaluation, Hog, JudgeModel, Prompt, Since, Until, evaluator_fields, period
 from assay.cli.output import Column, cell, clipped, dollars, facts, say, table, warn, with_interval
 from assay.percent import percent
 
-app = App(name="labels", help="Record people's verdicts, and measure an evaluator against them.")
+app = App(name="labels")
 
 
 @app.command
@@ -30,9 +29,10 @@ def queue(
             say()
         say(f"{reply['labelled']:,} labelled so far. Label one with `assay labels set`.")
 
-    client.show(
-        client.post(client.under(evaluation, "label_queue/"), limit=limit, **period(since, None)), for_people
+    reply = client.post(
+        client.evaluation_path(evaluation, "label_queue/"), limit=limit, **period(since, None)
     )
+    client.show(reply, for_people)
 
 
 @app.command(name="set")
@@ -54,10 +54,8 @@ def set_(
         You have seen the evaluator's verdict, so the corrected pass rate keeps your earlier label.
     """
     labels = [{"target_id": target, "label": label, "note": note}]
-    client.show(
-        client.post(client.under(evaluation, "labels/"), labels=labels, reviewed=reviewed),
-        lambda _: say("Saved."),
-    )
+    reply = client.post(client.evaluation_path(evaluation, "labels/"), labels=labels, reviewed=reviewed)
+    client.show(reply, lambda _: say("Saved."))
 
 
 @app.command(name="import")
@@ -73,7 +71,7 @@ def import_(
     random_sample
         The targets were picked at random from the evaluation's traffic.
     """
-    path = client.under(evaluation, "import_labels/")
+    path = client.evaluation_path(evaluation, "import_labels/")
     reply = client.post(path, csv=_as_sheet(file), random_sample=random_sample)
     client.show(reply, lambda _: say(f"Saved: {reply['saved']:,}."))
     if missing := reply["not_found"]:
@@ -103,23 +101,27 @@ def list_(evaluation: Evaluation, /, *, client: Client = DEFAULT) -> None:
         "By": "created_by",
         "Note": "note",
     }
-    client.show(client.all(client.under(evaluation, "labels/")), lambda labels: table(labels, columns))
+    client.show_list(client.all(client.evaluation_path(evaluation, "labels/")), columns)
 
 
 @app.command
-def remove(evaluation: Evaluation, target: str, /, *, client: Client = DEFAULT) -> None:
-    """Remove one target's label."""
-    client.delete(client.under(evaluation, "labels/"), target_id=target)
-    client.show({"removed": target}, lambda _: say("Removed."))
+def delete(evaluation: Evaluation, target: str, /, *, client: Client = DEFAULT) -> None:
+    """Delete one target's label."""
+    client.delete(client.evaluation_path(evaluation, "labels/"), target_id=target)
+    client.show_done("Deleted.")
 
 
 @app.command
 def disagreements(evaluation: Evaluation, /, *, limit: int = 25, client: Client = DEFAULT) -> None:
     """List the targets whose result contradicts their label."""
-    columns: dict[str, Column] = {"Target": "target_id", "Label": "label", "Outcome": "outcome"}
-    columns["Reasoning"] = lambda row: clipped(row["reasoning"])
-    page = client.get(client.under(evaluation, "disagreements/"), limit=limit)
-    client.show(page, lambda _: table(page["results"], columns))
+    columns: dict[str, Column] = {
+        "Target": "target_id",
+        "Label": "label",
+        "Outcome": "outcome",
+        "Reasoning": lambda row: clipped(row["reasoning"]),
+    }
+    page = client.get(client.evaluation_path(evaluation, "disagreements/"), limit=limit)
+    client.show_page(page, columns)
 
 
 @app.command
@@ -140,7 +142,8 @@ def calibration(
         say(f"{reply['headline']}\n", "bold")
         table(reply["versions"], columns, "")
 
-    client.show(client.get(client.under(evaluation, "calibration/"), **period(since, until)), for_people)
+    reply = client.get(client.evaluation_path(evaluation, "calibration/"), **period(since, until))
+    client.show(reply, for_people)
 
 
 @app.command
@@ -169,7 +172,8 @@ def test(
         table(reply["results"], columns | {"Reasoning": lambda row: clipped(row["reasoning"])}, "")
 
     edits = evaluator_fields(hog, prompt, model) | {"evaluation_type": None}
-    client.show(client.post(client.under(evaluation, "try_on_labels/"), limit=limit, **edits), for_people)
+    reply = client.post(client.evaluation_path(evaluation, "try_on_labels/"), limit=limit, **edits)
+    client.show(reply, for_people)
 
 
 def _share(share: dict[str, Any] | None) -> str:

@@ -2,10 +2,11 @@
 
 import json
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
+from assay.cli.files import text_or_file
 from assay.errors import InvalidInput
 
 Evaluation = Annotated[str, Parameter(help="An evaluation's name or id.")]
@@ -17,6 +18,12 @@ Until = Annotated[str | None, Parameter(allow_leading_hyphen=True, help="The sam
 Hog = Annotated[
     str, Parameter(allow_leading_hyphen=True, help="Hog code, a .hog file, or - for standard input.")
 ]
+Prompt = Annotated[
+    str | None, Parameter(help="A judge's rubric, a .txt or .md file, or - for standard input.")
+]
+JudgeModel = Annotated[str | None, Parameter(help="The judge's model, as PROVIDER/MODEL.")]
+Sample = Annotated[float | None, Parameter(help="The per cent of matching generations to score.")]
+TargetKind = Literal["generation", "trace", "session"]
 Where = Annotated[
     list[str] | None,
     Parameter(help="A property's filter, with = != < <= > or >=, as in '$ai_model=gpt-4o'. Can be repeated."),
@@ -64,6 +71,21 @@ def _filter(text: str) -> dict[str, str]:
         raise InvalidInput(f"Write {text!r} as NAME=VALUE. In a shell, a name with $ needs single quotes.")
     key, operator, value = map(str.strip, found.groups())
     return {"key": key, "operator": _OPERATORS[operator], "value": value}
+
+
+def evaluator_fields(hog: str | None, prompt: str | None, model: str | None) -> dict[str, Any]:
+    fields: dict[str, Any] = {}
+    if hog is not None:
+        fields |= {"evaluation_type": "hog", "evaluation_config": {"source": text_or_file(hog, ".hog")}}
+    if prompt is not None:
+        config = {"prompt": text_or_file(prompt, ".txt", ".md")}
+        fields |= {"evaluation_type": "llm_judge", "evaluation_config": config}
+    if model is not None:
+        provider, slash, name = model.partition("/")
+        if not slash:
+            raise InvalidInput("Write --model as PROVIDER/MODEL. `assay providers models` lists them.")
+        fields["model_configuration"] = {"provider": provider, "model": name}
+    return fields
 
 
 def with_fields(body: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:

@@ -15,6 +15,9 @@ Row = Mapping[str, Any]
 Column = str | Callable[[Any], object]
 """A key of the row, or a function of it."""
 
+STATUS_WORDS = {"active": "on", "paused": "off", "error": "paused itself"}
+"""An evaluation's `status` in the manual's words."""
+
 # Controls, which a terminal obeys, and the marks that reorder what it shows.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _PIPE_WIDTH = 10_000
@@ -92,9 +95,9 @@ def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
 
 
 def dollars(amount: float | None) -> str:
-    return (
-        "unknown" if amount is None else f"${amount:,.2f}" if amount >= 1 or not amount else f"${amount:.4f}"
-    )
+    if amount is None:
+        return "unknown"
+    return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
 
 
 def counted(counts: Row) -> str:
@@ -109,7 +112,7 @@ def verdict(result: Row) -> str:
     return " ".join(map(cell, [result["outcome"], *raw] if result["outcome"] else raw))
 
 
-def moment(key: str) -> Column:
+def time_column(key: str) -> Column:
     """A column of times, without their fractions of a second."""
     return lambda row: row[key] and re.sub(r"\.\d+", "", row[key])
 

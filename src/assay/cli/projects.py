@@ -8,10 +8,10 @@ from assay.cli import CHECK_FAILED
 from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client
 from assay.cli.options import Fields, with_fields
-from assay.cli.output import record, say, table
+from assay.cli.output import record, say
 
-app = App(name="projects", help="List, create and set up projects.")
-approval = App(name="approval", help="Let evaluated text go to a model, or stop it.")
+app = App(name="projects")
+approval = App(name="approval")
 
 _ORGANIZATION = "/api/organizations/@current/"
 
@@ -20,7 +20,7 @@ _ORGANIZATION = "/api/organizations/@current/"
 def list_(*, client: Client = DEFAULT) -> None:
     """List projects with their capture tokens. Other commands take a project's number as --project."""
     columns = {"Number": "id", "Name": "name", "Time zone": "timezone", "Capture token": "api_token"}
-    client.show(client.all("/api/projects/"), lambda projects: table(projects, columns))
+    client.show_list(client.all("/api/projects/"), columns)
 
 
 @app.command

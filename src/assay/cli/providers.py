@@ -1,4 +1,4 @@
-"""`assay providers` and `assay spend`: the keys that judges use, and what they cost."""
+"""`assay providers` and `assay spending`: the keys that judges use, and what they cost."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from assay.cli.client import DEFAULT, Client, choose, segment
 from assay.cli.options import Evaluation, Fields, with_fields
 from assay.cli.output import Column, dollars, say, table, warn
 
-app = App(name="providers", help="Add and check the keys of model providers.")
+app = App(name="providers")
 
 _KEYS = "llm_analytics/provider_keys/"
 
@@ -25,7 +25,7 @@ def list_(*, client: Client = DEFAULT) -> None:
         "State": "state",
         "Address": "base_url",
     }
-    client.show(client.all(_KEYS), lambda keys: table(keys, columns, "None. `assay providers add` adds one."))
+    client.show_list(client.all(_KEYS), columns, "None. `assay providers add` adds one.")
 
 
 @app.command
@@ -55,7 +55,7 @@ def add(
     """
     body = {"provider": provider, "name": name or provider, "base_url": base_url, "default_model": model}
     body["api_key"] = None if no_key else read_secret("The provider's key")
-    client.show(client.request("POST", _KEYS, json=with_fields(body, fields)), _report)
+    client.show(client.request("POST", _KEYS, json=with_fields(body, fields)), _say_state)
 
 
 @app.command
@@ -67,17 +67,15 @@ def update(key: str, /, *, new_key: bool = False, fields: Fields = None, client:
     new_key
         Replace the secret. It is asked for, or read from standard input.
     """
-    path, changes = (
-        _path(client, key),
-        with_fields({"api_key": read_secret("The new key") if new_key else None}, fields),
-    )
-    client.show(client.request("PATCH", path, json=changes), _report)
+    path = _path(client, key)
+    changes = with_fields({"api_key": read_secret("The new key") if new_key else None}, fields)
+    client.show(client.request("PATCH", path, json=changes), _say_state)
 
 
 @app.command
-def check(key: str, /, *, client: Client = DEFAULT) -> int:
+def validate(key: str, /, *, client: Client = DEFAULT) -> int:
     """Ask the provider whether it accepts a key. Exits with 1 if it does not."""
-    client.show(checked := client.post(f"{_path(client, key)}validate/"), _report)
+    client.show(checked := client.post(f"{_path(client, key)}validate/"), _say_state)
     return 0 if checked["state"] == "ok" else CHECK_FAILED
 
 
@@ -89,10 +87,10 @@ def use(key: str, /, *, client: Client = DEFAULT) -> None:
 
 
 @app.command
-def remove(key: str, /, *, client: Client = DEFAULT) -> None:
+def delete(key: str, /, *, client: Client = DEFAULT) -> None:
     """Delete a key. Judges that are left without one pause, and keep their queues."""
     client.delete(_path(client, key))
-    client.show({"removed": key}, lambda _: say("Removed."))
+    client.show_done("Deleted.")
 
 
 @app.command
@@ -111,12 +109,11 @@ def models(provider: str | None = None, /, *, client: Client = DEFAULT) -> None:
     client.show(client.get("llm_analytics/models/", provider=provider), for_people)
 
 
-def spend(evaluation: Evaluation | None = None, /, *, client: Client = DEFAULT) -> None:
+def spending(evaluation: Evaluation | None = None, /, *, client: Client = DEFAULT) -> None:
     """Show today's model calls and their cost. With an evaluation, estimate what it costs a day."""
     if evaluation:
-        client.show(
-            client.get(client.under(evaluation, "cost_estimate/")), lambda reply: say(reply["message"])
-        )
+        reply = client.get(client.evaluation_path(evaluation, "cost_estimate/"))
+        client.show(reply, lambda _: say(reply["message"]))
         return
     columns: dict[str, Column] = {
         "Today": "name",
@@ -139,5 +136,5 @@ def _path(client: Client, name: str) -> str:
     return f"{_KEYS}{segment(_key(client, name)['id'])}/"
 
 
-def _report(key: dict[str, Any]) -> None:
+def _say_state(key: dict[str, Any]) -> None:
     say(f"{key['name']} ({key['provider']}): {key['state']}. {key['error_message'] or ''}".strip())

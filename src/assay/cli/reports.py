@@ -7,11 +7,11 @@ from cyclopts import App
 
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Fields, Since, Until, period, with_fields
-from assay.cli.output import Column, moment, say, table, warn
-from assay.cli.subscriptions import NOWHERE, Subscriptions, Targets, Which
+from assay.cli.output import Column, say, time_column, warn
+from assay.cli.subscriptions import NOWHERE, Name, Subscriptions, Targets
 from assay.errors import InvalidInput, NotFound
 
-app = App(name="reports", help="Send recurring reports by e-mail, Slack or webhook.")
+app = App(name="reports")
 
 _POLL_SECONDS = 1
 _SCHEDULES = {"daily": "FREQ=DAILY", "weekly": "FREQ=WEEKLY;BYDAY=MO"}
@@ -59,14 +59,15 @@ def create(
 
 
 @app.command
-def delete(report: Which, /, *, client: Client = DEFAULT) -> None:
-    """Remove a report. Its runs stay."""
-    client.show(client.patch(_reports.path_of(client, report), deleted=True), lambda _: say("Deleted."))
+def delete(report: Name, /, *, client: Client = DEFAULT) -> None:
+    """Delete a report. Its runs stay."""
+    client.patch(_reports.path_of(client, report), deleted=True)
+    client.show_done("Deleted.")
 
 
 @app.command
 def generate(
-    report: Which, /, *, since: Since | None = None, until: Until = None, client: Client = DEFAULT
+    report: Name, /, *, since: Since | None = None, until: Until = None, client: Client = DEFAULT
 ) -> None:
     """Write a report now, send it to its targets, and print it."""
     path = _reports.path_of(client, report)
@@ -78,16 +79,20 @@ def generate(
 
 
 @app.command
-def runs(report: Which, /, *, limit: int = 10, client: Client = DEFAULT) -> None:
+def runs(report: Name, /, *, limit: int = 10, client: Client = DEFAULT) -> None:
     """List a report's runs, newest first."""
-    columns: dict[str, Column] = {"Written": moment("created_at"), "Delivery": "delivery_status", "Id": "id"}
-    columns["Title"] = lambda run: run["content"] and run["content"]["title"]
+    columns: dict[str, Column] = {
+        "Written": time_column("created_at"),
+        "Delivery": "delivery_status",
+        "Id": "id",
+        "Title": lambda run: run["content"] and run["content"]["title"],
+    }
     page = client.get(f"{_reports.path_of(client, report)}runs/", limit=limit)
-    client.show(page, lambda _: table(page["results"], columns))
+    client.show_page(page, columns)
 
 
 @app.command
-def read(report: Which, run: str | None = None, /, *, client: Client = DEFAULT) -> None:
+def read(report: Name, run: str | None = None, /, *, client: Client = DEFAULT) -> None:
     """Print a run of a report, by default the newest."""
     path = f"{_reports.path_of(client, report)}runs/"
     if not (found := client.all(path) if run else client.get(path, limit=1)["results"]):

@@ -5,15 +5,16 @@ from typing import Any, Literal
 from assay.cli.client import DEFAULT, Client, segment
 from assay.cli.options import Evaluation, Since, Until, period
 from assay.cli.output import (
+    STATUS_WORDS,
     Column,
     cell,
     clipped,
     counted,
     dollars,
     facts,
-    moment,
     say,
     table,
+    time_column,
     verdict,
     with_interval,
 )
@@ -24,14 +25,15 @@ def summary(
     evaluation: Evaluation, /, *, since: Since = "7d", until: Until = None, client: Client = DEFAULT
 ) -> None:
     """Show the pass rate, and account for every target."""
-    client.show(client.get(client.under(evaluation, "summary/"), **period(since, until)), _show_summary)
+    reply = client.get(client.evaluation_path(evaluation, "summary/"), **period(since, until))
+    client.show(reply, _show_summary)
 
 
 def _show_summary(reply: dict[str, Any]) -> None:
     say(reply["name"], "bold")
     facts(
         {
-            "Status": f"{reply['status']} {reply['status_reason_detail'] or ''}".strip(),
+            "Status": ". ".join(filter(None, [STATUS_WORDS[reply["status"]], reply["status_reason_detail"]])),
             "Pass rate": with_interval(reply["pass_rate"], reply["interval"]),
             "Change": reply["change"] and f"{reply['change']:+g} points since the period before",
             "Results": counted(reply["counts"]),
@@ -42,7 +44,7 @@ def _show_summary(reply: dict[str, Any]) -> None:
             "Categories": counted(reply["categories"] or reply["sentiment"] or {}),
             "Coverage": counted(reply["coverage"]) or "no traffic in this period",
             "Skipped for": counted(reply["skip_reasons"]),
-            "Run by hand": f"{reply['manual_runs']:,}, in no rate" if reply["manual_runs"] else None,
+            "Manual runs": f"{reply['manual_runs']:,}, in no rate" if reply["manual_runs"] else None,
             "Cost": dollars(reply["cost_usd"]) if reply["cost_usd"] else None,
             "Link": reply["url"],
         }
@@ -72,18 +74,21 @@ def results(
     search
         Part of the reasoning.
     """
-    columns: dict[str, Column] = {"Time": moment("timestamp"), "Target": "target_id", "Outcome": verdict}
-    columns["Reasoning"] = lambda row: clipped(row["reasoning"])
+    columns: dict[str, Column] = {
+        "Time": time_column("timestamp"),
+        "Target": "target_id",
+        "Outcome": verdict,
+        "Reasoning": lambda row: clipped(row["reasoning"]),
+    }
 
     def for_people(page: dict[str, Any]) -> None:
         table(page["results"], columns, "None in this period.")
         if page["results"]:
             say(f"\n{len(page['results'])} of {page['count']:,}. `assay trace TARGET` shows what was said.")
 
-    path = client.under(evaluation, "results/")
-    client.show(
-        client.get(path, outcome=outcome, search=search, limit=limit, **period(since, until)), for_people
-    )
+    path = client.evaluation_path(evaluation, "results/")
+    reply = client.get(path, outcome=outcome, search=search, limit=limit, **period(since, until))
+    client.show(reply, for_people)
 
 
 def failures(
@@ -104,7 +109,8 @@ def diagnose(
     evaluation: Evaluation, /, *, since: Since = "7d", until: Until = None, client: Client = DEFAULT
 ) -> None:
     """Say whether the pass rate changed, when, and why. Include some time before the change."""
-    client.show(client.get(client.under(evaluation, "diagnosis/"), **period(since, until)), _show_diagnosis)
+    reply = client.get(client.evaluation_path(evaluation, "diagnosis/"), **period(since, until))
+    client.show(reply, _show_diagnosis)
 
 
 def _show_diagnosis(reply: dict[str, Any]) -> None:
@@ -122,8 +128,12 @@ def _show_diagnosis(reply: dict[str, Any]) -> None:
         table(reply["segments"], columns)
     if reply["failure_groups"]:
         say()
-        columns = {"Failures": "count", "Trend": "trend", "Reasoning": lambda row: clipped(row["pattern"])}
-        columns["Example"] = lambda row: next((each["target_id"] for each in row["examples"]), None)
+        columns = {
+            "Failures": "count",
+            "Trend": "trend",
+            "Reasoning": lambda row: clipped(row["pattern"]),
+            "Example": lambda row: next((each["target_id"] for each in row["examples"]), None),
+        }
         table(reply["failure_groups"], columns)
 
 
@@ -152,29 +162,30 @@ def explain(generation: str, /, *, client: Client = DEFAULT) -> None:
 
 def status(*, since: Since = "7d", client: Client = DEFAULT) -> None:
     """Show every evaluation's pass rate, and whether events wait or were refused."""
+    reply = client.get("evaluations/overview/", **period(since, None))
     saved = {each["id"]: each for each in client.all("evaluations/")}
+    reply["results"] = [
+        {"name": evaluation["name"], "status": evaluation["status"]} | trend
+        for trend in reply["results"]
+        if (evaluation := saved.get(trend["evaluation_id"]))
+    ]
+    client.show({"server": client.address} | reply | {"capture": client.get("capture_status/")}, _show_status)
+
+
+def _show_status(reply: dict[str, Any]) -> None:
+    capture = reply["capture"]
+    facts(
+        {"Server": reply["server"], "Generations": reply["generations"], "Waiting": capture["waiting_events"]}
+    )
+    say()
     columns: dict[str, Column] = {
-        "Evaluation": lambda row: saved[row["evaluation_id"]]["name"],
-        "Status": lambda row: saved[row["evaluation_id"]]["status"],
+        "Evaluation": "name",
+        "Status": lambda row: STATUS_WORDS[row["status"]],
         "Results": "total",
         "Pass rate": lambda row: percent(row["pass_rate"]),
         "Change": "change",
     }
-
-    def for_people(reply: dict[str, Any]) -> None:
-        capture = reply["capture"]
-        facts(
-            {
-                "Server": client.address,
-                "Generations": reply["generations"],
-                "Waiting": capture["waiting_events"],
-            }
-        )
-        say()
-        table(reply["results"], columns, "No evaluations yet. `assay templates list` has some to start from.")
-        if capture["refusals"]:
-            say("\nRefused at capture", "bold")
-            table(capture["refusals"], {name.capitalize(): name for name in capture["refusals"][0]})
-
-    overview = client.get("evaluations/overview/", evaluation_ids=list(saved), **period(since, None))
-    client.show(overview | {"capture": client.get("capture_status/")}, for_people)
+    table(reply["results"], columns, "No evaluations yet. `assay templates list` has some to start from.")
+    if capture["refusals"]:
+        say("\nRefused at capture", "bold")
+        table(capture["refusals"], {name.capitalize(): name for name in capture["refusals"][0]})

@@ -1,7 +1,5 @@
 """`assay sql`."""
 
-import csv as csv_module
-import io
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -9,7 +7,8 @@ from cyclopts import Parameter
 from assay.cli.client import DEFAULT, Client
 from assay.cli.files import text_or_file
 from assay.cli.options import with_fields
-from assay.cli.output import Column, cell, grid, say, table, warn
+from assay.cli.output import Column, grid, say, table, warn
+from assay.spreadsheet import csv_text
 
 
 def sql(
@@ -47,13 +46,4 @@ def sql(
 
 
 def _print_csv(columns: list[str], rows: list[list[Any]]) -> None:
-    text = io.StringIO()
-    csv_module.writer(text, lineterminator="\n").writerows(map(_csv_cell, row) for row in (columns, *rows))
-    say(text.getvalue().removesuffix("\n"))
-
-
-def _csv_cell(value: object) -> str:
-    # A spreadsheet would run a stranger's text as a formula.
-    if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")):
-        return f"'{value}"
-    return "" if value is None else cell(value)
+    say(csv_text([columns, *rows]).removesuffix("\r\n"))

@@ -9,10 +9,10 @@ from cyclopts import App, Parameter
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Fields, with_fields
-from assay.cli.output import Column, record, say, table, warn
+from assay.cli.output import Column, record, say, warn
 from assay.errors import InvalidInput
 
-Which = Annotated[str, Parameter(help="Its name or id, or its evaluation's name.")]
+Name = Annotated[str, Parameter(help="Its name or id, or its evaluation's name.")]
 
 
 @Parameter(name="*", group="Where it goes")
@@ -65,7 +65,7 @@ class Subscriptions:
 
     def create(self, client: Client, evaluation: str, fields: dict[str, Any]) -> None:
         body = fields | {"evaluation": client.evaluation(evaluation)["id"]}
-        client.show(client.request("POST", self.path, json=body), self._report)
+        client.show(client.request("POST", self.path, json=body), self._say_saved)
 
     def find(self, client: Client, name: str) -> dict[str, Any]:
         saved = client.all(self.path)
@@ -83,8 +83,7 @@ class Subscriptions:
         return f"{self.path}{self.find(client, name)['id']}/"
 
     def add_commands(self, app: App) -> None:
-        app.command(self.list)
-        for command in (self.show, self.update, self.enable, self.disable, self.test):
+        for command in (self.list, self.show, self.update, self.enable, self.disable, self.test):
             app.command(command)
 
     def list(self, evaluation: Evaluation | None = None, /, *, client: Client = DEFAULT) -> None:
@@ -98,37 +97,34 @@ class Subscriptions:
             "Id": "id",
         }
         found = client.all(self.path, evaluation=evaluation and client.evaluation(evaluation)["id"])
-        client.show(found, lambda rows: table(rows, columns))
+        client.show_list(found, columns)
 
-    def show(self, which: Which, /, *, client: Client = DEFAULT) -> None:
+    def show(self, name: Name, /, *, client: Client = DEFAULT) -> None:
         """Show its settings. Secrets are masked."""
-        client.show(self.find(client, which), record)
+        client.show(self.find(client, name), record)
 
     def update(
-        self, which: Which, /, *, to: Targets = NOWHERE, fields: Fields = None, client: Client = DEFAULT
+        self, name: Name, /, *, to: Targets = NOWHERE, fields: Fields = None, client: Client = DEFAULT
     ) -> None:
         """Change its settings. Targets that you give replace all earlier ones."""
         changes = with_fields({"delivery_targets": to.fields(client)}, fields)
-        client.show(client.request("PATCH", self.path_of(client, which), json=changes), self._report)
+        client.show(client.request("PATCH", self.path_of(client, name), json=changes), self._say_saved)
 
-    def enable(self, which: Which, /, *, client: Client = DEFAULT) -> None:
+    def enable(self, name: Name, /, *, client: Client = DEFAULT) -> None:
         """Switch it on."""
-        self.update(which, fields=["enabled=true"], client=client)
+        self.update(name, fields=["enabled=true"], client=client)
 
-    def disable(self, which: Which, /, *, client: Client = DEFAULT) -> None:
+    def disable(self, name: Name, /, *, client: Client = DEFAULT) -> None:
         """Switch it off."""
-        self.update(which, fields=["enabled=false"], client=client)
+        self.update(name, fields=["enabled=false"], client=client)
 
-    def test(self, which: Which, /, *, client: Client = DEFAULT) -> int:
+    def test(self, name: Name, /, *, client: Client = DEFAULT) -> int:
         """Send a test message to each target. Exits with 1 if one is not delivered."""
-        reply = client.post(f"{self.path_of(client, which)}test/")
-        client.show(
-            reply,
-            lambda _: table(reply["results"], {"Target": "target", "Status": "status", "Error": "error"}),
-        )
+        reply = client.post(f"{self.path_of(client, name)}test/")
+        client.show_page(reply, {"Target": "target", "Status": "status", "Error": "error"})
         return 0 if all(each["status"] == "delivered" for each in reply["results"]) else CHECK_FAILED
 
-    def _report(self, saved: dict[str, Any]) -> None:
+    def _say_saved(self, saved: dict[str, Any]) -> None:
         say(f"The {self.kind} {saved['name'] or saved['id']} is {_state(saved)}: {self.when(saved)}.")
         if not saved["delivery_targets"]:
             warn("It is sent nowhere. Add --email, --slack or --webhook with `update`.")

@@ -3,28 +3,29 @@
 from cyclopts import App
 
 from assay.cli.client import DEFAULT, Client, segment
-from assay.cli.evaluations import JudgeModel, Sample, describe, evaluator_fields, report
-from assay.cli.options import Fields, Where, conditions, with_fields
-from assay.cli.output import table
+from assay.cli.evaluations import say_saved, show_fields
+from assay.cli.options import Fields, JudgeModel, Sample, Where, conditions, evaluator_fields, with_fields
+from assay.cli.output import Column
 
-app = App(name="templates", help="Start from a ready-made evaluation.")
+app = App(name="templates")
 
 
 @app.command(name="list")
 def list_(*, client: Client = DEFAULT) -> None:
     """List the templates."""
-    templates = client.all("evaluation_templates/")
-    rows = [each["evaluation"] | {"key": each["key"]} for each in templates]
-    columns = {"Template": "key", "Type": "evaluation_type", "Description": "description"}
-    client.show(templates, lambda _: table(rows, columns))
+    columns: dict[str, Column] = {
+        "Template": "key",
+        "Type": lambda row: row["evaluation"]["evaluation_type"],
+        "Description": lambda row: row["evaluation"]["description"],
+    }
+    client.show_list(client.all("evaluation_templates/"), columns)
 
 
 @app.command
 def show(template: str, /, *, client: Client = DEFAULT) -> None:
     """Show a template's source or prompt."""
-    client.show(
-        client.get(f"evaluation_templates/{segment(template)}/"), lambda found: describe(found["evaluation"])
-    )
+    reply = client.get(f"evaluation_templates/{segment(template)}/")
+    client.show(reply, lambda _: show_fields(reply["evaluation"]))
 
 
 @app.command
@@ -43,4 +44,6 @@ def use(
     """Create an evaluation from a template. It is off unless you pass --enabled."""
     body = {"name": name, "enabled": enabled, "conditions": conditions(where, sample)}
     body = with_fields(body | evaluator_fields(None, None, model), fields)
-    client.show(client.request("POST", f"evaluation_templates/{segment(template)}/use/", json=body), report)
+    client.show(
+        client.request("POST", f"evaluation_templates/{segment(template)}/use/", json=body), say_saved
+    )

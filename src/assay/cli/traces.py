@@ -5,7 +5,7 @@ from typing import Any
 
 from assay.cli.client import DEFAULT, Client, segment
 from assay.cli.options import Since, Until, Where, filters, period
-from assay.cli.output import Column, cell, clipped, dollars, facts, moment, say, table, verdict
+from assay.cli.output import Column, cell, clipped, dollars, facts, say, table, time_column, verdict
 
 _LONGEST_MESSAGE = 2000
 
@@ -40,23 +40,20 @@ def trace(
         "limit": limit,
     }
     columns: dict[str, Column] = {
-        "Time": moment("createdAt"),
+        "Time": time_column("createdAt"),
         "Trace": "id",
         "User": "distinctId",
         "Errors": "errorCount",
+        "Failed": lambda row: sum(result["outcome"] == "fail" for result in row["evaluations"]),
     }
-    columns["Failed"] = lambda row: sum(result["outcome"] == "fail" for result in row["evaluations"])
-    client.show(
-        client.post("query/", query=query),
-        lambda page: table(page["results"], columns, "None in this period."),
-    )
+    client.show_page(client.post("query/", query=query), columns, "None in this period.")
 
 
 def _show(trace: dict[str, Any], full: bool) -> None:
     say(trace["traceName"] or f"Trace {trace['id']}", "bold")
     facts(
         {"Time": trace["createdAt"], "User": trace["distinctId"], "Models": ", ".join(trace["models"])}
-        | {"Took": _effort(trace["totalLatency"], trace["totalCost"]), "Link": trace["url"]}
+        | {"Took": _time_and_cost(trace["totalLatency"], trace["totalCost"]), "Link": trace["url"]}
     )
     events = {event["id"]: event for event in trace["events"]}
     for node in trace["tree"]:
@@ -77,7 +74,7 @@ def _show_step(node: dict[str, Any], events: dict[str, Any], margin: str, full: 
     parts = [
         node["name"] or node["event"],
         node["id"],
-        _effort(node["latency"], node["cost"]),
+        _time_and_cost(node["latency"], node["cost"]),
         "error" * node["isError"],
     ]
     say(f"\n{margin}{'  '.join(filter(None, parts))}", "bold")
@@ -91,7 +88,7 @@ def _show_step(node: dict[str, Any], events: dict[str, Any], margin: str, full: 
         _show_step(child, events, margin + "  ", full)
 
 
-def _effort(seconds: float | None, cost: float | None) -> str:
+def _time_and_cost(seconds: float | None, cost: float | None) -> str:
     return ", ".join(
         ([] if seconds is None else [f"{seconds:.2f} s"]) + ([] if cost is None else [dollars(cost)])
     )

@@ -126,13 +126,13 @@ class _Visit:
                 self._generation("answer", messages, None, named)
                 self._end_trace("support-chat", began, question, None)
                 return
-            reply = {"role": "assistant", "content": self._dressed(answer, topic, prompt)}
+            reply = {"role": "assistant", "content": self._as_reply(answer, topic, prompt)}
             self._generation("answer", messages, reply, named)
             self._end_trace("support-chat", began, question, reply["content"])
             messages = [*messages, reply]
             self._clock += timedelta(seconds=self._random.uniform(15, 70))
 
-    def _dressed(self, answer: str, topic: dict[str, Any], prompt: int) -> str:
+    def _as_reply(self, answer: str, topic: dict[str, Any], prompt: int) -> str:
         """The right answer, as a model might give it."""
         chance, language = self._random, topic["language"]
         if language == "en" and chance.random() < 0.09:

@@ -1,18 +1,14 @@
 """The SQL console."""
 
-import csv
-import io
-
-import msgspec
 from starlette.responses import Response
 
 from assay.insights.sql import QueryResult
 from assay.operations.sql import get_sql_schema, query
 from assay.server.web.routing import page
 from assay.server.web.visit import Visit
+from assay.spreadsheet import csv_text
 
 _ROWS_SHOWN = 1000
-_STARTS_A_FORMULA = tuple("=+-@＝＋－＠")
 
 EXAMPLES = {
     "True and false by evaluation": """\
@@ -92,11 +88,9 @@ console.on("run")(console.show)
 def _download(visit: Visit) -> Response:
     if not (result := _run(visit, visit.posted.text("query"))):
         return console.show(visit)
-    sheet = io.StringIO()
-    csv.writer(sheet).writerows(map(_safe_cell, row) for row in (result.columns, *result.results))
     # The byte order mark makes Excel read the file as UTF-8.
     return Response(
-        sheet.getvalue().encode("utf-8-sig", errors="replace"),
+        csv_text([result.columns, *result.results]).encode("utf-8-sig", errors="replace"),
         media_type="text/csv",
         headers={"Content-Disposition": 'attachment; filename="query.csv"'},
     )
@@ -105,9 +99,3 @@ def _download(visit: Visit) -> Response:
 def _run(visit: Visit, text: str) -> QueryResult | None:
     result = visit.ask_with_filters(query, query={"query": text})
     return result if isinstance(result, QueryResult) else None
-
-
-def _safe_cell(cell: object) -> str:
-    if not isinstance(cell, str):
-        return "" if cell is None else msgspec.json.encode(cell).decode()
-    return f"'{cell}" if cell.lstrip().startswith(_STARTS_A_FORMULA) else cell

@@ -21,10 +21,10 @@ from assay.times import now
 
 _HISTORY, _EDITED, _ROLLOUT = timedelta(days=14), timedelta(days=5.5), timedelta(days=3)
 _LONGEST_VISIT = timedelta(minutes=4)
-_TRICKLE_SECONDS = 20
+_SECONDS_BETWEEN_VISITS = 20
 
 
-class Stage:
+class DemoProject:
     def __init__(self, context: Context) -> None:
         self._context, self._began = context, now()
         self._shop = Shop(rollout_at=self._began - _ROLLOUT)
@@ -46,10 +46,10 @@ class Stage:
         generate_report.call(context, {"id": create_report.call(context, weekly).id})
         create_alert.call(context, {"evaluation": watched})
 
-    def trickle(self, stopped: threading.Event) -> None:
+    def keep_sending(self, stopped: threading.Event) -> None:
         while not stopped.is_set():
-            self._send(self._shop.visit(now() - timedelta(seconds=_TRICKLE_SECONDS), most_turns=1))
-            stopped.wait(_TRICKLE_SECONDS)
+            self._send(self._shop.visit(now() - timedelta(seconds=_SECONDS_BETWEEN_VISITS), most_turns=1))
+            stopped.wait(_SECONDS_BETWEEN_VISITS)
 
     def _send(self, events: Iterable[Event]) -> None:
         """Returns once they are scored."""
