@@ -117,6 +117,14 @@ def test_a_reviewed_disagreement_changes_the_agreement_but_not_the_corrected_rat
     assert version["corrected"]["rate"] == 70
 
 
+def test_a_disagreement_that_is_reviewed_as_unsure_stays_in_the_corrected_rate(labelled):
+    labelled.label_queue(200)
+    labelled.label(labelled.saying("wrong"), "unsure", reviewed=True)
+    calibration = labelled.get("calibration")
+    [version] = calibration["versions"]
+    assert (calibration["labels"], version["false_positives"], version["corrected"]["rate"]) == (160, 0, 70)
+
+
 def test_an_edit_is_tried_on_the_labels_and_each_version_keeps_its_own_record(labelled):
     assay, path = labelled.assay, f"{labelled.path}try_on_labels/"
     assert "no labels" in assay.post(path, {}, 400)["detail"]
@@ -179,6 +187,8 @@ def test_labels_need_a_stored_target_and_a_passing_rule(assay):
     "text",
     [
         "target_id,label\na,pass\nb,fail\n",
+        '"id";"label"\n"a";"pass"\n"b";"fail"',
+        'id, note, label\na, "Long, but right", pass\nb, , fail',
         "\ufeffTarget ID;Label;Note\r\na;PASS\r\n\r\n;;\r\nb; Failed ;\r\nc;;later\r\n",
         'Review, March\n\nquestion\t$ai_trace_id\tHuman label\n"one,\ntwo"\ta\tTRUE\nthree\tb\t0',
     ],
@@ -194,6 +204,7 @@ def test_a_sheet_is_read_however_it_was_saved(text):
         ("a,pass", "Add such a header"),
         ("id,label\na,true", "Line 2: 'true' is not a label here"),
         ("id,label\na,pass\na,fail", "Line 3: Line 2 labels the same target pass"),
+        ('id,label,note\na,fail,"Rude\nb,pass,\nc,pass,', "Line 2 is not valid CSV"),
         ("id,label\n,pass", "Line 2: `target_id`"),
     ],
 )

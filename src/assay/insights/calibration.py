@@ -7,12 +7,11 @@ from math import sqrt
 from typing import Literal, NamedTuple
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.measure import HAS_VERDICT, WEIGHT
 from assay.insights.labels import Label
 from assay.insights.period import Period
 from assay.insights.statistics.agreement import Confusion, carried_rate, corrected_rate
 from assay.insights.statistics.intervals import wilson
-from assay.insights.tally import COUNTED
+from assay.insights.tally import COUNTED, HAS_VERDICT, WEIGHT, has_grade
 from assay.model import Model
 from assay.percent import percent, percentage
 from assay.scoring.results import of_evaluation
@@ -92,7 +91,8 @@ class _Traffic(NamedTuple):
 def calibrate(
     clickhouse: ClickHouse, evaluation: Evaluation, labels: list[Label], period: Period
 ) -> Calibration:
-    by_id = {label.target_id: label for label in labels if label.label != "unsure"}
+    by_id = {label.target_id: label for label in labels}
+    sure = sum(label.label != "unsure" for label in labels)
     judged: defaultdict[int, list[tuple[Judged, Label]]] = defaultdict(list)
     for each in verdicts(clickhouse, evaluation, by_id):
         judged[each.version].append((each, by_id[each.target_id]))
@@ -101,7 +101,7 @@ def calibrate(
         _of_version(judged[version], traffic.get(version, _Traffic(version)), period)
         for version in sorted({evaluation.version, *judged, *traffic}, reverse=True)
     ]
-    return Calibration(headline=_headline(versions[0], len(by_id)), labels=len(by_id), versions=versions)
+    return Calibration(headline=_headline(versions[0], sure), labels=sure, versions=versions)
 
 
 def verdicts(clickhouse: ClickHouse, evaluation: Evaluation, target_ids: Iterable[str]) -> list[Judged]:
@@ -151,10 +151,10 @@ def _confusion(pairs: Iterable[tuple[str | None, str]]) -> Confusion:
 
 
 def _share(count: float, total: float) -> Share | None:
+    if not total:
+        return None
     low, high = wilson(count, total)
-    return (
-        Share(rate=percentage(count / total), interval=(percentage(low), percentage(high))) if total else None
-    )
+    return Share(rate=percentage(count / total), interval=(percentage(low), percentage(high)))
 
 
 def _traffic(
@@ -167,7 +167,7 @@ def _traffic(
     rows = clickhouse.rows(
         f"""
         SELECT evaluation_version, count(),
-            avgWeighted({evaluation.output_config.grade_sql()} = 'pass', {WEIGHT}),
+            avgWeighted({has_grade(evaluation.output_config, "pass")}, {WEIGHT}),
             pow(sum({WEIGHT}), 2) / sum(pow({WEIGHT}, 2)),
             {quantiles if with_quantiles else "[]"}
         FROM results FINAL
@@ -229,7 +229,8 @@ def _headline(current: VersionCalibration, labels: int) -> str:
         return "There are no labels yet: label about 50 items of the random queue to measure the evaluator."
     if not current.accuracy:
         return f"Version {current.version} has graded none of the labelled targets: try it on the labels."
-    agrees = f"Version {current.version} agrees with {percent(current.accuracy.rate)} of {current.labelled:,} labels"
+    accuracy = percent(current.accuracy.rate)
+    agrees = f"Version {current.version} agrees with {accuracy} of {current.labelled:,} labels"
     if current.corrected:
         low, high = current.corrected.interval
         return (

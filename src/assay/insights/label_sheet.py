@@ -3,11 +3,13 @@
 import csv
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from assay.errors import InvalidInput
 from assay.insights.labels import NewLabel
 
+_MOST_TITLE_LINES = 50
 _COLUMNS = {
     "target_id": ("targetid", "generationid", "eventuuid", "uuid", "sampleid", "{kind}id", "id"),
     "label": ("label", "humanlabel", "outcome", "verdict"),
@@ -23,16 +25,28 @@ _TRUTHS = {**dict.fromkeys(("true", "yes", "1"), "pass"), **dict.fromkeys(("fals
 
 def read_sheet(text: str, kind: str, *, true_is_pass: bool) -> list[NewLabel]:
     """Rows with an empty label are left out. `true` and `false` are taken only if `true_is_pass`."""
-    for separator in ",;\t":
-        rows = csv.reader(io.StringIO(text.removeprefix("\ufeff"), newline=""), delimiter=separator)
-        try:
-            for row in rows:
-                if {"target_id", "label"} <= (columns := _header(row, kind)).keys():
-                    numbered = ((rows.line_num, cells) for cells in rows)
-                    return list(_labels(numbered, columns, _WORDS | _TRUTHS if true_is_pass else _WORDS))
-        except csv.Error as failure:
-            raise InvalidInput(f"Line {rows.line_num} is not valid CSV: {failure}.", attr="csv") from None
+    lines = io.StringIO(text.removeprefix("\ufeff"), newline="")
+    for number, line in enumerate(islice(lines, _MOST_TITLE_LINES), start=1):
+        for separator in ",;\t":
+            _, cells = next(_rows([line], separator, number, strict=False))
+            if {"target_id", "label"} <= (columns := _header(cells, kind)).keys():
+                rows = _rows(lines, separator, number + 1, strict=True)
+                return list(_labels(rows, columns, _WORDS | _TRUTHS if true_is_pass else _WORDS))
     raise InvalidInput("No row names the columns `target_id` and `label`. Add such a header.", attr="csv")
+
+
+def _rows(
+    lines: Iterable[str], separator: str, first: int, *, strict: bool
+) -> Iterator[tuple[int, list[str]]]:
+    """Each with the number of its first line. Unless `strict`, a quote left open swallows all later rows."""
+    reader, line = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict), first
+    try:
+        for cells in reader:
+            yield line, cells
+            line = first + reader.line_num
+    except csv.Error as failure:
+        advice = 'Close each quote, and write a quote inside a quoted cell as "".'
+        raise InvalidInput(f"Line {line} is not valid CSV: {failure}. {advice}", attr="csv") from None
 
 
 def _header(row: list[str], kind: str) -> dict[str, int]:
