@@ -96,6 +96,13 @@ def test_loops_and_long_chains_of_parents_lose_no_event(assay):
     assert size(trace["tree"]) == 400
 
 
+def test_sums_too_large_for_a_number_are_null(assay):
+    assay.send(*(step("huge", 1, input_tokens=1e308, latency=1e308) for _ in range(2)))
+    [trace] = read(assay, "huge")
+    assert (trace["inputTokens"], trace["totalLatency"]) == (None, None)
+    assert listed(assay) == (["huge"], False)
+
+
 def test_traces_are_listed_by_their_start_in_pages(assay):
     assay.send(
         *(

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from datetime import datetime, tzinfo
+from math import isfinite
 from typing import Any
 
 import msgspec
@@ -153,7 +154,12 @@ def _state(root: Event | None, key: str) -> Any:
 
 
 def _total(events: Iterable[Event], key: str) -> float | None:
-    return round(sum(event.number(key) or 0 for event in events), 10) or None
+    return _rounded(sum(event.number(key) or 0 for event in events), 10)
+
+
+def _rounded(total: float | None, digits: int) -> float | None:
+    """None for a sum of zero, and for one that overflowed."""
+    return round(total, digits) if total and isfinite(total) else None
 
 
 def _latency(tree: Sequence[TraceNode], root: Event | None) -> float | None:
@@ -162,8 +168,7 @@ def _latency(tree: Sequence[TraceNode], root: Event | None) -> float | None:
     def seconds(nodes: Sequence[TraceNode]) -> float:
         return sum(node.latency or seconds(node.children) for node in nodes)
 
-    total = seconds(tree) or (root and root.number("$ai_latency"))
-    return round(total, 2) if total else None
+    return _rounded(seconds(tree) or (root.number("$ai_latency") if root else None), 2)
 
 
 def _tree(events: Sequence[Event]) -> list[TraceNode]:

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
-import msgspec
 from pydantic import AliasChoices, BeforeValidator, Field, SkipValidation, create_model
+from pydantic_core import from_json
 
 from assay.insights.period import Period
 from assay.model import Editable, Model
@@ -16,9 +16,7 @@ Item = TypeVar("Item")
 def _from_query_string(value: object) -> object:
     if not isinstance(value, str):
         return value
-    return (
-        msgspec.json.decode(value) if value.startswith("[") else [item for item in value.split(",") if item]
-    )
+    return from_json(value) if value.startswith(("[", "{")) else [item for item in value.split(",") if item]
 
 
 QueryList = Annotated[list[Item], BeforeValidator(_from_query_string)]
