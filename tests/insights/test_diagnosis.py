@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from assay.insights.diagnosis import groups, reading
+from assay.insights.diagnosis import failure_groups, reading
 from tests.support.client import generation
 
 START = datetime.now(UTC).replace(microsecond=0) - timedelta(days=6)
@@ -222,7 +222,7 @@ def test_a_trace_is_segmented_by_the_values_of_all_its_generations(assay):
 
 def test_a_long_period_is_sampled_and_rare_wordings_stand_for_the_unread(assay, monkeypatch):
     monkeypatch.setattr(reading, "MOST_EXAMINED", 600)
-    monkeypatch.setattr(groups, "MOST_WORDINGS", 80)
+    monkeypatch.setattr(failure_groups, "MOST_WORDINGS", 80)
     evaluation = assay.hog("""print(f'Refused "{event.uuid}"'); return not (reply_text contains 'Sorry')""")
     assay.send(*traffic(small_model_refuses, 1500))
     failures = assay.settled(evaluation)["counts"]["fail"]

@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -87,6 +88,48 @@ def test_results_are_found_by_outcome_reasoning_and_the_generations_properties(a
     assert found(search="TEAM A", limit=3) == (6, ["pass", "fail", "pass"])
     assert found(search="TEAM A", offset=5) == (6, ["fail"])
     assert found(search="it's", by="created_at", properties=team_b) == (0, [])
+
+
+@pytest.mark.parametrize(
+    ("wanted", "count"),
+    [("pro", 1), (["pro", 'é "x"/\n'], 2), ("5", 2), ("true", 2), ('["pro"]', 1), (["pro", 5], 3), ("", 1)],
+)
+def test_an_own_property_is_matched_however_its_json_is_spelt(assay, wanted, count):
+    check = assay.hog("return true")
+    plans = ["pro", 'é "x"/\n', 5.0, "5", True, "true", ["pro"], {"plan": "pro"}, "", None]
+    assay.send(*(generation(plan=plan) for plan in plans))
+    assert len(assay.results(check, properties=json.dumps([{"key": "plan", "value": wanted}]))) == count
+
+
+@pytest.mark.parametrize("scores", [[0.5], [-1e300, 1e300], [0, 5e-324], [0, 0.31, 0.35, 1], [3, 40]])
+def test_the_histogram_holds_every_score_in_its_bin(assay, scores):
+    check = assay.hog("return properties.n", output_type="numeric")
+    assay.send(*(generation(n=n) for n in scores))
+    bins = [each for each in assay.summary(check)["scores"]["histogram"] for _ in range(each["count"])]
+    assert all(each["low"] <= n <= each["high"] for n, each in zip(scores, bins, strict=True))
+
+
+def test_all_time_begins_in_the_first_second_of_1970(assay):
+    check = assay.hog("return true")
+    assay.send(generation(at=datetime(1970, 1, 1, 0, 0, 1, tzinfo=UTC)))
+    assert assay.summary(check, date_from="all")["total"] == len(assay.get("dump/events/")["results"]) == 1
+
+
+@pytest.mark.parametrize("filters", ["[", "[" * 5000, '{"key": "plan"}'], ids=["cut", "deep", "object"])
+def test_filters_that_are_no_json_list_are_refused(assay, filters):
+    path = f"evaluations/{assay.hog('return true')['id']}/results/"
+    assert assay.get(path, 400, properties=filters)["attr"] == "properties"
+
+
+def test_each_outcome_lists_the_results_that_the_summary_counts(assay):
+    options = [{"key": key, "label": key} for key in "ab"]
+    config = {"options": options, "allows_na": True, "passing_rule": {"categories": ["a"]}}
+    check = assay.hog("return properties.key", output_type="categorical", output_config=config)
+    assay.send(*(generation(key=key) for key in ["a", *"bb", *[None] * 3, *["unknown"] * 4]))
+    counts = assay.summary(check)["counts"]
+    assert counts == {"pass": 1, "fail": 2, "na": 3, "skipped": 4}
+    for outcome, count in counts.items():
+        assert [each["outcome"] for each in assay.results(check, outcome=outcome)] == [outcome] * count
 
 
 def test_the_median_of_an_even_number_of_scores_lies_between_the_middle_two(assay):

@@ -10,7 +10,7 @@ from assay.model import Model
 from assay.scoring.outcome import RESULT_STATES
 from assay.scoring.results import of_evaluation
 from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
-from assay.store.clickhouse import ClickHouse, literal
+from assay.store.clickhouse import ClickHouse
 from assay.store.events import Decision, decision_sql
 
 
@@ -35,7 +35,7 @@ class Accounting(Model):
 
 
 class _Count(NamedTuple):
-    """Targets that stand alike."""
+    """Targets that are alike in all of these."""
 
     decision: Decision
     state: str
@@ -65,7 +65,7 @@ def account_for(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) 
 
 
 def bucket_of(decision: Decision) -> str:
-    """Where a target without a result stands."""
+    """The part of the coverage that holds a target without a result."""
     return "queued" if decision is Decision.SELECTED else decision.name.lower()
 
 
@@ -76,7 +76,7 @@ def _count_generations(clickhouse: ClickHouse, evaluation: Evaluation, period: P
         SELECT {decision_sql(evaluation.number)} AS decision, count()
         FROM {_generations(clickhouse, evaluation)} AND {period.sql()} GROUP BY decision
     """
-    undone = Counter(dict(clickhouse.rows(decided, tuple[Decision, int])))
+    without_row = Counter(dict(clickhouse.rows(decided, tuple[Decision, int])))
     stored = clickhouse.rows(
         f"""
         SELECT toInt8(live_decision), state, skip_reason, counted, count() FROM results FINAL
@@ -86,18 +86,18 @@ def _count_generations(clickhouse: ClickHouse, evaluation: Evaluation, period: P
         _Count,
     )
     for each in stored:
-        undone[each.decision] -= each.total
-    return stored + [_Count(decision, "", "", False, total) for decision, total in (+undone).items()]
+        without_row[each.decision] -= each.total
+    return stored + [_Count(decision, "", "", False, total) for decision, total in (+without_row).items()]
 
 
 def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> list[_Count]:
     """A later generation can change the decision on a trace or session, and its time, after it is graded."""
     column, reach = ID_COLUMNS[evaluation.target], timedelta(microseconds=REACH[evaluation.target])
-    near = f"timestamp BETWEEN {literal(period.start - reach)} AND {literal(period.end + reach)}"
+    near = period.widened(reach).sql()
     generations = f"{_generations(clickhouse, evaluation)} AND {column} != '' AND {near}"
     sql = f"""
-        SELECT decided, stands, reason, counts, count() FROM (
-            SELECT max(decision) AS decided, max(row_state) AS stands, max(row_reason) AS reason,
+        SELECT decided, stored_state, reason, counts, count() FROM (
+            SELECT max(decision) AS decided, max(row_state) AS stored_state, max(row_reason) AS reason,
                 max(row_counted) AS counts, argMin(timestamp, (row_state = '', timestamp)) AS began
             FROM (
                 SELECT {column} AS id, timestamp, {decision_sql(evaluation.number)} AS decision,
@@ -110,7 +110,7 @@ def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period
             )
             GROUP BY id HAVING {period.sql("began")}
         )
-        GROUP BY decided, stands, reason, counts
+        GROUP BY decided, stored_state, reason, counts
     """
     return clickhouse.rows(sql, _Count)
 

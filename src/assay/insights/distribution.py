@@ -6,6 +6,8 @@ from assay.model import Model
 from assay.store.clickhouse import ClickHouse
 
 _BINS = 20
+_HUGE = 1e300
+"""A score beyond this counts as this, so that sums and differences stay finite."""
 
 
 class Bin(Model):
@@ -53,27 +55,26 @@ def _frequencies(clickhouse: ClickHouse, value: str, source: str, known: list[st
 
 
 def _scores(clickhouse: ClickHouse, source: str) -> Scores | None:
-    overall = clickhouse.rows(
+    # The bins depend on the range. Gathering the scores first spares a second scan.
+    # Whole scores on a short scale get a bin each, so that no bin is empty by construction.
+    found = clickhouse.rows(
         f"""
-        SELECT count(), avg(score), min(score), max(score), quantilesExactInclusive(0.5, 0.95)(score),
-            max(score != round(score))
+        WITH groupArray(clamp(assumeNotNull(score), -{_HUGE}, {_HUGE})) AS scores,
+            arrayMin(scores) AS low, arrayMax(scores) AS high,
+            low = high OR (high - low < {_BINS} AND arrayAll(x -> x = floor(x), scores)) AS one_each,
+            if(one_each, 1, greatest((high - low) / {_BINS}, 1 / {_HUGE})) AS width,
+            arrayMap(x -> toUInt8(least((x - low) / width + 1e-9, {_BINS - 1}.0)), scores) AS bins
+        SELECT arrayAvg(scores), low, high, arrayReduce('quantilesExactInclusive(0.5, 0.95)', scores), width,
+            toUInt8(if(one_each, high - low + 1, {_BINS})), arrayReduce('countResample(0, {_BINS}, 1)', bins)
         FROM {source} HAVING count() > 0
         """,
-        tuple[int, float | None, float, float, tuple[float, float], int],
+        tuple[float, float, float, tuple[float, float], float, int, list[int]],
     )
-    if not overall:
+    if not found:
         return None
-    [(count, mean, low, high, (median, p95), fractional)] = overall
-    # Whole scores on a short scale get a bin each, so that no bin is empty by construction.
-    one_each = low == high or (not fractional and high - low < _BINS)
-    bins, width = (int(high - low) + 1, 1.0) if one_each else (_BINS, high / _BINS - low / _BINS)
-    position = f"least({bins - 1}, toUInt32(ifNotFinite((score - ({low!r})) / {width!r} + 1e-9, 0)))"
-    counts = dict(
-        clickhouse.rows(f"SELECT {position} AS bin, count() FROM {source} GROUP BY bin", tuple[int, int])
-    )
+    [(mean, low, high, (median, p95), width, bins, counts)] = found
     edges = [float(f"{low + width * step:.12g}") for step in range(bins + 1)]
-    histogram = [
-        Bin(low=edges[step], high=edges[step + 1], count=counts.get(step, 0)) for step in range(bins)
-    ]
-    mean = median if mean is None else mean  # the sum of huge scores overflows
-    return Scores(count=count, mean=mean, min=low, median=median, p95=p95, max=high, histogram=histogram)
+    histogram = [Bin(low=edges[step], high=edges[step + 1], count=counts[step]) for step in range(bins)]
+    return Scores(
+        count=sum(counts), mean=mean, min=low, median=median, p95=p95, max=high, histogram=histogram
+    )

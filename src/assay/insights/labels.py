@@ -8,9 +8,8 @@ import sqlalchemy as sa
 from pydantic import Field
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.measure import HAS_VERDICT, random_order
 from assay.insights.period import Period
-from assay.insights.tally import COUNTED
+from assay.insights.tally import COUNTED, HAS_VERDICT, RANDOM_ORDER
 from assay.model import Model
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse
@@ -88,7 +87,7 @@ class Labels:
             f"""
             SELECT target_id, toUnixTimestamp64Micro(timestamp) FROM results FINAL
             WHERE {of_evaluation(self._evaluation)} AND {COUNTED} AND {HAS_VERDICT} AND {period.sql()}
-            ORDER BY {random_order()} LIMIT {len(labelled) + count}
+            ORDER BY {RANDOM_ORDER} LIMIT {len(labelled) + count}
             """,
             tuple[str, int],
         )

@@ -1,7 +1,7 @@
 """A stretch of time, and its division into the points of a chart."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta, tzinfo
 from itertools import count, takewhile
 
@@ -11,7 +11,7 @@ from assay.errors import InvalidInput
 from assay.store.clickhouse import literal
 from assay.times import now, parse_instant
 
-EARLIEST = datetime(1970, 1, 2, tzinfo=UTC)
+EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 _MAX_POINTS = 100
 _BARE_DAY = re.compile(r"\d{4}-\d\d-\d\d")
@@ -46,10 +46,10 @@ class Period:
         at = now()
         start = EARLIEST if date_from == "all" else _instant(date_from, fields[0], zone, at)
         end = _instant(date_to, fields[1], zone, at) if date_to else at
-        if date_to and _BARE_DAY.fullmatch(date_to):
+        if date_to and _BARE_DAY.fullmatch(date_to.strip()):
             end += timedelta(days=1)
         if date_to and start > end:
-            raise InvalidInput(f"`{fields[0]}` is after `{fields[1]}`.", attr=fields[0])
+            raise InvalidInput(f"`{fields[0]}` ({date_from[:40]}) is after `{fields[1]}`.", attr=fields[0])
         return cls(start, max(start, end), zone, open_ended=not date_to)
 
     def sql(self, column: str = "timestamp") -> str:
@@ -60,6 +60,9 @@ class Period:
         """As long, and ending where this one starts."""
         length = self.end.astimezone(UTC) - self.start.astimezone(UTC)
         return Period(max(EARLIEST, self.start.astimezone(UTC) - length), self.start, self.zone)
+
+    def widened(self, margin: timedelta) -> "Period":
+        return replace(self, start=self.start.astimezone(UTC) - margin, end=self.end.astimezone(UTC) + margin)
 
     def points(self) -> list[datetime]:
         """Where each point of a chart begins, on the zone's own hours and days."""

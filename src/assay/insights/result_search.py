@@ -1,9 +1,12 @@
 """Finds an evaluation's results by outcome, reasoning, version and the properties of what was graded."""
 
+import re
 from dataclasses import replace
+from datetime import timedelta
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
+import msgspec
 from pydantic import BeforeValidator, Field
 
 from assay.evaluations.evaluation import Evaluation
@@ -13,12 +16,15 @@ from assay.evaluators.protocol import Trigger
 from assay.insights.period import Period
 from assay.insights.results import Result, read_results
 from assay.insights.sql import events_condition, run_guarded
+from assay.insights.tally import has_grade
 from assay.model import Model
 from assay.scoring.results import IS_RESULT, of_evaluation
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION
+from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
 from assay.times import from_micros
+
+_OTHER_JSON = re.compile(r"true|false|[-+.\deE]+|[\[{].*", re.DOTALL)
 
 
 def _posthog_outcome(name: object) -> object:
@@ -74,19 +80,31 @@ def search_results(
 def _of_generations(
     evaluation: Evaluation, search: ResultSearch, filters: list[Filter], period: Period, zone: ZoneInfo
 ) -> str:
-    same_time = search.by == "timestamp" and evaluation.target == "generation"
+    near = period.widened(timedelta(microseconds=REACH[evaluation.target]))
+    tests = [near.sql() if search.by == "timestamp" else "true", *map(_quick_test, filters)]
     # A set of hashes is several times quicker to build and probe than one of ids.
     return f"""cityHash64(target_id) IN (
         SELECT cityHash64(toString({ID_COLUMNS[evaluation.target]})) FROM events
         WHERE project = {evaluation.project_id} AND {IS_GENERATION}
-            AND {period.sql() if same_time else "true"} AND {events_condition(filters, zone)}
+            AND {" AND ".join(tests)} AND {events_condition(filters, zone)}
     )"""
+
+
+def _quick_test(filter: Filter) -> str:
+    """SQL that holds wherever the filter does. It spares parsing the JSON of most other generations."""
+    # An `$ai_` property may have a column of its own. Text such as "5" or "true" also matches other JSON.
+    if filter.type != "event" or filter.operator not in ("exact", "in") or filter.key.startswith("$ai_"):
+        return "true"
+    if not all(isinstance(value, str) and not _OTHER_JSON.fullmatch(value) for value in filter.values):
+        return "true"
+    members = (msgspec.json.encode({filter.key: value}).decode()[1:-1] for value in filter.values)
+    return f"({' OR '.join(f'position(properties, {literal(member)}) > 0' for member in members) or 'true'})"
 
 
 def _tests(evaluation: Evaluation, search: ResultSearch) -> list[str]:
     tests = []
     if search.outcome:
-        tests.append(f"{evaluation.output_config.grade_sql()} = {literal(search.outcome)}")
+        tests.append(has_grade(evaluation.output_config, search.outcome))
     if search.category:
         tests.append(f"has(arrayPushBack(categories, sentiment), {literal(search.category)})")
     if search.search:

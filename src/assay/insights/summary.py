@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from datetime import datetime
 
 from assay.evaluations.evaluation import Evaluation
@@ -36,10 +36,8 @@ class Summary(Trend, Accounting, Distribution):
     pass
 
 
-@dataclass
-class _Cells:
-    previous: list[Cell] = field(default_factory=list)
-    by_point: dict[int, list[Cell]] = field(default_factory=lambda: defaultdict(list))
+_Cells = dict[int | None, list[Cell]]
+"""By the start of their point in Unix seconds. Those of the previous period are under None."""
 
 
 def summarize(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> Summary:
@@ -55,7 +53,7 @@ def trends(
 ) -> list[Trend]:
     period = _from_first_event(clickhouse, project_id, period)
     points = period.points()
-    cells: dict[str, _Cells] = defaultdict(_Cells)
+    cells: dict[str, _Cells] = defaultdict(lambda: defaultdict(list))
     # Most evaluations share one of a few rules, and each rule needs one query.
     by_rule: dict[str, list[str]] = defaultdict(list)
     for evaluation in evaluations:
@@ -66,10 +64,10 @@ def trends(
             FROM results FINAL
             WHERE project = {project_id} AND evaluation_id IN {literal(ids)} AND {COUNTED}
                 AND {replace(period, start=period.previous().start).sql()}
-            GROUP BY evaluation_id, point, grade, sampling_rate
+            GROUP BY evaluation_id, point, sampling_rate
         """
         for id, point, *cell in clickhouse.rows(sql, list):
-            (cells[id].previous if point is None else cells[id].by_point[point]).append(Cell(*cell))
+            cells[id][point].append(Cell(*cell))
     return [_trend(evaluation.id, period, points, cells[evaluation.id]) for evaluation in evaluations]
 
 
@@ -79,8 +77,8 @@ def count_generations(clickhouse: ClickHouse, project_id: int, period: Period) -
 
 
 def _trend(evaluation_id: str, period: Period, points: list[datetime], cells: _Cells) -> Trend:
-    current = [cell for point in cells.by_point.values() for cell in point]
-    rate, previous = rate_of(current), rate_of(cells.previous)
+    current = [cell for point, own in cells.items() if point is not None for cell in own]
+    rate, previous = rate_of(current), rate_of(cells[None])
     after, before = rate.pass_rate, previous.pass_rate
     return Trend(
         **dict(rate),
@@ -90,9 +88,7 @@ def _trend(evaluation_id: str, period: Period, points: list[datetime], cells: _C
         previous=previous,
         change=None if after is None or before is None else round(after - before, 2),
         cost_usd=sum(cell.cost_usd or 0 for cell in current),
-        series=[
-            Point(start=start, **dict(rate_of(cells.by_point[int(start.timestamp())]))) for start in points
-        ],
+        series=[Point(start=start, **dict(rate_of(cells[int(start.timestamp())]))) for start in points],
     )
 
 

@@ -1,12 +1,11 @@
 """Counts results by grade, and turns the counts into a pass rate with its interval."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from pydantic import ConfigDict, Field
 
-from assay.evaluations.outputs import Output
+from assay.evaluations.outputs import Grade, NumericOutput, Output, SentimentOutput
 from assay.insights.statistics.intervals import wilson
 from assay.model import Model
 from assay.percent import percentage
@@ -14,6 +13,11 @@ from assay.scoring.results import IS_RESULT
 
 COUNTED = f"counted AND {IS_RESULT}"
 """The rows that rates are made of: results of targets that live scoring or a backfill selected."""
+HAS_VERDICT = "state = 'scored' AND ifNull(applicable, true)"
+WEIGHT = "(100 / sampling_rate)"
+"""How many targets a result stands for."""
+RANDOM_ORDER = f"-log((cityHash64(evaluation_id, target_id) + 1.0) / {2.0**64}) / {WEIGHT}"
+"""A stable shuffle in which a result's chance of coming first is its share of the traffic."""
 
 
 class Counts(Model):
@@ -40,57 +44,76 @@ class Rate(Model):
     negative_rate: float | None
     """Of a sentiment evaluation, in per cent."""
 
+    @property
+    def graded(self) -> int:
+        """The results that have a verdict."""
+        return self.total - self.counts.na - self.counts.skipped
+
 
 class Cell(NamedTuple):
-    """Results alike in grade and sampling rate."""
+    """Sums over results of one sampling rate. A sum that the output type lacks is None."""
 
-    grade: str
     sampling_rate: float
     results: int
-    score_sum: float | None
+    skipped: int
+    verdicts: int
+    failures: int | None
     negatives: int | None
+    score_sum: float | None
     cost_usd: float | None
 
 
+def has_grade(output: Output, grade: Grade) -> str:
+    """SQL that equals `output.grade_sql() = grade`, and is quicker because it builds no text."""
+    fails = output.fails_sql()
+    return {
+        "pass": f"{HAS_VERDICT} AND NOT ifNull({fails}, 0)" if fails else "false",
+        "fail": f"{HAS_VERDICT} AND ifNull({fails}, 0)" if fails else "false",
+        "na": "state = 'scored' AND NOT ifNull(applicable, true)",
+        "skipped": "state = 'skipped'",
+    }[grade]
+
+
 def cell_sql(output: Output) -> str:
-    """The columns of a Cell. Group by `grade, sampling_rate`."""
+    """The columns of a Cell. Group by `sampling_rate`."""
     return f"""
-        {output.grade_sql()} AS grade, sampling_rate, count(), sumIf(score, result_type = 'numeric'),
-        if(any(result_type) = 'sentiment', countIf(sentiment = 'negative'), NULL), sum(cost_usd)
+        sampling_rate, count(), countIf({has_grade(output, "skipped")}), countIf({HAS_VERDICT}),
+        {f"countIf({has_grade(output, 'fail')})" if output.has_rule else "NULL"},
+        {"countIf(sentiment = 'negative')" if isinstance(output, SentimentOutput) else "NULL"},
+        {"sum(score)" if isinstance(output, NumericOutput) else "NULL"}, sum(cost_usd)
     """
 
 
-def rate_of(cells: Iterable[Cell]) -> Rate:
-    counts: Counter[str] = Counter()
-    valued: list[Cell] = []
-    for cell in cells:
-        counts[cell.grade] += cell.results
-        if cell.grade not in ("na", "skipped"):
-            valued.append(cell)
-    weights = [100 / cell.sampling_rate for cell in valued]
-    traffic = sum(weight * cell.results for weight, cell in zip(weights, valued, strict=True))
+def rate_of(cells: Sequence[Cell]) -> Rate:
+    graded = [cell for cell in cells if cell.verdicts]
+    weights = [100 / cell.sampling_rate for cell in graded]
+    traffic = sum(weight * cell.verdicts for weight, cell in zip(weights, graded, strict=True))
 
-    def mean(amounts: list[float | None]) -> float | None:
-        if not valued or None in amounts:
+    def mean(sums: Sequence[float | None]) -> float | None:
+        if not graded or None in sums:
             return None
-        return sum(weight * (amount or 0) for weight, amount in zip(weights, amounts, strict=True)) / traffic
+        return sum(weight * (each or 0) for weight, each in zip(weights, sums, strict=True)) / traffic
 
-    passing = mean([cell.results * (cell.grade == "pass") if cell.grade else None for cell in valued])
+    failing, negative = mean([cell.failures for cell in graded]), mean([cell.negatives for cell in graded])
     interval = None
-    if passing is not None:
+    if failing is not None:
         # Kish's effective sample size: unequal weights carry less information than their count.
         size = traffic**2 / sum(
-            weight**2 * cell.results for weight, cell in zip(weights, valued, strict=True)
+            weight**2 * cell.verdicts for weight, cell in zip(weights, graded, strict=True)
         )
-        low, high = wilson(passing * size, size)
+        low, high = wilson((1 - failing) * size, size)
         interval = percentage(low), percentage(high)
-    negative = mean([cell.negatives for cell in valued])
     return Rate(
-        counts=Counts.model_validate({grade: total for grade, total in counts.items() if grade}),
-        total=counts.total(),
-        pass_rate=None if passing is None else percentage(passing),
+        counts=Counts(
+            passed=sum(cell.verdicts - cell.failures for cell in cells if cell.failures is not None),
+            fail=sum(cell.failures or 0 for cell in cells),
+            na=sum(cell.results - cell.verdicts - cell.skipped for cell in cells),
+            skipped=sum(cell.skipped for cell in cells),
+        ),
+        total=sum(cell.results for cell in cells),
+        pass_rate=None if failing is None else percentage(1 - failing),
         interval=interval,
         weighted=len(set(weights)) > 1,
-        mean_score=mean([cell.score_sum for cell in valued]),
+        mean_score=mean([cell.score_sum for cell in graded]),
         negative_rate=None if negative is None else percentage(negative),
     )

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from uuid import UUID
 
@@ -47,7 +47,7 @@ class Traces:
             return None
         trace_id, where, count = found
         if period or filters:
-            near = period and replace(period, start=period.start - _MARGIN, end=period.end + _MARGIN)
+            near = period and period.widened(_MARGIN)
             matching = f"SELECT 1 {self._matching(filters, near)} AND {where} LIMIT 1"
             if not run_guarded(self.clickhouse, matching).rows:
                 return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.groups import Sides, failure_groups
+from assay.insights.diagnosis.failure_groups import Sides, failure_groups
 from assay.insights.diagnosis.headline import headline
 from assay.insights.diagnosis.measure import measure_of
 from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Segment, VersionMark
@@ -48,8 +48,7 @@ class Inquiry:
         self._scope = f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
         self._measure = measure_of(evaluation.output_config, clickhouse, self._scope)
         [self._trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
-        self._graded = self._trend.total - self._trend.counts.na - self._trend.counts.skipped
-        self._reader = Reader(clickhouse, evaluation, self._scope, self._measure, self._graded)
+        self._reader = Reader(clickhouse, evaluation, self._scope, self._measure, self._trend.graded)
         self._seen = self._reader.observations()
         # Each version, or the earlier one that it is known to behave like.
         self._alike = np.arange(max([*specs, int(self._seen.versions.max(initial=0))]) + 1)
@@ -67,7 +66,7 @@ class Inquiry:
             date_to=self._trend.date_to,
             metric=self._measure.metric,
             value=self._value(),
-            graded=self._graded,
+            graded=self._trend.graded,
             examined=len(self._seen),
             properties_examined=[prop.name for prop in self._seen.properties],
             series=self._trend.series,
@@ -162,8 +161,8 @@ class Inquiry:
         else:
             is_after, after = f"timestamp >= {literal(self._instant(found.start))}", found.overall.after_count
             is_after += "" if found.end is None else f" AND timestamp < {literal(self._instant(found.end))}"
-        after = round(after * self._graded / len(times))
-        return Sides(is_after, self._graded - after, after)
+        after = round(after * self._trend.graded / len(times))
+        return Sides(is_after, self._trend.graded - after, after)
 
     def _movement(self, shift: Shift) -> Movement:
         measure = self._measure

@@ -7,14 +7,6 @@ from assay.evaluations.outputs import CategoricalOutput, NumericOutput, Output, 
 from assay.insights.diagnosis.models import Metric
 from assay.store.clickhouse import ClickHouse, literal
 
-HAS_VERDICT = "state = 'scored' AND ifNull(applicable, true)"
-WEIGHT = "(100 / sampling_rate)"
-
-
-def random_order() -> str:
-    """SQL for a stable shuffle in which a result's chance of coming first is its share of the traffic."""
-    return f"-log((cityHash64(evaluation_id, target_id) + 1.0) / {2.0**64}) / {WEIGHT}"
-
 
 @dataclass(frozen=True)
 class Measure:

@@ -9,8 +9,9 @@ import msgspec
 import numpy as np
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.measure import HAS_VERDICT, WEIGHT, Measure
+from assay.insights.diagnosis.measure import Measure
 from assay.insights.statistics.observations import Ints, Observations, Property
+from assay.insights.tally import HAS_VERDICT, WEIGHT
 from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import text_set

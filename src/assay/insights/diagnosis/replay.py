@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.measure import WEIGHT, Measure, random_order
+from assay.insights.diagnosis.measure import Measure
 from assay.insights.diagnosis.models import Replay
+from assay.insights.tally import RANDOM_ORDER, WEIGHT
 from assay.scoring.engine import Scoring
 from assay.store.clickhouse import ClickHouse
 
@@ -51,7 +52,7 @@ def replay(
         SELECT target_id, toUnixTimestamp64Micro(timestamp), {stratum} AS stratum,
             sum({WEIGHT}) OVER (PARTITION BY stratum)
         FROM results FINAL WHERE {scope}
-        ORDER BY {random_order()}
+        ORDER BY {RANDOM_ORDER}
         LIMIT {_PER_GRADE[evaluation.target]} BY stratum
         """,
         _Pick,

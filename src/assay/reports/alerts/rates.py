@@ -8,8 +8,9 @@ from typing import NamedTuple
 import msgspec
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.measure import HAS_VERDICT, WEIGHT, measure_of
+from assay.insights.diagnosis.measure import measure_of
 from assay.insights.statistics.sequential import Monitor
+from assay.insights.tally import HAS_VERDICT, WEIGHT
 from assay.reports.alerts.configuration import Alert
 from assay.reports.figures import LIVE
 from assay.scoring.results import of_evaluation

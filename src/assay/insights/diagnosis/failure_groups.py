@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from assay.insights.diagnosis.measure import HAS_VERDICT, Measure
+from assay.insights.diagnosis.measure import Measure
 from assay.insights.diagnosis.models import Example, FailureGroup
-from assay.insights.failure_groups import LONGEST_TEXT, group_reasonings
+from assay.insights.reasoning_groups import LONGEST_TEXT, group_reasonings
 from assay.insights.statistics.intervals import rate_difference
+from assay.insights.tally import HAS_VERDICT
 from assay.store.clickhouse import ClickHouse
 from assay.times import from_micros
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay.insights.failure_groups import group_reasonings, mask
+from assay.insights.reasoning_groups import group_reasonings, mask
 
 
 def grouped(texts, counts=None):
