@@ -24,7 +24,7 @@ from assay.hogql.conversions import (
 )
 from assay.hogql.functions import Function, find_function
 from assay.hogql.properties import STRING_ARRAY
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, common_kind, constant, joined
+from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, comma_separated, common_kind, constant
 from assay.syntax.expressions import INTERVAL_UNITS
 
 Arguments = Sequence[Value]
@@ -45,7 +45,7 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
         arguments[0] = to_text(arguments[0])
     if "zone" in function.traits and len(arguments) == function.fewest:
         arguments.append(constant(zone.key))
-    name = f"{function.clickhouse}({joined(parameters)})" if parameters else function.clickhouse
+    name = f"{function.clickhouse}({comma_separated(parameters)})" if parameters else function.clickhouse
     return _result(name, function.result, arguments, zone)
 
 

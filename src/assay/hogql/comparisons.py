@@ -41,7 +41,7 @@ def all_of(conditions: Sequence[Value]) -> Value:
     admits: dict[Origin, frozenset[str]] = {}
     for condition in conditions:
         admits |= {column: texts & admits.get(column, texts) for column, texts in condition.admits.items()}
-    return replace(_joined("and", conditions), admits=admits)
+    return replace(_connected("and", conditions), admits=admits)
 
 
 def any_of(conditions: Sequence[Value]) -> Value:
@@ -50,10 +50,10 @@ def any_of(conditions: Sequence[Value]) -> Value:
         for column in conditions[0].admits
         if all(column in condition.admits for condition in conditions)
     }
-    return replace(_joined("or", conditions), admits=admits)
+    return replace(_connected("or", conditions), admits=admits)
 
 
-def _joined(name: str, conditions: Sequence[Value]) -> Value:
+def _connected(name: str, conditions: Sequence[Value]) -> Value:
     return _test(name, *map(as_condition, conditions)) if conditions[1:] else as_condition(conditions[0])
 
 

@@ -8,10 +8,10 @@ from assay.hogql import calls, comparisons, properties
 from assay.hogql.compilation import QueryError
 from assay.hogql.conversions import aligned, alike, as_condition, as_written_moment, to_text, to_time
 from assay.hogql.functions import Function, find_function
+from assay.hogql.normal_forms import as_call, split_path, step_key
 from assay.hogql.relations import QueryRelation
 from assay.hogql.scope import Alias, Definitions, Scope
-from assay.hogql.spelling import as_call, split_path, step_key
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, constant, joined
+from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, comma_separated, constant
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
@@ -241,7 +241,7 @@ class Resolver:
         body = self.value(node.body)
         self._lambdas -= 1
         self._parameters = outer
-        return Value(f"({joined(parameters)}) -> {body.sql}", nullable=body.nullable)
+        return Value(f"({comma_separated(parameters)}) -> {body.sql}", nullable=body.nullable)
 
     def _meet_aggregate(self, name: str) -> None:
         if self._per_row:
@@ -273,7 +273,9 @@ class Resolver:
             if window not in self.scope.windows:
                 raise Problem(f"There is no window `{window}`", did_you_mean(window, self.scope.windows))
             window = self.scope.windows[window]
-        partition = f"PARTITION BY {joined(self.values(window.partition_by))}" if window.partition_by else ""
+        partition = (
+            f"PARTITION BY {comma_separated(self.values(window.partition_by))}" if window.partition_by else ""
+        )
         return " ".join(filter(None, (partition, self.order_by(window.order_by, self.value), window.frame)))
 
     def order_by(self, orderings: Sequence[sql.Ordering], resolve: Callable[[Expr], Value]) -> str:

@@ -6,6 +6,7 @@ from functools import partial
 from itertools import combinations
 
 from assay.hogql import comparisons
+from assay.hogql.column_names import column_name
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import stored_list
 from assay.hogql.engine_errors import READ_AS_ARRAY
@@ -13,9 +14,8 @@ from assay.hogql.expressions import Resolver
 from assay.hogql.properties import whole
 from assay.hogql.relations import CombinedRelation, Output, QueryRelation, Relation, SelectRelation, TableRead
 from assay.hogql.scope import Alias, Defined, Definitions, Scope
-from assay.hogql.spelling import column_name
 from assay.hogql.tables import Column, Source, Table
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, joined
+from assay.hogql.values import TEXTUAL, Kind, Problem, Value, comma_separated
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
@@ -252,7 +252,7 @@ class _Select:
         count, offset = self._whole_number(limit.count), self._whole_number(limit.offset) or 0
         if limit.with_ties:
             raise Problem("LIMIT BY cannot take WITH TIES")
-        return f"LIMIT {offset}, {count} BY {joined(map(self._key, limit.by))}"
+        return f"LIMIT {offset}, {count} BY {comma_separated(map(self._key, limit.by))}"
 
     def _whole_number(self, node: Expr | None) -> int | None:
         if node is None:
@@ -273,4 +273,4 @@ def _narrow(condition: Value, only: Relation | None = None) -> None:
 def _grouped(keys: Sequence[Value]) -> str:
     """Expressions over a key may use its stored form, so that is what to group by."""
     shown = [key for key in keys if key.stored_is_partial or not key.stored]
-    return joined([*shown, *(key.stored for key in keys if key.stored)])
+    return comma_separated([*shown, *(key.stored for key in keys if key.stored)])

@@ -107,7 +107,7 @@ def constant(value: bool | float | str | None) -> Value:
     return Value(sql, kind, value is None, Constant(value))
 
 
-def joined(values: Iterable[Value]) -> str:
+def comma_separated(values: Iterable[Value]) -> str:
     return ", ".join(value.sql for value in values)
 
 
@@ -115,7 +115,7 @@ def call(name: str, *arguments: Value, kind: Kind = Kind.ANY, nullable: bool | N
     """Like most of ClickHouse's functions, a call is null by default where an argument is."""
     if nullable is None:
         nullable = any(argument.nullable for argument in arguments)
-    return Value(f"{name}({joined(arguments)})", kind, nullable)
+    return Value(f"{name}({comma_separated(arguments)})", kind, nullable)
 
 
 def common_kind(values: Iterable[Value]) -> Kind:

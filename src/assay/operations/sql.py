@@ -1,6 +1,6 @@
 """SQL over a project's events, results and evaluations."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
 import msgspec
 from pydantic import Field, JsonValue, RootModel, field_validator
@@ -59,11 +59,7 @@ def query(context: Context, request: RunQuery) -> QueryResult | FoundTraces:
         case TracesQuery() as many:
             return find_many(context, many)
         case HogQLQuery(query=text, values=values, filters=filters):
-            return _run(context, text, values=values, filters=filters)
-
-
-def _run(context: Context, text: str, **options: Any) -> QueryResult:
-    return run_query(context.clickhouse, _catalogue(context), context.project, text, **options)
+            return run_query(context.clickhouse, _catalogue(context), context.project, text, values, filters)
 
 
 def _catalogue(context: Context) -> Catalogue:
@@ -94,7 +90,9 @@ def execute_sql(context: Context, request: ExecuteSql) -> TextTable:
     `evaluations`, `evaluation_versions` and `superseded_results`; `sql-schema` lists their columns.
     It gives 100 rows unless the query has a LIMIT, and 500 at most.
     """
-    result = _run(context, request.query, max_rows=_MAX_TOOL_ROWS)
+    result = run_query(
+        context.clickhouse, _catalogue(context), context.project, request.query, max_rows=_MAX_TOOL_ROWS
+    )
     rows = result.results[:_MAX_TOOL_ROWS]
     lines = [
         "|".join(_cell(cell, truncate=request.truncate) for cell in row) for row in (result.columns, *rows)
