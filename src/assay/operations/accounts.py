@@ -14,7 +14,7 @@ from assay.operations.requests import Nothing, Page, Paged, page_of, patch_of
 from assay.store.accounts import Name, Organization, Project, ProjectSettings
 from assay.store.api_keys import ApiKey, NewApiKey, Scope
 from assay.store.refusals import RefusalCount, refusals_since
-from assay.times import now, now_micros
+from assay.times import SECOND, now, now_micros
 
 
 @operation("GET /api/organizations/@current/", scope=("organization:read", "llm_analytics:read"))
@@ -100,7 +100,7 @@ def get_capture_status(context: Context, request: Nothing) -> CaptureStatus:
     backlog = context.store.inbox.backlog(context.project.id)
     return CaptureStatus(
         waiting_events=backlog.events,
-        oldest_waiting_seconds=round((now_micros() - backlog.oldest) / 1e6, 1) if backlog.oldest else 0,
+        oldest_waiting_seconds=round((now_micros() - backlog.oldest) / SECOND, 1) if backlog.oldest else 0,
         refusals=refusals_since(
             context.store.database, context.project.id, (now() - timedelta(days=30)).date()
         ),
@@ -108,12 +108,12 @@ def get_capture_status(context: Context, request: Nothing) -> CaptureStatus:
 
 
 @operation("GET api_keys/", scope="api_key:read")
-def list_keys(context: Context, request: Paged) -> Page[ApiKey]:
+def list_api_keys(context: Context, request: Paged) -> Page[ApiKey]:
     """The API keys that open this project, masked."""
     return page_of(_visible_keys(context), request)
 
 
-class CreateKey(Model):
+class CreateApiKey(Model):
     name: Name
     scopes: list[Scope] = Field(min_length=1)
     """A write scope includes reading, and `*` is everything."""
@@ -121,19 +121,19 @@ class CreateKey(Model):
 
 
 @operation("POST api_keys/", scope="api_key:write", status=201)
-def create_key(context: Context, request: CreateKey) -> NewApiKey:
+def create_api_key(context: Context, request: CreateApiKey) -> NewApiKey:
     """Create an API key for this project, with no more rights than the key that asks."""
     project_id = None if request.all_projects else context.project.id
     _require_rights(context, project_id, request.scopes)
     return context.store.keys.create(request.name, project_id, request.scopes)
 
 
-class OfKey(Model):
+class OfApiKey(Model):
     id: str
 
 
 @operation("DELETE api_keys/{id}/", scope="api_key:write", status=204)
-def revoke_key(context: Context, request: OfKey) -> None:
+def revoke_api_key(context: Context, request: OfApiKey) -> None:
     """Revoke an API key, and with it the browser sessions that it signed in."""
     key = next((key for key in _visible_keys(context) if key.id == request.id), None)
     if key is None:

@@ -1,6 +1,5 @@
-"""Scoring earlier traffic, and comparing an edit with the saved version on it."""
+"""Scoring earlier traffic."""
 
-import time
 from datetime import timedelta
 
 from pydantic import Field
@@ -10,16 +9,11 @@ from assay.evaluations.conditions import Condition
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.settling import TargetKind
 from assay.insights.period import Period
-from assay.insights.results import Graded
-from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
-from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, page_of
-from assay.operations.samples import Sample
+from assay.operations.requests import OfEvaluation, Page, Paged, page_of
 from assay.scoring.backfill.records import Backfill, Plan
-from assay.scoring.on_demand import MAX_HOG_SECONDS
-from assay.scoring.selection import Cursor
-from assay.times import now, to_micros
+from assay.times import now
 
 
 class PlanBackfill(OfEvaluation):
@@ -139,63 +133,3 @@ def cancel_backfill(context: Context, request: OfBackfill) -> Backfill:
     backfills, id = context.services.scoring.backfills, get_backfill.handler(context, request).id
     backfills.end(id, "cancelled", f"Cancelled by {context.key.name}.")
     return backfills.get(id)
-
-
-class CompareSource(OfEvaluation, InPeriod):
-    source: str
-    """The edited Hog source."""
-    limit: int = Field(25, ge=0, le=1000)
-    """How many of the flipped verdicts to list."""
-
-
-class Flip(Sample):
-    saved: Graded
-    edited: Graded
-
-
-class Comparison(Model):
-    compared: int
-    flipped: int
-    complete: bool
-    """False if time ran out, so that only the newest part of the period was compared."""
-    flips: list[Flip]
-
-
-@operation(
-    "POST evaluations/{id}/compare/",
-    scope="evaluation:read",
-    tool="llma-evaluation-compare-hog",
-    effect="read",
-)
-def compare_source(context: Context, request: CompareSource) -> Comparison:
-    """Run an edited Hog source beside the saved one over a period, and list the verdicts that would flip.
-
-    Nothing is saved.
-    """
-    saved, scoring = context.evaluation(request.id), context.services.scoring
-    if saved.evaluation_type != "hog":
-        raise InvalidInput("Only a Hog evaluation has a source to compare.", attr="source")
-    edited = saved.edited({"evaluation_config": {"source": request.source}})
-    context.services.evaluators.check(context.project.id, edited)
-    context.catch_up()
-    period = request.period(context)
-    selection = scoring.selection(context.project, saved.target, saved.conditions, saved.id)
-    comparison, seen = Comparison(compared=0, flipped=0, complete=False, flips=[]), set[str]()
-    cursor, deadline = Cursor(to_micros(period.end)), time.monotonic() + MAX_HOG_SECONDS
-    while time.monotonic() < deadline and not comparison.complete:
-        page = selection.page(to_micros(period.start), cursor, limit=min(4096, 8 + comparison.compared))
-        found = [each for each, _ in page.chosen if each.target.id not in seen]
-        seen.update(each.target.id for each in found)
-        runs = (scoring.on_demand.dry_run(context.project.id, spec, found) for spec in (saved, edited))
-        for each, before, after in zip(found, *runs, strict=True):
-            comparison.compared += 1
-            if (before.state, before.verdict) == (after.state, after.verdict):
-                continue
-            comparison.flipped += 1
-            if len(comparison.flips) < request.limit:
-                old, new = (Graded.of(outcome, saved.output_config) for outcome in (before, after))
-                comparison.flips.append(
-                    Flip(**dict(Sample.of_target(context, each.target)), saved=old, edited=new)
-                )
-        cursor, comparison.complete = page.next or cursor, page.next is None
-    return comparison

@@ -22,6 +22,7 @@ Reply = TypeVar("Reply", bound=BaseModel | None)
 Effect = Literal["read", "write", "destroy"]
 PROJECT_PREFIX = "/api/projects/{project_id}/"
 
+_SPELLINGS = {"api": "API", "hog": "Hog", "sql": "SQL"}
 _table: list["Operation[Any, Any]"] = []
 
 
@@ -48,7 +49,7 @@ class Operation(Generic[Request, Reply]):
 
     @property
     def title(self) -> str:
-        return self.name.replace("_", " ").capitalize()
+        return " ".join(_SPELLINGS.get(word, word) for word in self.name.capitalize().split("_"))
 
     @property
     def description(self) -> str:

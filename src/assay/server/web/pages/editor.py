@@ -5,7 +5,7 @@ from typing import get_args
 from starlette.responses import Response
 
 from assay.evaluations.definition import EvaluationType, EvaluatorSpec
-from assay.operations.backfills import compare_source
+from assay.operations.comparisons import compare_hog
 from assay.operations.evaluations import (
     EvaluationView,
     create_evaluation,
@@ -24,6 +24,7 @@ from assay.server.web.routing import page
 from assay.server.web.visit import Visit
 
 EVALUATIONS = "/ai-evals/evaluations"
+"""The other pages import it from here, so that `new` is defined, and tried, before their `{id}`."""
 _HOG_SAMPLES, _JUDGE_SAMPLES = 20, 5
 
 
@@ -101,7 +102,7 @@ def _dry_run(visit: Visit, draft: Fields, **sampling: object) -> Trials | JudgeT
 @editor.on("compare")
 def _compare(visit: Visit) -> Response:
     source = visit.posted.text("evaluation_config__source")
-    return _show(visit, comparison=visit.ask(compare_source, id=visit.path("id"), source=source))
+    return _show(visit, comparison=visit.ask(compare_hog, id=visit.path("id"), source=source))
 
 
 @editor.on("try-on-labels")

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from assay.operations import accounts, integrations, providers
 from assay.operations.erasure import erase
-from assay.operations.judges import get_spending
+from assay.operations.spending import get_spending
 from assay.server.web.forms import Fields
 from assay.server.web.routing import page
 from assay.server.web.visit import Visit
@@ -104,7 +104,7 @@ def keys(visit: Visit) -> Response:
 
 
 def _show_keys(visit: Visit, created: NewApiKey | None) -> Response:
-    listed = visit.ask(accounts.list_keys, limit=1000).results
+    listed = visit.ask(accounts.list_api_keys, limit=1000).results
     return visit.render("settings/keys.html", keys=listed, created=created, scopes=get_args(Scope)[1:])
 
 
@@ -115,13 +115,13 @@ def _create_key(visit: Visit) -> Response:
     everywhere = "all_projects" in posted
     return _show_keys(
         visit,
-        visit.ask(accounts.create_key, name=posted.text("name"), scopes=scopes, all_projects=everywhere),
+        visit.ask(accounts.create_api_key, name=posted.text("name"), scopes=scopes, all_projects=everywhere),
     )
 
 
 @keys.on("revoke")
 def _revoke(visit: Visit) -> Response:
-    visit.ask(accounts.revoke_key, id=visit.posted.text("subject"))
+    visit.ask(accounts.revoke_api_key, id=visit.posted.text("subject"))
     return visit.redirect(notice="The key is revoked.")
 
 
@@ -164,7 +164,7 @@ def _save_redaction(visit: Visit) -> Response:
 
 @data.on("count")
 def _count(visit: Visit) -> Response:
-    return _show_data(visit, doomed=visit.ask(erase, dry_run=True, **_whose(visit)))
+    return _show_data(visit, to_erase=visit.ask(erase, dry_run=True, **_whose(visit)))
 
 
 @data.on("erase")
