@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assay.evaluations.outputs import BooleanOutput, CategoricalOutput, NumericOutput
-from assay.evaluators.judge.verdicts import form_of
+from assay.evaluators.judge.verdicts import format_of
 from assay.llm.failures import Unanswerable
 from assay.llm.replies import objects_in
 
@@ -19,7 +19,7 @@ ONE, MANY = CategoricalOutput(options=OPTIONS), CategoricalOutput(options=OPTION
 
 
 def read(output, reply):
-    form = form_of(output)
+    form = format_of(output)
     return form.read(objects_in(reply, form.schema["properties"]))
 
 
@@ -84,5 +84,5 @@ def test_no_reasoning_changes_the_verdict(reasoning, verdict):
 def test_whatever_is_accepted_fits_the_output(value):
     for output in (BOOLEAN, SCORE, ONE, MANY):
         with suppress(Unanswerable):
-            verdict, _ = read(output, json.dumps({form_of(output).field: value}))
+            verdict, _ = read(output, json.dumps({format_of(output).field: value}))
             assert output.check(verdict) == verdict

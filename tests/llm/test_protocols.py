@@ -1,9 +1,10 @@
 """What each provider is sent, and how its replies and errors are read."""
 
+import json
+
 import pytest
 from pydantic import BaseModel
 
-from assay.llm.failures import ModelFailure
 from tests.support.client import generation
 from tests.support.providers import Failure, Reply, add_key, create_judge
 
@@ -148,7 +149,7 @@ def test_a_refused_option_is_dropped_and_remembered(assay, provider, key, option
     noted = assay.sql(
         "SELECT properties.$ai_evaluation_dropped_options FROM events WHERE event = '$ai_evaluation'"
     )
-    assert all(name in str(noted[0][0]) for name in dropped) if dropped else noted == [[None], [None]]
+    assert [listed and json.loads(listed) for (listed,) in noted] == [dropped, dropped]
 
 
 class Narrative(BaseModel):
@@ -157,17 +158,13 @@ class Narrative(BaseModel):
 
 
 def test_a_structured_completion_uses_the_default_model_under_redaction(server, assay, provider):
-    def complete():
-        models = server.services.evaluators.models
-        work = models.complete(assay.project_id, "Summarise.", "ann@example.com is angry", Narrative)
-        return server.services.background.run(work)
-
-    key = add_key(assay, provider)
-    with pytest.raises(ModelFailure, match="default_model"):
-        complete()
-    assay.patch(f"llm_analytics/provider_keys/{key['id']}/", {"default_model": "gpt-4o-mini"})
+    models = server.services.evaluators.models
+    add_key(assay, provider, default_model="gpt-4o-mini")
     assay.patch("", {"redaction_patterns": [r"\S+@\S+"]})
+    model = models.default_model(assay.project_id)
 
-    assert complete().value == Narrative(title="Fine.", points=["Fine."])
+    work = models.complete(assay.project_id, "Summarise.", "ann@example.com is angry", Narrative, model)
+
+    assert server.services.background.run(work).value == Narrative(title="Fine.", points=["Fine."])
     assert "[redacted] is angry" in provider.calls[0].user
     assert assay.get("llm_analytics/spending/")["evaluations"][0]["name"] == "Dry runs and reports"

@@ -56,9 +56,8 @@ class Filter(Editable):
     @model_validator(mode="after")
     def _can_run(self) -> Self:
         if self.type == "evaluation":
-            if self.operator not in ("exact", "in") or any(
-                v not in _GATE_GRADES for v in self.values or [""]
-            ):
+            are_grades = self.values and all(value in _GATE_GRADES for value in self.values)
+            if self.operator not in ("exact", "in") or not are_grades:
                 raise ValueError("An `evaluation` filter takes `exact`, and pass, fail or na as its value")
         elif self.type == "event_metadata" and self.key not in _METADATA:
             raise ValueError(f"An `event_metadata` filter takes one of these keys: {', '.join(_METADATA)}")
@@ -99,9 +98,8 @@ class Filter(Editable):
 
     def _operands(self, zone: tzinfo) -> list[Any]:
         operator = OPERATORS[self.operator]
-        return [
-            operator.operand(value, zone) for value in (self.values if operator.takes_list else [self.value])
-        ]
+        values = self.values if operator.takes_list else [self.value]
+        return [operator.operand(value, zone) for value in values]
 
 
 def _expression_matcher(source: str) -> Callable[[Event], bool]:

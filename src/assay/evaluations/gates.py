@@ -16,7 +16,7 @@ def check_gates(id: str, definition: Definition, before: set[str], saved: Mappin
         gate = saved.get(gate_id)
         if gate is None or gate.deleted:
             raise _refusal(f"A condition waits for evaluation {gate_id[:40]!r}, which does not exist.")
-        if flaw := flaw_as_gate(gate):
+        if flaw := _why_no_gate(gate):
             raise _refusal(flaw)
     try:
         in_gate_order({**saved, id: definition})
@@ -27,7 +27,7 @@ def check_gates(id: str, definition: Definition, before: set[str], saved: Mappin
         ) from None
 
 
-def flaw_as_gate(gate: Definition) -> str | None:
+def _why_no_gate(gate: Definition) -> str | None:
     if gate.target != "generation":
         return f"{gate.name!r} grades a {gate.target}, so it has no outcome for a generation."
     if not gate.output_config.has_rule:
@@ -35,18 +35,16 @@ def flaw_as_gate(gate: Definition) -> str | None:
     return None
 
 
-def why_shut(evaluation: Evaluation, saved: Mapping[str, Evaluation]) -> str | None:
+def gate_warning(evaluation: Evaluation, saved: Mapping[str, Evaluation]) -> str | None:
     """Names the gates that let nothing through, as they are now. `saved` includes the deleted ones."""
     reasons = [
-        flaw_as_gate(gate) or f"{gate.name!r} is {'deleted' if gate.deleted else 'switched off'}."
+        _why_no_gate(gate) or f"{gate.name!r} is {'deleted' if gate.deleted else 'switched off'}."
         for gate in (saved[id] for id in sorted(evaluation.gates))
-        if not gate.enabled or flaw_as_gate(gate)
+        if not gate.enabled or _why_no_gate(gate)
     ]
-    return (
-        f"A condition waits for an evaluation that lets nothing through: {' '.join(reasons)}"
-        if reasons
-        else None
-    )
+    if not reasons:
+        return None
+    return f"A condition waits for an evaluation that lets nothing through: {' '.join(reasons)}"
 
 
 def in_gate_order(evaluations: Mapping[str, Definition]) -> list[str]:

@@ -55,14 +55,11 @@ class Evaluators:
         """Raises NotReady."""
         if approval and not self._accounts.organization().is_ai_data_processing_approved:
             raise not_approved()
-        if (key := judge.key()).state == "invalid":
-            raise NotReady(
-                "provider_key_invalid", f"{key.error_message} Replace the key, or validate it again."
-            )
+        judge.key().require_valid()
 
     def mean_cost(self, project_id: int, spec: EvaluatorSpec, examples: Sequence[Target]) -> float | None:
         """The expected cost in USD of scoring one target like these. None where it has no known price."""
         judge = self.build(project_id, spec, "manual")
-        return (
-            judge.mean_cost(self._accounts.project(project_id), examples) if isinstance(judge, Judge) else 0
-        )
+        if not isinstance(judge, Judge):
+            return 0
+        return judge.mean_cost(self._accounts.project(project_id), examples)

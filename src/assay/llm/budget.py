@@ -1,6 +1,6 @@
 """The daily caps. A call's highest possible cost is written down before it is made, and corrected after.
 
-So a crash can only leave too much on the books, and every node reads the same books.
+So a crash can only leave too much in the ledger, and every node reads the same ledger.
 """
 
 import asyncio
@@ -44,6 +44,8 @@ class Spent(NamedTuple):
 
 @dataclass(slots=True, eq=False)
 class Hold:
+    """The highest possible cost of one call, set aside while it runs."""
+
     project: Project
     payer: Payer
     day: date
@@ -56,7 +58,7 @@ class _Release(NamedTuple):
     nanodollars: int
 
 
-class _Books:
+class _Ledger:
     """One project's day, by evaluation, with the changes of one transaction."""
 
     def __init__(self) -> None:
@@ -124,7 +126,7 @@ class Budget:
     def release(self, hold: Hold, cost_usd: float | None, *, sent: bool = True) -> None:
         """With an unknown cost, all that was held counts as spent."""
         change = 0 if cost_usd is None else round(cost_usd * _NANO) - hold.nanodollars
-        # Nobody waits for it: if it is lost, the hold stays on the books.
+        # Nobody waits for it: if it is lost, the hold stays in the ledger.
         self._entries.submit(_Release(hold, 0 if sent else -1, change)).cancel()
 
     def spent(self, project_id: int, day: date) -> dict[str, Spent]:
@@ -142,42 +144,45 @@ class Budget:
             with self._database.write() as connection:
                 approved = bool(connection.scalar(sa.select(organization.c.is_ai_data_processing_approved)))
                 for (project_id, day), positions in sorted(by_day.items()):
-                    books = self._open(connection, project_id, day)
+                    ledger = self._read_ledger(connection, project_id, day)
                     for position in positions:
-                        answers[position] = self._enter(books, entries[position], approved)
-                    self._save(connection, project_id, day, books)
+                        answers[position] = self._enter(ledger, entries[position], approved)
+                    self._save(connection, project_id, day, ledger)
         except Exception:
             self._held.difference_update(holds)
             raise
         return answers
 
-    def _enter(self, books: _Books, entry: Hold | _Release, approved: bool) -> Exception | None:
+    def _enter(self, ledger: _Ledger, entry: Hold | _Release, approved: bool) -> Exception | None:
         if isinstance(entry, _Release):
             if entry.hold in self._held:
                 self._held.remove(entry.hold)
-                books.add(entry.hold.payer.evaluation_id, entry.calls, entry.nanodollars)
+                ledger.add(entry.hold.payer.evaluation_id, entry.calls, entry.nanodollars)
             return None
         if not approved:
             return not_approved()
-        if books.refusal(entry):
+        if ledger.refusal(entry):
             # Calls under way will cost less than is held for them.
-            return books.refusal(entry, apart_from=self._held) or _MayFitSoon()
-        books.add(entry.payer.evaluation_id, 1, entry.nanodollars)
+            return ledger.refusal(entry, apart_from=self._held) or _MayFitSoon()
+        ledger.add(entry.payer.evaluation_id, 1, entry.nanodollars)
         self._held.add(entry)
         return None
 
-    def _open(self, connection: sa.Connection, project_id: int, day: date) -> _Books:
+    def _read_ledger(self, connection: sa.Connection, project_id: int, day: date) -> _Ledger:
         if not self._database.is_sqlite:  # which has one writer anyway
             lock = sa.select(projects.c.id).where(projects.c.id == project_id).with_for_update(key_share=True)
             connection.execute(lock)
-        books = _Books()
+        ledger = _Ledger()
         for row in connection.execute(_of_day(project_id, day)):
-            books.calls[row.evaluation_id], books.nanodollars[row.evaluation_id] = row.calls, row.nanodollars
-        return books
+            ledger.calls[row.evaluation_id], ledger.nanodollars[row.evaluation_id] = (
+                row.calls,
+                row.nanodollars,
+            )
+        return ledger
 
-    def _save(self, connection: sa.Connection, project_id: int, day: date, books: _Books) -> None:
-        for id in books.changed:
-            totals = {"calls": books.calls[id], "nanodollars": books.nanodollars[id]}
+    def _save(self, connection: sa.Connection, project_id: int, day: date, ledger: _Ledger) -> None:
+        for id in ledger.changed:
+            totals = {"calls": ledger.calls[id], "nanodollars": ledger.nanodollars[id]}
             its_row = _its_day(project_id, day) & (model_spending.c.evaluation_id == id)
             if not connection.execute(model_spending.update().where(its_row), totals).rowcount:
                 identity = {"project_id": project_id, "day": day, "evaluation_id": id}
@@ -185,7 +190,7 @@ class Budget:
 
 
 class _MayFitSoon(Exception):
-    pass
+    """Only the holds of calls under way stand in the way."""
 
 
 def today(project: Project) -> date:

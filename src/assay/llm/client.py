@@ -3,7 +3,7 @@
 import asyncio
 import re
 import warnings
-from typing import Any
+from typing import Any, NamedTuple
 
 import httpx2
 from pydantic_ai import exceptions as errors
@@ -14,7 +14,7 @@ from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
-from assay.llm.failures import ModelFailure, NotReady, Passing, Unanswerable
+from assay.llm.failures import ModelFailure, NotReady, Transient, Unanswerable
 from assay.llm.keys import ProviderKey
 from assay.llm.providers import ANTHROPIC_VERSION, AZURE_API_VERSION, PROVIDERS
 from assay.llm.requests import OVERFLOW, REJECTED, Reply, Request, Unsent, provider_message
@@ -24,21 +24,38 @@ from assay.llm.throttle import RATE_LIMITED
 warnings.filterwarnings("ignore", category=errors.UnsupportedSettingWarning)
 warnings.filterwarnings("ignore", "Sampling parameters")
 
-_TOO_LONG = re.compile(
+_SAYS_TOO_LONG = re.compile(
     r"context (size|length|window)|too (long|large)|too many tokens|maximum.{0,30}tokens", re.IGNORECASE
 )
-_FILTERED = re.compile(r"content[ _](filter|policy|management)|moderation|flagged|guardrail", re.IGNORECASE)
-_FAILURES: tuple[tuple[type[Exception], type[ModelFailure], str, str], ...] = (
-    (errors.ModelQuotaExceededError, NotReady, "provider_key_quota_exceeded", "has no quota or credit left"),
-    (errors.ModelAuthenticationError, NotReady, "provider_key_invalid", "refused the key"),
-    (errors.ModelNotFoundError, NotReady, "model_not_found", "does not know the model or the address"),
-    (errors.ModelRateLimitError, Passing, RATE_LIMITED, "is limiting the rate of calls"),
-    (errors.ModelContextWindowExceededError, Unanswerable, OVERFLOW, "found the prompt too long"),
-    (errors.ContentFilterError, Unanswerable, "content_filtered", "filtered the content"),
-    (errors.ModelRequestRejectedError, Unanswerable, REJECTED, "rejected the request"),
-    (errors.ModelConnectionError, Passing, "provider_unavailable", "cannot be reached"),
-    (Exception, Passing, "provider_unavailable", "failed"),
+_SAYS_FILTERED = re.compile(
+    r"content[ _](filter|policy|management)|moderation|flagged|guardrail", re.IGNORECASE
 )
+
+
+class _Cause(NamedTuple):
+    kind: type[ModelFailure]
+    code: str
+    words: str
+    """They follow "The provider"."""
+
+
+_BAD_KEY = _Cause(NotReady, "provider_key_invalid", "refused the key")
+_FORBIDDEN = _Cause(NotReady, "provider_key_permission_denied", "does not let the key do this")
+_NO_QUOTA = _Cause(NotReady, "provider_key_quota_exceeded", "has no quota or credit left")
+_NO_MODEL = _Cause(NotReady, "model_not_found", "does not know the model or the address")
+_TOO_LONG = _Cause(Unanswerable, OVERFLOW, "found the prompt too long")
+_FILTERED = _Cause(Unanswerable, "content_filtered", "filtered the content")
+_CAUSES: dict[type[Exception], _Cause] = {
+    errors.ModelQuotaExceededError: _NO_QUOTA,
+    errors.ModelAuthenticationError: _BAD_KEY,
+    errors.ModelNotFoundError: _NO_MODEL,
+    errors.ModelRateLimitError: _Cause(Transient, RATE_LIMITED, "is limiting the rate of calls"),
+    errors.ModelContextWindowExceededError: _TOO_LONG,
+    errors.ContentFilterError: _FILTERED,
+    errors.ModelRequestRejectedError: _Cause(Unanswerable, REJECTED, "rejected the request"),
+    errors.ModelConnectionError: _Cause(Transient, "provider_unavailable", "cannot be reached"),
+    Exception: _Cause(Transient, "provider_unavailable", "failed"),
+}
 
 
 class Client:
@@ -75,7 +92,7 @@ class Client:
                 )
         except TimeoutError:
             detail = f"{self._key.name!r} gave no answer within {self._key.timeout_seconds:g} seconds."
-            raise Passing("provider_timeout", detail) from None
+            raise Transient("provider_timeout", detail) from None
         except Exception as error:
             raise self._failure(error) from None
         return _reply(response)
@@ -83,35 +100,39 @@ class Client:
     def _output(self, request: Request) -> ModelRequestParameters:
         if "schema" in request.without:
             return ModelRequestParameters()
-        if self._is_anthropic and not self._model.profile.get("supports_json_schema_output"):
+        if self._model.profile.get("supports_json_schema_output"):
+            answer = OutputObjectDefinition(request.schema, name="answer", strict=True)
+            return ModelRequestParameters(output_mode="native", output_object=answer)
+        if self._is_anthropic:
             tool = ToolDefinition(name="answer", parameters_json_schema=request.schema, kind="output")
             return ModelRequestParameters(output_mode="tool", output_tools=[tool], allow_text_output=False)
-        if not self._model.profile.get("supports_json_schema_output"):
-            return ModelRequestParameters()
-        answer = OutputObjectDefinition(request.schema, name="answer", strict=True)
-        return ModelRequestParameters(output_mode="native", output_object=answer)
+        return ModelRequestParameters()
 
     def _failure(self, error: Exception) -> ModelFailure:
         status = getattr(error, "status_code", None)
         said = provider_message(getattr(error, "body", None) or str(error), self._secret)
-        kind, code, what = next(row[1:] for row in _FAILURES if isinstance(error, row[0]))
-        # Compatible servers give these two as any 400, and OpenAI gives one as a 429 that never ends.
-        is_too_long = _TOO_LONG.search(said) and not re.search("schema|grammar", said, re.IGNORECASE)
-        if (code == REJECTED and is_too_long) or said.startswith("Request too large"):
-            kind, code, what = Unanswerable, OVERFLOW, "found the prompt too long"
-        elif status in (400, 403) and _FILTERED.search(said):
-            kind, code, what = Unanswerable, "content_filtered", "filtered the content"
-        elif status == 403 and code == "provider_key_invalid":
-            code, what = "provider_key_permission_denied", "does not let the key do this"
-        elif status == 404 and kind is not NotReady:
-            kind, code, what = NotReady, "model_not_found", "does not know the model or the address"
-        detail = f"The provider of {self._key.name!r} {what}{f' ({status})' if status else ''}: {said}"
+        kind, code, words = _cause(error, status, said)
+        detail = f"The provider of {self._key.name!r} {words}{f' ({status})' if status else ''}: {said}"
         if getattr(error, "phase", None) in ("pool", "connect"):
             return Unsent(code, detail)
         failure = kind(code, detail, _retry_after(error))
         failure.provider_said = said
         failure.was_free = isinstance(error, errors.UserError) or status not in (None, 408, 504)
         return failure
+
+
+def _cause(error: Exception, status: int | None, said: str) -> _Cause:
+    """The library's class of the error, corrected by the status and by what the provider said."""
+    cause = next(cause for kind, cause in _CAUSES.items() if isinstance(error, kind))
+    # Compatible servers report a long prompt as any 400, and OpenAI may report it as a 429 that never ends.
+    is_too_long = _SAYS_TOO_LONG.search(said) and not re.search("schema|grammar", said, re.IGNORECASE)
+    if (cause.code == REJECTED and is_too_long) or said.startswith("Request too large"):
+        return _TOO_LONG
+    if status in (400, 403) and _SAYS_FILTERED.search(said):
+        return _FILTERED
+    if status == 403 and cause is _BAD_KEY:
+        return _FORBIDDEN
+    return _NO_MODEL if status == 404 and cause.kind is not NotReady else cause
 
 
 def _retry_after(error: Exception) -> float | None:

@@ -32,11 +32,11 @@ class OverCap(ModelFailure):
     """The call does not fit into today's cap."""
 
 
-class Passing(ModelFailure):
+class Transient(ModelFailure):
     """The same question may be answered later."""
 
 
-class Outage(Passing):
+class Outage(Transient):
     """The provider has been failing for a while, so it was not asked."""
 
 

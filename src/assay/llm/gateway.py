@@ -20,7 +20,7 @@ from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, Section, render
 from assay.llm.redaction import redactor
 from assay.llm.replies import objects_in
 from assay.llm.requests import OVERFLOW, Reply, Request, provider_message
-from assay.llm.route import Account, Route
+from assay.llm.route import Bill, Route
 from assay.llm.usage import Usage, prices_of
 from assay.store.accounts import Project
 from assay.store.store import Store
@@ -81,7 +81,7 @@ class Completion(Generic[Value]):
     usage: Usage
 
 
-class _Standing(NamedTuple):
+class _ProjectState(NamedTuple):
     approved: bool
     project: Project
     keyring: Keyring
@@ -95,7 +95,7 @@ class Models:
         self.keys = ProviderKeys(store.database, store.vault)
         self.budget = Budget(store.database)
         # Read afresh for every question, so that a change on any node holds from the next call.
-        self._standings = Batches(self._read_standings)
+        self._project_states = Batches(self._read_project_states)
         self._routes: dict[tuple[str, str], tuple[datetime | None, Route]] = {}
         self._connecting = asyncio.Lock()
 
@@ -105,16 +105,9 @@ class Models:
         return ModelChoice(key.provider, key.default_model, key.id) if key and key.default_model else None
 
     async def complete(
-        self,
-        project_id: int,
-        instructions: str,
-        material: str,
-        shape: type[Shape],
-        model: ModelChoice | None = None,
+        self, project_id: int, instructions: str, material: str, shape: type[Shape], model: ModelChoice
     ) -> Completion[Shape]:
-        """A structured completion. `material` is fenced as data. Without `model`, the project's default."""
-        if not (model := model or await to_thread(self.default_model, project_id)):
-            raise NotReady("no_default_model", "Set `default_model` on the project's active provider key.")
+        """Asks for a reply that fits `shape`. `material` is fenced as data."""
         schema = shape.model_json_schema()
         question = Question(
             f"{instructions}\n\nReply with one JSON object that fits this schema: {json.dumps(schema)}",
@@ -127,40 +120,38 @@ class Models:
     async def ask(
         self, project_id: int, model: ModelChoice, question: Question[Value], payer: Payer
     ) -> Completion[Value]:
-        standing = await self._standings.submit(project_id)
-        if not standing.approved:
+        state = await self._project_states.submit(project_id)
+        if not state.approved:
             raise not_approved()
-        key = standing.keyring.key_for(model.provider, model.provider_key_id)
+        key = state.keyring.key_for(model.provider, model.provider_key_id)
         route = await self._route(key, model.model)
-        request, prices = await to_thread(_prepare, standing.project, key, model, question)
-        account = Account(standing.project, payer, prices, Usage(key.provider, model.model, key.id))
+        request, prices = await to_thread(_prepare, state.project, key, model, question)
+        bill = Bill(state.project, payer, prices, Usage(key.provider, model.model, key.id))
         try:
-            value = await _answer(route, request, question, account)
+            value = await _answer(route, request, question, bill)
         except ModelFailure as failure:
-            failure.usage = account.usage if account.usage.calls else None
+            failure.usage = bill.usage if bill.usage.calls else None
             if failure.code in _KEY_STATES:
                 await self._record_use(key, Health(_KEY_STATES[failure.code], failure.detail))
             raise
         await self._record_use(key, Health("ok"))
-        return Completion(value, account.usage)
+        return Completion(value, bill.usage)
 
-    def _read_standings(self, project_ids: list[int]) -> list[_Standing]:
+    def _read_project_states(self, project_ids: list[int]) -> list[_ProjectState]:
         approved = self._accounts.organization().is_ai_data_processing_approved
         read = {
-            id: _Standing(approved, self._accounts.project(id), self.keys.of_project(id))
+            id: _ProjectState(approved, self._accounts.project(id), self.keys.of_project(id))
             for id in set(project_ids)
         }
         return [read[id] for id in project_ids]
 
     async def _route(self, key: ProviderKey, model: str) -> Route:
         async with self._connecting:
-            known = self._routes.get((key.id, model))
-            if known is None or known[0] != key.updated_at:
-                known = self._routes[key.id, model] = (
-                    key.updated_at,
-                    await to_thread(self._connect, key, model),
-                )
-            return known[1]
+            made_for, route = self._routes.get((key.id, model), (None, None))
+            if route is None or made_for != key.updated_at:
+                route = await to_thread(self._connect, key, model)
+                self._routes[key.id, model] = key.updated_at, route
+            return route
 
     def _connect(self, key: ProviderKey, model: str) -> Route:
         from assay.llm.client import Client
@@ -188,35 +179,35 @@ def _prepare(
     return request, prices_of(key, key.provider, model.model, prompt.likely_tokens)
 
 
-async def _answer(route: Route, request: Request, question: Question[Value], account: Account) -> Value:
+async def _answer(route: Route, request: Request, question: Question[Value], bill: Bill) -> Value:
     """A reply that cannot be used gets one more try, in which the model is told what was wrong."""
-    request, reply = await _fitted(route, request, question, account)
+    request, reply = await _ask_until_it_fits(route, request, question, bill)
     try:
         return _read(reply, question)
     except Unanswerable as failure:
         hint = f"Your last reply could not be used ({failure.code}). Reply with the JSON object alone."
     prompt = request.prompt._replace(system=f"{request.prompt.system}\n\n{hint}")
-    _, reply = await _fitted(route, replace(request, prompt=prompt), question, account)
+    _, reply = await _ask_until_it_fits(route, replace(request, prompt=prompt), question, bill)
     return _read(reply, question)
 
 
-async def _fitted(
-    route: Route, request: Request, question: Question[Value], account: Account
+async def _ask_until_it_fits(
+    route: Route, request: Request, question: Question[Value], bill: Bill
 ) -> tuple[Request, Reply]:
     """Cuts the material until the model's context holds it."""
     try:
-        reply = await route.ask(request, account)
+        reply = await route.ask(request, bill)
     except Unanswerable as failure:
         if failure.code != OVERFLOW:
             raise
-        smaller = await to_thread(_smaller, request, question, account.project, failure.provider_said)
+        smaller = await to_thread(_smaller, request, question, bill.project, failure.provider_said)
         if smaller == request:
             raise
-        return await _fitted(route, smaller, question, account)
+        return await _ask_until_it_fits(route, smaller, question, bill)
     if reply.input_tokens and request.prompt.fewest_tokens - reply.input_tokens > _NOTICEABLE_TOKENS:
-        account.usage.truncated_by = "provider"
+        bill.usage.truncated_by = "provider"
     elif request.prompt.truncated:
-        account.usage.truncated_by = "assay"
+        bill.usage.truncated_by = "assay"
     if reply.finish_reason == "content_filter":
         raise Unanswerable("content_filtered", "The model refused, or its provider filtered the reply.")
     if reply.finish_reason == "length":

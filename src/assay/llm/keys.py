@@ -70,6 +70,10 @@ class KeySettings(Editable):
     prices: TokenPrices | None = None
     """In place of list prices: for a model that is not listed, or zeros for your own machine."""
 
+    def written(self) -> dict[str, Any]:
+        """These fields as JSON, without a subclass's."""
+        return self.model_dump(mode="json", include=set(KeySettings.model_fields))
+
 
 class ProviderKey(KeySettings):
     id: str
@@ -84,8 +88,11 @@ class ProviderKey(KeySettings):
     updated_at: datetime | None = None
     last_used_at: datetime | None = None
 
-    def settings(self) -> dict[str, Any]:
-        return self.model_dump(mode="json", include=set(KeySettings.model_fields))
+    def require_valid(self) -> None:
+        if self.state == "invalid":
+            raise NotReady(
+                "provider_key_invalid", f"{self.error_message} Replace the key, or validate it again."
+            )
 
 
 class Health(NamedTuple):
@@ -189,7 +196,7 @@ class ProviderKeys:
 
     def _row(self, settings: KeySettings, secret: str, health: Health) -> dict[str, Any]:
         return health._asdict() | {
-            "settings": settings.model_dump(mode="json", include=set(KeySettings.model_fields)),
+            "settings": settings.written(),
             "sealed_secret": self._vault.seal(secret) if secret else None,
             "api_key_masked": _masked(secret),
             "updated_at": now(),
@@ -212,14 +219,16 @@ def _from_environment() -> Iterator[tuple[ProviderKey, str]]:
             if variable and (url := usual_url(name)):
                 secret = os.environ[variable].strip()
                 version = os.environ.get("OPENAI_API_VERSION") if provider.protocol == "azure" else None
-                settings = {
+                fields = {
+                    "id": f"environment-{name}",
+                    "source": "environment",
                     "provider": name,
                     "name": variable,
                     "base_url": url,
                     "api_version": version or None,
+                    "api_key_masked": _masked(secret),
                 }
-                identity = {"id": f"environment-{name}", "source": "environment"}
-                yield ProviderKey.parse(settings | identity | {"api_key_masked": _masked(secret)}), secret
+                yield ProviderKey.parse(fields), secret
         except InvalidInput as failure:
             log.warning("%s is left unused. %s", variable, failure)
 

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from assay.llm.failures import Passing
+from assay.llm.failures import Transient
 from assay.llm.prompts import Prompt
 
 OVERFLOW, REJECTED = "context_window_exceeded", "request_rejected"
@@ -49,7 +49,7 @@ class Reply(NamedTuple):
     cached_tokens: int
 
 
-class Unsent(Passing):
+class Unsent(Transient):
     """No connection was made, so it does not count as a call."""
 
 

@@ -1,12 +1,12 @@
-"""The way to one model with one key, and what has been learnt about it."""
+"""Calls one model with one key, and remembers the options that it refuses and the prompts that break it."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from assay.events.prices import Prices
 from assay.llm.budget import Budget, Payer
-from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Passing, Unanswerable
+from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Unanswerable
 from assay.llm.prompts import OWN_CALL, Prompt
 from assay.llm.requests import REJECTED, Reply, Request, Unsent
 from assay.llm.throttle import RATE_LIMITED, Throttle
@@ -23,16 +23,19 @@ _LONG_OUTAGE_SECONDS = 600
 _MAX_SUSPECTS = 10_000
 _HIDDEN_TOKENS = 1000
 """An allowance for what a provider adds to a prompt, beside the schema."""
-_CANARY = Prompt(f"{OWN_CALL}\nThis checks that you can be reached.", "Reply with the word OK.")
+_TEST_PROMPT = Prompt(f"{OWN_CALL}\nThis checks that you can be reached.", "Reply with the word OK.")
 
 
-class Account:
+@dataclass(frozen=True, slots=True)
+class Bill:
     """Who pays for the calls of one question, and what they have come to."""
 
-    def __init__(self, project: Project, payer: Payer, prices: Prices | None, usage: Usage) -> None:
-        self.project, self.payer, self.prices, self.usage = project, payer, prices, usage
+    project: Project
+    payer: Payer
+    prices: Prices | None
+    usage: Usage
 
-    def most_for(self, request: Request) -> float:
+    def highest_cost(self, request: Request) -> float:
         tokens = request.prompt.size + len(str(request.schema)) + _HIDDEN_TOKENS
         return cost_of(self.prices, tokens, request.max_tokens) if self.prices else 0
 
@@ -59,15 +62,16 @@ class Route:
         """The dearest call that cost more than its limits allow, as on a server that ignores them."""
         self._suspects: dict[int, tuple[int, int]] = {}
         """By prompt: its strikes, and the count of successes when it last failed."""
-        self._canary_at = -1
+        self._tested_at = -1
+        """The count of successes when the test prompt was last sent."""
 
-    async def ask(self, request: Request, account: Account) -> Reply:
+    async def ask(self, request: Request, bill: Bill) -> Reply:
         """Leaves out, now and later, the options that the model refuses. Raises ModelFailure."""
         wanted, is_untried = request.options, not self._throttle.successes
         request = replace(request, without=self._refused)
         while True:
             try:
-                reply = await self._in_turn(request, account)
+                reply = await self._in_turn(request, bill)
             except Unanswerable as failure:
                 if failure.code != REJECTED:
                     raise
@@ -75,7 +79,7 @@ class Route:
                 continue
             self._refused |= request.without
             self._rejections_in_a_row = 0
-            account.usage.dropped_options = sorted(wanted & request.without - {"max_tokens"})
+            bill.usage.dropped_options = sorted(wanted & request.without - {"max_tokens"})
             return reply
 
     def _simplified(self, request: Request, rejection: Unanswerable, is_untried: bool) -> Request:
@@ -86,13 +90,13 @@ class Route:
             raise rejection
         raise NotReady("model_not_supported", f"Every request is rejected. {rejection.detail}")
 
-    async def _in_turn(self, request: Request, account: Account) -> Reply:
+    async def _in_turn(self, request: Request, bill: Bill) -> Reply:
         began = await self._throttle.enter()
         try:
-            reply = await self._call(request, account)
-        except Passing as failure:
+            reply = await self._call(request, bill)
+        except Transient as failure:
             self._throttle.failed(began, failure)
-            await self._judge_failure(request, account, failure)
+            await self._count_strike(request, bill, failure)
             raise
         except OverCap as failure:
             # The tries of a long outage may have used up the cap. That must not cost the backlog.
@@ -106,31 +110,31 @@ class Route:
             self._suspects.pop(hash(request.prompt), None)
         return reply
 
-    async def _call(self, request: Request, account: Account) -> Reply:
-        most = account.most_for(request)
-        hold = await self._budget.reserve(account.project, account.payer, most and max(most, self._overrun))
+    async def _call(self, request: Request, bill: Bill) -> Reply:
+        most = bill.highest_cost(request)
+        hold = await self._budget.reserve(bill.project, bill.payer, most and max(most, self._overrun))
         cost, sent = None, True
         try:
             reply = await self._client.send(request)
-            cost = account.charge(request, reply)
+            cost = bill.charge(request, reply)
         except ModelFailure as failure:
             sent = not isinstance(failure, Unsent)
             cost = 0 if failure.was_free or not sent else None
             raise
         finally:
-            account.usage.calls += sent
+            bill.usage.calls += sent
             self._budget.release(hold, cost, sent=sent)
         self._overrun = max(self._overrun, cost if cost > most else 0)
         return reply
 
-    async def _judge_failure(self, request: Request, account: Account, failure: Passing) -> None:
+    async def _count_strike(self, request: Request, bill: Bill, failure: Transient) -> None:
         """Tells a prompt that breaks the provider from a provider that is down."""
         if failure.code == RATE_LIMITED or failure.retry_seconds or isinstance(failure, Unsent):
             return
         throttle, suspect = self._throttle, hash(request.prompt)
         strikes, successes = self._suspects.pop(suspect, (0, -1))
         if successes == throttle.successes or throttle.is_failing:
-            await self._send_canary(request, account)
+            await self._send_test_prompt(request, bill)
         strikes += successes != throttle.successes
         if strikes >= STRIKES:
             detail = f"It failed {STRIKES} times while other calls succeeded. {failure.detail}"
@@ -138,15 +142,15 @@ class Route:
         if len(self._suspects) < _MAX_SUSPECTS:
             self._suspects[suspect] = strikes, throttle.successes
 
-    async def _send_canary(self, request: Request, account: Account) -> None:
+    async def _send_test_prompt(self, request: Request, bill: Bill) -> None:
         """A harmless prompt, for when no other call shows how the provider is. Once in an outage."""
-        if self._canary_at == self._throttle.successes:
+        if self._tested_at == self._throttle.successes:
             return
-        self._canary_at = self._throttle.successes
-        canary = Request(_CANARY, {}, 16, without=request.without | {"schema"})
+        self._tested_at = self._throttle.successes
+        test = Request(_TEST_PROMPT, {}, 16, without=request.without | {"schema"})
         began = monotonic()
         try:
-            await self._call(canary, account)
+            await self._call(test, bill)
         except ModelFailure as failure:
             if not isinstance(failure, Unanswerable):  # a rejection is a sign of life too
                 return

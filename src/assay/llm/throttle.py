@@ -5,7 +5,7 @@ import math
 from contextlib import suppress
 from time import monotonic
 
-from assay.llm.failures import Outage, Passing
+from assay.llm.failures import Outage, Transient
 
 RATE_LIMITED = "provider_key_rate_limited"
 FAILURES_IN_AN_OUTAGE = 4
@@ -28,7 +28,7 @@ class Throttle:
         self._quickest: float | None = None
         self._failures = 0
         self._failing_since = self._last_failed_start = 0.0
-        self._last_failure: Passing | None = None
+        self._last_failure: Transient | None = None
         self.successes = 0
 
     @property
@@ -69,7 +69,7 @@ class Throttle:
             self._failures, self._retry_at = 0, 0
         self._failures = max(0, self._failures - 1)
 
-    def failed(self, began: float, failure: Passing) -> None:
+    def failed(self, began: float, failure: Transient) -> None:
         now = monotonic()
         if not self._failures:
             self._failing_since = began

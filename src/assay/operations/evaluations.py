@@ -94,9 +94,8 @@ def create_evaluation(context: Context, request: Definition) -> EvaluationView:
     """
     services = context.services
     services.evaluators.check(context.project.id, request)
-    return EvaluationView.of(
-        context, services.evaluations.create(context.project.id, request, context.key.name)
-    )
+    created = services.evaluations.create(context.project.id, request, context.key.name)
+    return EvaluationView.of(context, created)
 
 
 class UpdateEvaluation(patch_of(Definition), OfEvaluation):  # type: ignore[misc]
@@ -131,28 +130,32 @@ def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
     services, saved = context.services, None
     if services.evaluations.get(context.project.id, id, deleted=True).evaluation_type == "hog":
         context.catch_up()  # what arrived before the edit is scored by the evaluation as it was
-    while saved is None:
+    while saved is None:  # someone else edited it meanwhile
         before = services.evaluations.get(context.project.id, id, deleted=True)
-        if changes.get("output_type", before.output_type) != before.output_type:
-            raise InvalidInput(
-                "`output_type` cannot change, since earlier results would not fit. Create a new evaluation.",
-                attr="output_type",
-            )
-        after = before.edited(changes)
-        if after.target != before.target and _has_taken_targets(context, before):
-            raise InvalidInput(
-                f"This evaluation has taken {before.target}s already, and one rate cannot mix them with"
-                f" {after.target}s. Create a new evaluation.",
-                attr="target",
-            )
-        services.evaluators.check(context.project.id, after, before)
-        saved = services.evaluations.update(before, after, context.key.name)
+        saved = services.evaluations.update(before, _checked_edit(context, before, changes), context.key.name)
     if saved.status == "error" and changes.get("enabled"):
         services.evaluations.resume(saved, context.key.name)
         saved = context.evaluation(id)
     if saved.revision != before.revision:
         services.scoring.dispatcher.interrupt(context.project.id, id)
     return EvaluationView.of(context, saved)
+
+
+def _checked_edit(context: Context, before: Evaluation, changes: dict[str, Any]) -> Definition:
+    if changes.get("output_type", before.output_type) != before.output_type:
+        raise InvalidInput(
+            "`output_type` cannot change, since earlier results would not fit. Create a new evaluation.",
+            attr="output_type",
+        )
+    after = before.edited(changes)
+    if after.target != before.target and _has_taken_targets(context, before):
+        raise InvalidInput(
+            f"This evaluation has taken {before.target}s already, and one rate cannot mix them with"
+            f" {after.target}s. Create a new evaluation.",
+            attr="target",
+        )
+    context.services.evaluators.check(context.project.id, after, before)
+    return after
 
 
 def _has_taken_targets(context: Context, evaluation: Evaluation) -> bool:

@@ -1,35 +1,26 @@
-"""Trying a judge, seeing what it is sent, and what it will cost and has cost."""
+"""Trying a judge, and seeing what it is sent."""
 
 from collections import Counter
 from collections.abc import Sequence
-from datetime import date, timedelta
 from typing import Any, Literal
 
 from pydantic import Field
 
 from assay.errors import InvalidInput
 from assay.evaluations.definition import EvaluatorSpec, JudgeConfig, ModelConfiguration
-from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.settling import TargetKind
 from assay.evaluators.judge.evaluator import Judge
 from assay.evaluators.protocol import Skip
 from assay.insights.results import Graded
-from assay.llm.budget import today
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
-from assay.operations.requests import Nothing, OfEvaluation
-from assay.operations.runs import find_generation, target_of
+from assay.operations.requests import OfEvaluation
+from assay.operations.runs import find_target
 from assay.operations.samples import Sampling, Trial, pick
-from assay.scoring.backfill.records import Plan
+from assay.percent import percentage
 from assay.scoring.outcome import Outcome
-from assay.scoring.targets import IS_GENERATION
-from assay.store.clickhouse import literal
-from assay.times import from_micros, now
 
 MAX_TRIAL_CALLS = 200
-_RECENT = timedelta(days=7)
-_SHORTEST_BASIS = timedelta(hours=1)
 
 
 class TestJudge(Sampling):
@@ -40,7 +31,6 @@ class TestJudge(Sampling):
     output_type: Literal["boolean", "numeric", "categorical"] = "boolean"
     output_config: dict[str, Any] = Field({})
     """As an evaluation's: `allows_na`, bounds, options and the passing rule."""
-    target_config: dict[str, Any] = Field({})
     repeats: int = Field(1, ge=1, le=20)
     """Judge each sample this often, to see how steady the verdicts are."""
 
@@ -78,21 +68,22 @@ def test_judge(context: Context, request: TestJudge) -> JudgeTrials:
             f"A dry run makes at most {MAX_TRIAL_CALLS} calls. Take fewer samples or repeats.", attr="repeats"
         )
     outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found * request.repeats)
-    runs = [_Runs(outcomes[position :: len(found)], spec) for position in range(len(found))]
+    samples = [_Runs(outcomes[position :: len(found)], spec) for position in range(len(found))]
     results = [
         JudgeTrial(
-            **dict(Trial.of_outcome(context, each.target, its.usual, spec.output_config)),
-            repeats=[Graded.of(run, spec.output_config) for run in its.all if request.repeats > 1],
-            flips=its.flips,
+            **dict(Trial.of_outcome(context, each.target, runs.usual, spec.output_config)),
+            repeats=[Graded.of(run, spec.output_config) for run in runs.all if request.repeats > 1],
+            flips=runs.flips,
         )
-        for each, its in zip(found, runs, strict=True)
+        for each, runs in zip(found, samples, strict=True)
     ]
-    pairs = sum(its.pairs for its in runs)
+    pairs = sum(runs.pairs for runs in samples)
+    disagreeing = pairs - sum(runs.agreeing_pairs for runs in samples)
     costs = [outcome.cost_usd for outcome in outcomes if outcome.cost_usd is not None]
     return JudgeTrials(
         results=results,
         message=message,
-        flip_rate=round(100 - 100 * sum(its.agreeing_pairs for its in runs) / pairs, 2) if pairs else None,
+        flip_rate=percentage(disagreeing / pairs) if pairs else None,
         cost_usd=round(sum(costs), 9) if costs else None,
     )
 
@@ -152,9 +143,7 @@ def get_judge_prompt(context: Context, request: ShowPrompt) -> JudgePrompt:
     """
     evaluation = context.evaluation(request.id)
     judge = _judge(context, evaluation)
-    found = target_of(
-        context, evaluation, find_generation(context, request.target_event_id, "target_event_id")
-    )
+    found = find_target(context, evaluation, request.target_event_id)
     try:
         if found.problem:
             raise found.problem
@@ -163,130 +152,4 @@ def get_judge_prompt(context: Context, request: ShowPrompt) -> JudgePrompt:
         return JudgePrompt(skip_reason=skip.reason, message=str(skip))
     return JudgePrompt(
         **prompt._asdict(), response_schema=judge.schema, estimated_input_tokens=prompt.likely_tokens
-    )
-
-
-class CostEstimate(Model):
-    unit: TargetKind
-    units_per_day: float
-    """Those that the conditions and sampling would have taken."""
-    based_on_days: float
-    cost_per_unit_usd: float | None
-    """Null where the model has no known price."""
-    cost_per_day_usd: float | None
-    cost_per_month_usd: float | None
-    fits_caps: bool
-    """Whether a usual day fits the evaluation's and the project's caps, other judges aside."""
-    message: str
-
-
-@operation(
-    "GET evaluations/{id}/cost_estimate/", scope="evaluation:read", tool="llma-evaluation-cost-estimate"
-)
-def estimate_cost(context: Context, request: OfEvaluation) -> CostEstimate:
-    """What an evaluation would cost a day on the last week's traffic. Ask before enabling a judge."""
-    evaluation, services = context.evaluation(request.id), context.services
-    context.catch_up()
-    plan = _recent_traffic(context, evaluation)
-    estimate = services.scoring.estimate(evaluation, plan)
-    days = (plan.window_end - plan.window_start) / timedelta(days=1)
-    units = estimate.matching / days
-    each = services.evaluators.mean_cost(context.project.id, evaluation, estimate.examples)
-    daily = None if each is None else each * units
-    passed = (
-        _cap_passed(context, evaluation, units, daily or 0)
-        if evaluation.evaluation_type == "llm_judge"
-        else None
-    )
-    price = "at an unknown price" if daily is None else f"for about {daily:,.2f} USD"
-    message = f"It would grade about {units:,.0f} {evaluation.target}s a day, {price}."
-    if passed:
-        message += f" That passes {passed}: raise it, or lower `rollout_percentage`."
-    return CostEstimate(
-        unit=evaluation.target,
-        units_per_day=round(units, 1),
-        based_on_days=round(days, 2),
-        cost_per_unit_usd=None if each is None else round(each, 9),
-        cost_per_day_usd=None if daily is None else round(daily, 4),
-        cost_per_month_usd=None if daily is None else round(daily * 30, 2),
-        fits_caps=not passed,
-        message=message
-        if estimate.matching
-        else "No traffic of the last week matches, so there is no estimate.",
-    )
-
-
-def _recent_traffic(context: Context, evaluation: Evaluation) -> Plan:
-    """A project that is a day old is not averaged over a week."""
-    end = now()
-    [(count, first)] = context.clickhouse.rows(
-        f"""
-        SELECT count(), toUnixTimestamp64Micro(min(timestamp)) FROM {context.clickhouse.events}
-        WHERE project = {context.project.id} AND {IS_GENERATION} AND timestamp >= {literal(end - 2 * _RECENT)}
-        """,
-        tuple[int, int],
-    )
-    start = max(end - _RECENT, min(from_micros(first), end - _SHORTEST_BASIS)) if count else end - _RECENT
-    return Plan(window_start=start, window_end=end, conditions=evaluation.conditions, rerun_existing=True)
-
-
-def _cap_passed(context: Context, evaluation: Evaluation, calls: float, cost: float) -> str | None:
-    for owner, caps in (("evaluation", evaluation), ("project", context.project)):
-        for setting, amount in (("daily_call_cap", calls), ("daily_cost_cap_usd", cost)):
-            if (cap := getattr(caps, setting)) is not None and amount > cap:
-                return f"the {owner}'s `{setting}` of {cap:,g}"
-    return None
-
-
-class Spent(Model):
-    calls: int
-    cost_usd: float
-    daily_call_cap: int | None
-    daily_cost_cap_usd: float | None
-
-
-class SpentByEvaluation(Spent):
-    evaluation_id: str | None
-    """Null for dry runs and reports."""
-    name: str
-
-
-class Spending(Spent):
-    day: date
-    """In the project's time zone."""
-    evaluations: list[SpentByEvaluation]
-    """Dearest first."""
-
-
-@operation(
-    "GET llm_analytics/spending/",
-    scope=("llm_analytics:read", "evaluation:read"),
-    tool="llma-evaluation-spending",
-)
-def get_spending(context: Context, request: Nothing) -> Spending:
-    """Today's model calls and their cost, beside the caps.
-
-    Retries count. A call that is under way, or whose answer never came, counts at its highest possible cost.
-    """
-    project, day = context.project, today(context.project)
-    evaluations = {each.id: each for each in context.services.evaluations.all(project.id, deleted=True)}
-    rows = []
-    for id, spent in context.services.evaluators.models.budget.spent(project.id, day).items():
-        evaluation = evaluations.get(id)
-        rows.append(
-            SpentByEvaluation(
-                **spent._asdict(),
-                evaluation_id=id or None,
-                name=evaluation.name if evaluation else "Dry runs and reports",
-                daily_call_cap=evaluation.daily_call_cap if evaluation else None,
-                daily_cost_cap_usd=evaluation.daily_cost_cap_usd if evaluation else None,
-            )
-        )
-    return Spending(
-        day=day,
-        calls=sum(row.calls for row in rows),
-        cost_usd=round(sum(row.cost_usd for row in rows), 9),
-        daily_call_cap=project.daily_call_cap,
-        daily_cost_cap_usd=project.daily_cost_cap_usd,
-        evaluations=sorted(rows, key=lambda row: (-row.cost_usd, -row.calls)),
     )

@@ -5,8 +5,16 @@ from typing import ClassVar
 
 from assay.errors import InvalidInput
 from assay.llm.catalogue import ask_for_models, priced_models
-from assay.llm.failures import NotReady
-from assay.llm.keys import Health, Keyring, KeySettings, ProviderKey, ProviderName, Secret, usual_url
+from assay.llm.keys import (
+    Health,
+    Keyring,
+    KeySettings,
+    ProviderKey,
+    ProviderKeys,
+    ProviderName,
+    Secret,
+    usual_url,
+)
 from assay.llm.providers import PROVIDERS
 from assay.model import Model
 from assay.operations.context import Context
@@ -16,8 +24,12 @@ from assay.operations.requests import Nothing, Page, Paged, page_of, patch_of
 _KEYS = "llm_analytics/provider_keys/"
 
 
+def _keys(context: Context) -> ProviderKeys:
+    return context.services.evaluators.models.keys
+
+
 def _keyring(context: Context) -> Keyring:
-    return context.services.evaluators.models.keys.of_project(context.project.id)
+    return _keys(context).of_project(context.project.id)
 
 
 @operation(f"GET {_KEYS}", scope="llm_provider_key:read", tool="llma-provider-key-list")
@@ -39,11 +51,9 @@ class NewProviderKey(KeySettings):
 @operation(f"POST {_KEYS}", scope="llm_provider_key:write", status=201)
 def create_provider_key(context: Context, request: NewProviderKey) -> ProviderKey:
     """Add a key, or the address of an OpenAI-compatible server. A key that is refused is not saved."""
-    keys = context.services.evaluators.models.keys
     health = _tested(request, request.secret)
-    return _saved(
-        context, keys.add(context.project.id, request, request.secret, health, context.key.name), request
-    )
+    id = _keys(context).add(context.project.id, request, request.secret, health, context.key.name)
+    return _saved(context, id, request)
 
 
 class OfProviderKey(Model):
@@ -69,14 +79,10 @@ class UpdateProviderKey(patch_of(NewProviderKey), OfProviderKey):  # type: ignor
 @operation(f"PATCH {_KEYS}{{id}}/", f"PUT {_KEYS}{{id}}/", scope="llm_provider_key:write")
 def update_provider_key(context: Context, request: UpdateProviderKey) -> ProviderKey:
     """Change a key or its settings. A stored secret never goes to a new address: send `api_key` with it."""
-    keys, before, changes = (
-        context.services.evaluators.models.keys,
-        _stored(context, request.id),
-        request.changes(),
-    )
+    keys, before, changes = _keys(context), _stored(context, request.id), request.changes()
     if "azure_endpoint" in changes:
         changes["base_url"] = changes.pop("azure_endpoint")
-    after = NewProviderKey.parse(before.settings() | changes)
+    after = NewProviderKey.parse(before.written() | changes)
     if after.provider != before.provider:
         raise InvalidInput("A key's provider cannot change. Add another key.", attr="provider")
     moved, has_new_secret = after.base_url != before.base_url, "api_key" in changes
@@ -95,14 +101,14 @@ def update_provider_key(context: Context, request: UpdateProviderKey) -> Provide
 @operation(f"DELETE {_KEYS}{{id}}/", scope="llm_provider_key:write", status=204)
 def delete_provider_key(context: Context, request: OfProviderKey) -> None:
     """Delete a key. Judges that are left without one pause, and keep their queues."""
-    context.services.evaluators.models.keys.delete(_stored(context, request.id).id)
+    _keys(context).delete(_stored(context, request.id).id)
     context.services.reconsider(context.project.id)
 
 
 @operation(f"POST {_KEYS}{{id}}/validate/", scope="llm_provider_key:write")
 def validate_provider_key(context: Context, request: OfProviderKey) -> ProviderKey:
     """Ask the provider whether it accepts the key. This sends no evaluated text and costs nothing."""
-    keys, key = context.services.evaluators.models.keys, _keyring(context).get(request.id)
+    keys, key = _keys(context), _keyring(context).get(request.id)
     health = ask_for_models(key, keys.secret(key)).health
     keys.record_use(key, health)
     context.services.reconsider(context.project.id)
@@ -157,7 +163,7 @@ def _tested(key: NewProviderKey, secret: str) -> Health:
 
 def _saved(context: Context, id: str, request: NewProviderKey) -> ProviderKey:
     if request.set_as_active:
-        context.services.evaluators.models.keys.activate(context.project.id, id)
+        _keys(context).activate(context.project.id, id)
     context.services.reconsider(context.project.id)
     return _keyring(context).get(id)
 
@@ -197,9 +203,9 @@ class SetActiveKey(Model):
 )
 def set_active_key(context: Context, request: SetActiveKey) -> EvaluationConfig:
     """Choose the key for reports, and for the judges of its provider that pin none."""
-    if (key := _keyring(context).get(request.key_id)).state == "invalid":
-        raise NotReady("provider_key_invalid", f"{key.error_message} Replace the key, or validate it again.")
-    context.services.evaluators.models.keys.activate(context.project.id, key.id)
+    key = _keyring(context).get(request.key_id)
+    key.require_valid()
+    _keys(context).activate(context.project.id, key.id)
     context.services.reconsider(context.project.id)
     return get_evaluation_config.handler(context, Nothing())
 
@@ -258,5 +264,5 @@ def list_judge_models(context: Context, request: ListModels) -> JudgeModels:
 
 
 def _offered(context: Context, key: ProviderKey) -> tuple[list[str], str | None]:
-    offer = ask_for_models(key, context.services.evaluators.models.keys.secret(key))
-    return offer.models, offer.health.error_message
+    listed = ask_for_models(key, _keys(context).secret(key))
+    return listed.models, listed.health.error_message

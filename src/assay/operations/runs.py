@@ -13,7 +13,7 @@ from assay.insights.results import Graded
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
-from assay.operations.samples import Sample, Sampling, Trial, canonical_id, pick
+from assay.operations.samples import MAX_SAMPLES, Sample, Sampling, Trial, canonical_id, pick
 from assay.scoring.targets import Found
 from assay.times import now_micros
 
@@ -55,9 +55,7 @@ def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
     verdict. Rates count it only if live scoring or a backfill selected the generation.
     """
     evaluation = context.evaluation(request.evaluation_id)
-    found = target_of(
-        context, evaluation, find_generation(context, request.target_event_id, "target_event_id")
-    )
+    found = find_target(context, evaluation, request.target_event_id)
     scoring = context.services.scoring
     selection = scoring.selection(context.project, evaluation.target, evaluation.conditions, evaluation.id)
     outcome, counted = scoring.on_demand.manual_run(evaluation, found, selection)
@@ -81,7 +79,9 @@ def find_generation(context: Context, id: str, attr: str) -> Found:
     raise NotFound(f"This project has no {GENERATION} event with the uuid {id[:40]!r}.", attr=attr)
 
 
-def target_of(context: Context, evaluation: Evaluation, generation: Found) -> Found:
+def find_target(context: Context, evaluation: Evaluation, target_event_id: str) -> Found:
+    """The generation itself, or the trace or session that it is in."""
+    generation = find_generation(context, target_event_id, "target_event_id")
     kind, event = evaluation.target, generation.target.event
     if kind == "generation":
         return generation
@@ -98,7 +98,6 @@ class TestHog(Sampling):
     output_type: Literal["boolean", "numeric", "categorical"] = "boolean"
     output_config: dict[str, Any] = Field({})
     """As an evaluation's: bounds, options and the passing rule."""
-    target_config: dict[str, Any] = Field({})
 
 
 class Trials(Model):
@@ -123,11 +122,7 @@ def test_hog(context: Context, request: TestHog) -> Trials:
             "output_config": {"allows_na": request.allows_na} | request.output_config,
         }
     )
-    return try_on_samples(context, spec, request)
-
-
-def try_on_samples(context: Context, spec: EvaluatorSpec, sampling: Sampling) -> Trials:
-    found, message = pick(context, sampling)
+    found, message = pick(context, request)
     outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found)
     results = [
         Trial.of_outcome(context, each.target, outcome, spec.output_config)
@@ -137,8 +132,7 @@ def try_on_samples(context: Context, spec: EvaluatorSpec, sampling: Sampling) ->
 
 
 class SampleTraffic(Sampling):
-    sample_count: int = Field(5, ge=1, le=100, validation_alias=AliasChoices("count", "sample_count"))
-    target_config: dict[str, Any] = Field({})
+    sample_count: int = Field(5, ge=1, le=MAX_SAMPLES, validation_alias=AliasChoices("count", "sample_count"))
 
 
 class Samples(Model):

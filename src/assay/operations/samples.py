@@ -42,6 +42,8 @@ class Sampling(Model):
     events: list[dict[str, Any]] | None = Field(None, max_length=MAX_SAMPLES)
     """Events to try in place of stored ones, each as `{"properties": {...}}`. They are not stored."""
     target: TargetKind = "generation"
+    target_config: dict[str, Any] = Field({})
+    """As an evaluation's. A dry run does not wait."""
 
 
 class Sample(Model):
@@ -82,7 +84,7 @@ class Trial(Graded, Sample):
 
 
 def pick(context: Context, request: Sampling) -> tuple[list[Found], str | None]:
-    """The targets, and a message where there are fewer than were asked for."""
+    """The targets, and a message where none was found, or a named one is missing."""
     if request.events is not None:
         return _given(request.target, request.events), None
     context.catch_up()

@@ -5,15 +5,15 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from assay.evaluations.definition import Definition, EvaluatorSpec, JudgeConfig
+from assay.evaluations.definition import EvaluatorSpec, JudgeConfig
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import Verdict
 from assay.evaluators.judge.material import GUIDES, sections_of
-from assay.evaluators.judge.verdicts import form_of
+from assay.evaluators.judge.verdicts import format_of
 from assay.evaluators.protocol import Answer, Blocked, Skip, Trigger, TryLater, refuse_own_call
 from assay.evaluators.target import Target
 from assay.llm.budget import Payer
-from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Passing
+from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient
 from assay.llm.gateway import ModelChoice, Models, Question, room_for
 from assay.llm.keys import ProviderKey
 from assay.llm.prompts import Prompt
@@ -32,15 +32,14 @@ class Judge:
         assert isinstance(spec.evaluation_config, JudgeConfig)
         self._models, self._project_id, self._trigger = models, project_id, trigger
         self._model = ModelChoice(**dict(spec.model_configuration)) if spec.model_configuration else None
-        self._form = form_of(spec.output_config)
-        self.schema = self._form.schema
+        self._format = format_of(spec.output_config)
+        self.schema = self._format.schema
         criteria = f"The criteria:\n{spec.evaluation_config.prompt}"
-        self._instructions = "\n\n".join((GUIDES[spec.target], criteria, self._form.instructions))
-        caps = (
-            (spec.daily_cost_cap_usd, spec.daily_call_cap) if isinstance(spec, Definition) else (None, None)
-        )
-        id = spec.id if isinstance(spec, Evaluation) else ""
-        self._payer = Payer(id, *caps, share=BACKFILL_SHARE if trigger == "backfill" else 1)
+        self._instructions = "\n\n".join((GUIDES[spec.target], criteria, self._format.instructions))
+        self._payer = Payer()
+        if isinstance(spec, Evaluation):
+            share = BACKFILL_SHARE if trigger == "backfill" else 1
+            self._payer = Payer(spec.id, spec.daily_cost_cap_usd, spec.daily_call_cap, share)
 
     @property
     def concurrency(self) -> int:
@@ -52,14 +51,14 @@ class Judge:
         try:
             answer = await self._models.ask(self._project_id, self.model(), question, self._payer)
         except ModelFailure as failure:
-            raise self._consequence(failure) from None
+            raise self._as_evaluator_error(failure) from None
         verdict, reasoning = answer.value
         return Answer(verdict, reasoning, None, answer.usage.cost_usd, _properties(answer.usage))
 
     def question(self, target: Target) -> Question[tuple[Verdict | None, str]]:
         """Raises Skip where no call would be made."""
         refuse_own_call(target)
-        return Question(self._instructions, sections_of(target), self.schema, self._form.read)
+        return Question(self._instructions, sections_of(target), self.schema, self._format.read)
 
     def prompt(self, project: Project, target: Target) -> Prompt:
         return self.question(target).prompt(project, room_for(self._model))
@@ -98,13 +97,13 @@ class Judge:
         except NotReady:
             return None
 
-    def _consequence(self, failure: ModelFailure) -> Exception:
+    def _as_evaluator_error(self, failure: ModelFailure) -> Exception:
         code, detail, seconds, usage = failure.code, failure.detail, failure.retry_seconds, failure.usage
         if isinstance(failure, NotReady) or (isinstance(failure, OverCap) and self._trigger == "backfill"):
             return Blocked(code, detail, _RETRY_SECONDS if seconds is None else seconds)
         if isinstance(failure, Outage) and self._trigger == "live":
             return Blocked(code, f"{detail} The queue is kept, and is tried again.", seconds, passing=True)
-        if isinstance(failure, Passing):
+        if isinstance(failure, Transient):
             return TryLater(detail, seconds)
         if usage is None:
             return Skip(code, detail)

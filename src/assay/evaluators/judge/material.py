@@ -1,6 +1,7 @@
 """What a judge is shown of a generation, a trace or a session."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 from assay.evaluations.settling import TargetKind
 from assay.evaluators.protocol import Skip
@@ -51,7 +52,7 @@ def _of_steps(events: Sequence[Event]) -> list[Section]:
         raise _no_content()
     conversation = _Conversation()
     steps = [
-        f"## Step {number}: {_heading(event)}\n{conversation.news(event, exchange)}".rstrip()
+        f"## Step {number}: {_heading(event)}\n{conversation.unseen(event, exchange)}".rstrip()
         for number, (event, exchange) in enumerate(pairs, start=1)
     ]
     output = Section("output", transcript(replies[-1].output_messages), essential=True)
@@ -65,14 +66,14 @@ class _Conversation:
         self._last_call: list[str] = []
         self._instructions: set[str] = set()
 
-    def news(self, event: Event, exchange: Exchange) -> str:
+    def unseen(self, event: Event, exchange: Exchange) -> str:
         if event.event != GENERATION:
             sides = (("input", exchange.raw_input), ("output", exchange.raw_output))
             return "\n".join(f"{side}: {as_text(value)}" for side, value in sides if value is not None)
         given = _lines(exchange.input_messages)
+        # The last message is always shown, since a user may send the same one twice.
         pairs = zip(given[:-1], self._last_call, strict=False)
-        repeated = next((n for n, (new, old) in enumerate(pairs) if new != old), None)
-        repeated = max(0, min(len(given) - 1, len(self._last_call))) if repeated is None else repeated
+        repeated = sum(takewhile(bool, (new == old for new, old in pairs)))
         new = [line for line in given[repeated:] if line not in self._instructions]
         self._instructions.update(line for line in given if line.startswith("system:"))
         self._last_call = given + _lines(exchange.output_messages)

@@ -12,19 +12,19 @@ _NOT_APPLICABLE = ("null", "n/a", "not applicable", "not_applicable")
 
 
 @dataclass(frozen=True)
-class Form:
+class VerdictFormat:
     output: Output
     field: str
     meaning: str
     value_schema: dict[str, Any]
-    respell: Callable[[object], object]
+    normalize: Callable[[object], object]
     """Mends the spelling of a value, such as "false" for false, and never its meaning."""
 
     @property
     def schema(self) -> dict[str, Any]:
-        value = (
-            {"anyOf": [self.value_schema, {"type": "null"}]} if self.output.takes_na else self.value_schema
-        )
+        value = self.value_schema
+        if self.output.takes_na:
+            value = {"anyOf": [value, {"type": "null"}]}
         # The reasoning comes first, so that the verdict can follow from it.
         fields = {"reasoning": {"type": "string"}, self.field: value}
         return {"type": "object", "properties": fields, "required": [*fields], "additionalProperties": False}
@@ -53,22 +53,24 @@ class Form:
 
     def _verdict(self, given: object) -> Verdict | None:
         try:
-            return self.output.check(self.respell(given))
+            return self.output.check(self.normalize(given))
         except BadVerdict as bad:
             if self.output.takes_na and (given is None or _word(given) in _NOT_APPLICABLE):
                 return None
             raise Unanswerable(bad.reason, f"The judge's answer does not fit. {bad}") from None
 
 
-def form_of(output: Output) -> Form:
+def format_of(output: Output) -> VerdictFormat:
     if isinstance(output, NumericOutput):
         return _numeric(output)
     if isinstance(output, CategoricalOutput):
         return _categorical(output)
-    return Form(output, "verdict", "true or false, as the criteria say.", {"type": "boolean"}, _boolean)
+    return VerdictFormat(
+        output, "verdict", "true or false, as the criteria say.", {"type": "boolean"}, _boolean
+    )
 
 
-def _numeric(output: NumericOutput) -> Form:
+def _numeric(output: NumericOutput) -> VerdictFormat:
     whole = output.step is not None and all(float(n or 0).is_integer() for n in (output.step, output.min))
     schema: dict[str, Any] = {"type": "integer" if whole else "number"}
     meaning = "a number"
@@ -77,10 +79,10 @@ def _numeric(output: NumericOutput) -> Form:
             schema[key] = int(bound) if float(bound).is_integer() else bound
             meaning += f", {words} {schema[key]}"
     meaning += f", in steps of {output.step:g}." if output.step else "."
-    return Form(output, "score", meaning, schema, _number)
+    return VerdictFormat(output, "score", meaning, schema, _number)
 
 
-def _categorical(output: CategoricalOutput) -> Form:
+def _categorical(output: CategoricalOutput) -> VerdictFormat:
     single = output.selection_mode == "single"
     amount = "exactly one of these keys" if single else "each of these keys that applies, which may be none"
     options = "".join(f"\n  - {option.key}: {option.label}" for option in output.options)
@@ -90,7 +92,7 @@ def _categorical(output: CategoricalOutput) -> Form:
         "minItems": int(single),
         "maxItems": 1 if single else len(output.keys),
     }
-    return Form(output, "categories", f"a list with {amount}.{options}", schema, _keys)
+    return VerdictFormat(output, "categories", f"a list with {amount}.{options}", schema, _keys)
 
 
 def _word(value: object) -> object:
@@ -98,9 +100,7 @@ def _word(value: object) -> object:
 
 
 def _boolean(value: object) -> object:
-    return (
-        {"true": True, "false": False}.get(value.strip().lower(), value) if isinstance(value, str) else value
-    )
+    return word == "true" if (word := _word(value)) in ("true", "false") else value
 
 
 def _number(value: object) -> object:
