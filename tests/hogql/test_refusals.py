@@ -39,8 +39,8 @@ import pytest
         ("WITH t AS (SELECT 1 UNION ALL SELECT * FROM t) SELECT * FROM t", "cannot be recursive"),
         ("SELECT 1_000", "`1_000` is neither a number nor a name"),
         ("SELECT properties.2fa FROM events", "`2fa` is neither a number nor a name"),
-        ("SELECT arrayMap(m -> m.role, properties.$ai_input) FROM events", "JSONExtractArrayRaw"),
-        ("SELECT has(properties.tags, 'a') FROM events", "JSONExtractArrayRaw"),
+        ("SELECT arrayMap(m -> m.role, properties.$ai_input) FROM events", "Array(String)"),
+        ("SELECT has(properties.tags, 'a') FROM events", "Array(String)"),
         ("SELECT not(event) FROM events", "do not match its signature. Convert"),
     ],
 )

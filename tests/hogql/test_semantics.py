@@ -299,7 +299,7 @@ def test_a_categorical_result_is_an_array_wherever_one_is_expected(known, ask):
     assert known.sql(query) == [[1, 0, 0], [2, 1, 0]]
     query = f"SELECT topic, count() FROM events ARRAY JOIN {topics} AS topic GROUP BY topic ORDER BY topic"
     assert known.sql(query) == [["resolved", 2], ["spam", 1]]
-    assert "JSONExtractArrayRaw" in ask("SELECT m FROM ai_events ARRAY JOIN input AS m", 400)["detail"]
+    assert "Array(String)" in ask("SELECT m FROM ai_events ARRAY JOIN input AS m", 400)["detail"]
 
 
 def test_an_event_name_in_double_quotes_is_told_its_quotes(ask):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from assay.errors import InvalidInput
 
-READ_AS_ARRAY = "Read a JSON array with JSONExtractArrayRaw()."
+READ_AS_ARRAY = "Read a JSON array with JSONExtract(x, 'Array(String)')."
 
 _NARROW = "Narrow the time range, name the event, or read fewer rows."
 _TOO_COMPLEX = "The query is too large or too deeply nested. Split it into smaller ones."

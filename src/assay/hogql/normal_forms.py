@@ -1,6 +1,5 @@
 """Operators as the calls that they stand for, and paths as lists of steps."""
 
-
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
 from assay.syntax.nodes import Expr
