@@ -132,6 +132,14 @@ def test_each_outcome_lists_the_results_that_the_summary_counts(assay):
         assert [each["outcome"] for each in assay.results(check, outcome=outcome)] == [outcome] * count
 
 
+@pytest.mark.parametrize(("count_up_to", "count"), [(1, 3), (4, 4), (9, 5)])
+def test_a_count_that_stops_early_lists_the_same_results(assay, count_up_to, count):
+    check = assay.hog("return true")
+    assay.send(*(events := [generation(ago=timedelta(minutes=n)) for n in (1, 60, 61, 3000, 6000)]))
+    page = assay.get(f"evaluations/{check['id']}/results/", limit=1, offset=1, count_up_to=count_up_to)
+    assert (page["count"], [each["target_id"] for each in page["results"]]) == (count, [events[1]["uuid"]])
+
+
 def test_the_median_of_an_even_number_of_scores_lies_between_the_middle_two(assay):
     check = assay.hog("return length(reply_text)", output_type="numeric")
     assay.send(generation("ab"), generation("abcdefg"))

@@ -14,6 +14,7 @@ from assay.times import now, parse_instant
 EARLIEST = datetime(1970, 1, 1, tzinfo=UTC)
 LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 _MAX_POINTS = 100
+_LOOK_BACKS = (timedelta(minutes=15), timedelta(hours=4), timedelta(days=3), timedelta(days=45))
 _BARE_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _STEPS = [
     ("hStart", relativedelta(minutes=5), timedelta(minutes=5)),
@@ -63,6 +64,11 @@ class Period:
 
     def widened(self, margin: timedelta) -> "Period":
         return replace(self, start=self.start.astimezone(UTC) - margin, end=self.end.astimezone(UTC) + margin)
+
+    def endings(self) -> list["Period"]:
+        """Ever longer stretches at its end. The newest rows usually lie in one, which is quick to read."""
+        short = (length for length in _LOOK_BACKS if length < (self.end - self.start) / 4)
+        return [replace(self, start=self.end - length) for length in short]
 
     def points(self) -> list[datetime]:
         """Where each point of a chart begins, on the zone's own hours and days."""

@@ -1,8 +1,10 @@
 """Finds an evaluation's results by outcome, reasoning, version and the properties of what was graded."""
 
 import re
+import sys
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
@@ -42,6 +44,8 @@ class ResultSearch(Model):
     trigger: Trigger | None = None
     by: Literal["timestamp", "created_at"] = "timestamp"
     """Whether the period and the order go by the target's time, or by when it was scored."""
+    count_up_to: int | None = Field(None, ge=1)
+    """`count` stops here, or just past the page if that is later. In a long period it is much quicker."""
 
 
 def search_results(
@@ -53,17 +57,16 @@ def search_results(
     page: range,
 ) -> tuple[int, list[Result]]:
     """How many results match, and those at the positions `page`, newest first."""
-    at = f"toUnixTimestamp64Micro({search.by})"
-
-    def matching(period: Period) -> str:
-        tests = [of_evaluation(evaluation), IS_RESULT, period.sql(search.by), *_tests(evaluation, search)]
-        if search.properties:
-            tests.append(_of_generations(evaluation, search, search.properties, period, zone))
-        return f"FROM results FINAL WHERE {' AND '.join(tests)}"
-
-    # The count visits every match and finds how far back the page reaches. Only that stretch is then sorted.
-    counting = f"SELECT count(), -arrayMax(groupArraySorted({page.stop})(-{at})) {matching(period)}"
-    [(count, reach)] = run_guarded(clickhouse, counting).rows
+    matching = partial(_matching, evaluation, search, zone)
+    enough = max(search.count_up_to, page.stop + 1) if search.count_up_to else sys.maxsize
+    # Where no index serves the period, a short stretch of it takes as long to read as the whole.
+    is_indexed = search.by == "timestamp" and (evaluation.target == "generation" or not search.properties)
+    # Counting also finds how far back the page reaches, so that only that stretch is sorted.
+    oldest = f"-arrayMax(groupArraySorted({page.stop})(-toUnixTimestamp64Micro({search.by})))"
+    for stretch in [*period.endings(), period] if search.count_up_to and is_indexed else [period]:
+        [(count, reach)] = run_guarded(clickhouse, f"SELECT count(), {oldest} {matching(stretch)}").rows
+        if (count := min(count, enough)) == enough:
+            break
     if count <= page.start:
         return count, []
     order = f"ORDER BY {search.by} DESC, target_id"
@@ -77,17 +80,18 @@ def search_results(
     return count, read_results(clickhouse, evaluation.project_id, {evaluation.id: evaluation}, chosen, order)
 
 
-def _of_generations(
-    evaluation: Evaluation, search: ResultSearch, filters: list[Filter], period: Period, zone: ZoneInfo
-) -> str:
-    near = period.widened(timedelta(microseconds=REACH[evaluation.target]))
-    tests = [near.sql() if search.by == "timestamp" else "true", *map(_quick_test, filters)]
-    # A set of hashes is several times quicker to build and probe than one of ids.
-    return f"""cityHash64(target_id) IN (
-        SELECT cityHash64(toString({ID_COLUMNS[evaluation.target]})) FROM events
-        WHERE project = {evaluation.project_id} AND {IS_GENERATION}
-            AND {" AND ".join(tests)} AND {events_condition(filters, zone)}
-    )"""
+def _matching(evaluation: Evaluation, search: ResultSearch, zone: ZoneInfo, period: Period) -> str:
+    tests = [of_evaluation(evaluation), IS_RESULT, period.sql(search.by), *_tests(evaluation, search)]
+    if filters := search.properties:
+        reach = timedelta(microseconds=REACH[evaluation.target])
+        near = period.widened(reach).sql() if search.by == "timestamp" else "true"
+        # A set of hashes is several times quicker to build and probe than one of ids.
+        tests.append(f"""cityHash64(target_id) IN (
+            SELECT cityHash64(toString({ID_COLUMNS[evaluation.target]})) FROM events
+            WHERE project = {evaluation.project_id} AND {IS_GENERATION} AND {near}
+                AND {" AND ".join(map(_quick_test, filters))} AND {events_condition(filters, zone)}
+        )""")
+    return f"FROM results FINAL WHERE {' AND '.join(tests)}"
 
 
 def _quick_test(filter: Filter) -> str:

@@ -28,7 +28,6 @@ MAX_LISTED_EVENTS = 1_000
 
 _IN_A_TRACE = f"event IN {literal(TRACE_EVENTS)}"
 _MARGIN = timedelta(minutes=10)
-_LOOK_BACKS = (timedelta(minutes=15), timedelta(hours=4), timedelta(days=3), timedelta(days=45))
 
 
 @dataclass(frozen=True)
@@ -65,13 +64,11 @@ class Traces:
     def newest(self, period: Period, filters: Sequence[Filter], limit: int, offset: int = 0) -> list[str]:
         """The ids of traces that have a matching event, by the time of the first such event."""
         wanted, whole = limit + offset, self._matching(filters, period)
-        # A page usually lies in the last minutes of a long period, so look there first.
-        for look_back in _LOOK_BACKS:
-            if (since := period.end - look_back) <= period.start:
-                break
-            recent = self._starts(f"{whole} AND timestamp >= {literal(since)}", wanted + limit)
+        for ending in period.endings():
+            since = literal(ending.start)
+            recent = self._starts(f"{whole} AND timestamp >= {since}", wanted + limit)
             if len(recent) >= wanted:
-                earlier = f"{whole} AND timestamp < {literal(since)} AND trace_id IN {literal(recent)}"
+                earlier = f"{whole} AND timestamp < {since} AND trace_id IN {literal(recent)}"
                 began_earlier = set(self._starts(earlier, len(recent)))
                 if len(recent := [id for id in recent if id not in began_earlier]) >= wanted:
                     return recent[offset:wanted]
