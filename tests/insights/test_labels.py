@@ -126,7 +126,7 @@ def test_a_disagreement_that_is_reviewed_as_unsure_stays_in_the_corrected_rate(l
 
 
 def test_an_edit_is_tried_on_the_labels_and_each_version_keeps_its_own_record(labelled):
-    assay, path = labelled.assay, f"{labelled.path}try_on_labels/"
+    assay, path = labelled.assay, f"{labelled.path}test_on_labels/"
     assert "no labels" in assay.post(path, {}, 400)["detail"]
     labelled.label(labelled.saying("wrong")[:4] + labelled.saying("fine")[:6])
 
@@ -161,7 +161,7 @@ def test_an_edited_prompt_costs_one_call_for_each_label(assay):
             {"target_id": events[1]["uuid"], "label": "fail"},
         ]
         assay.post(f"{path}labels/", {"labels": labels})
-        tried = assay.post(f"{path}try_on_labels/", {"evaluation_config": {"prompt": "Be strict."}})
+        tried = assay.post(f"{path}test_on_labels/", {"evaluation_config": {"prompt": "Be strict."}})
     assert (tried["edited"]["kappa"], tried["saved"]["labelled"], len(provider.calls)) == (1, 0, 2)
     assert tried["cost_usd"] > 0
 

@@ -246,7 +246,7 @@ def test_building_a_judge(assay, agent):
             assay.send(generation("Welcome.", "Thanks"), too_long := generation("weather " * 20))
             assert assay.settled(judge)["counts"] == {"pass": 0, "fail": 0, "na": 1, "skipped": 0}
             assert len(provider.calls) == 4
-    fates = agent.call("llma-generation-status", generation_id=too_long["uuid"])["evaluations"]
+    fates = agent.call("llma-generation-explain", generation_id=too_long["uuid"])["evaluations"]
     assert {fate["name"]: fate["status"] for fate in fates} == {
         "Check": "scored",
         judge["name"]: "filtered_out",

@@ -172,9 +172,9 @@ def test(
         table(reply["results"], columns | {"Reasoning": lambda row: clipped(row["reasoning"])}, "")
 
     edits = evaluator_fields(hog, prompt, model) | {"evaluation_type": None}
-    reply = client.post(client.evaluation_path(evaluation, "try_on_labels/"), limit=limit, **edits)
+    reply = client.post(client.evaluation_path(evaluation, "test_on_labels/"), limit=limit, **edits)
     client.show(reply, for_people)
 
 
 def _share(share: dict[str, Any] | None) -> str:
-    return with_interval(share["rate"], share["interval"]) if share else "-"
+    return with_interval(share["rate"], share["interval"]) if share else cell(None)

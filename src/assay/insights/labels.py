@@ -17,19 +17,19 @@ from assay.store.database import Database
 from assay.store.tables.labels import labels
 from assay.times import now
 
-Mark = Literal["pass", "fail", "unsure"]
+LabelValue = Literal["pass", "fail", "unsure"]
 
 
 class NewLabel(Model):
     target_id: str = Field(min_length=1, max_length=1000)
     """The generation's uuid, or the id of the trace or session."""
-    label: Mark
+    label: LabelValue
     """What the outcome should be. `unsure` leaves the queue and counts nowhere."""
     note: str = Field("", max_length=2000)
 
 
 class Label(NewLabel):
-    blind_label: Mark
+    blind_label: LabelValue
     """The label as it was before any review beside the evaluator's verdict."""
     is_random: bool
     """The target was drawn at random, so `blind_label` feeds the corrected pass rate."""
@@ -69,7 +69,7 @@ class Labels:
             upsert = insert.on_conflict_do_update(index_elements=labels.primary_key, set_=changes)
             connection.execute(upsert, list(rows.values()))
 
-    def remove(self, target_id: str) -> bool:
+    def delete(self, target_id: str) -> bool:
         """A target that was drawn stays drawn, and returns to the queue."""
         labelled = labels.update().where(
             self._own, labels.c.target_id == target_id, labels.c.label.is_not(None)
@@ -93,11 +93,11 @@ class Labels:
         )
         drawn, waiting = [], dict[str, int]()
         for target_id, timestamp in ordered:
-            if len(waiting) < count:
-                drawn.append(
-                    {"evaluation_id": self._evaluation.id, "target_id": target_id, "is_random": True}
-                )
-                waiting |= {} if target_id in labelled else {target_id: timestamp}
+            if len(waiting) == count:
+                break
+            drawn.append({"evaluation_id": self._evaluation.id, "target_id": target_id, "is_random": True})
+            if target_id not in labelled:
+                waiting[target_id] = timestamp
         if drawn:
             insert = self._database.upsert(labels)
             upsert = insert.on_conflict_do_update(index_elements=labels.primary_key, set_={"is_random": True})

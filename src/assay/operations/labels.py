@@ -14,7 +14,7 @@ from assay.events.event import GENERATION
 from assay.events.exchange import Exchange
 from assay.insights.calibration import Agreement, Calibration, agreement, calibrate, verdicts
 from assay.insights.label_sheet import read_sheet
-from assay.insights.labels import Label, Labels, Mark, NewLabel
+from assay.insights.labels import Label, Labels, LabelValue, NewLabel
 from assay.insights.results import read_results
 from assay.model import Model
 from assay.operations.context import Context
@@ -72,7 +72,7 @@ def draw_label_queue(context: Context, request: DrawItems) -> Queue:
 
 
 class Disagreement(Item):
-    label: Mark
+    label: LabelValue
     note: str
     outcome: Grade | None
     reasoning: str
@@ -131,7 +131,7 @@ class Saved(Model):
     """Ids of targets that are not in this project."""
 
 
-@operation("POST evaluations/{id}/labels/", scope="evaluation:write", tool="llma-evaluation-label")
+@operation("POST evaluations/{id}/labels/", scope="evaluation:write", tool="llma-evaluation-label-save")
 def save_labels(context: Context, request: SaveLabels) -> Saved:
     """Record what a person says the outcome of some targets should be. It replaces their earlier labels.
 
@@ -169,7 +169,7 @@ def import_labels(context: Context, request: ImportLabels) -> Saved:
     return Saved(saved=len(known), not_found=unknown)
 
 
-class RemoveLabel(OfEvaluation):
+class DeleteLabel(OfEvaluation):
     target_id: str
 
 
@@ -179,10 +179,10 @@ class RemoveLabel(OfEvaluation):
     tool="llma-evaluation-label-delete",
     status=204,
 )
-def remove_label(context: Context, request: RemoveLabel) -> None:
-    """Remove one target's label."""
+def delete_label(context: Context, request: DeleteLabel) -> None:
+    """Delete one target's label."""
     evaluation, labels = _open(context, request)
-    if not labels.remove(canonical_id(evaluation.target, request.target_id) or ""):
+    if not labels.delete(canonical_id(evaluation.target, request.target_id) or ""):
         raise NotFound(f"{request.target_id[:60]!r} has no label in this evaluation.", attr="target_id")
 
 
@@ -197,7 +197,7 @@ def get_calibration(context: Context, request: EvaluationInPeriod) -> Calibratio
     return calibrate(context.clickhouse, evaluation, labels.all(), request.period(context))
 
 
-class TryOnLabels(OfEvaluation):
+class TestOnLabels(OfEvaluation):
     evaluation_config: dict[str, Any] | None = None
     """The edited `{prompt}` or `{source}`. What is not given stays as it is saved."""
     model_configuration: dict[str, Any] | None = None
@@ -207,7 +207,7 @@ class TryOnLabels(OfEvaluation):
 
 
 class LabelledTrial(Trial):
-    expected: Mark
+    expected: LabelValue
     saved_outcome: str | None
     """The stored outcome, by the latest version that graded this target."""
 
@@ -227,29 +227,28 @@ class Comparison(Model):
 
 
 @operation(
-    "POST evaluations/{id}/try_on_labels/", scope="evaluation:write", tool="llma-evaluation-label-test"
+    "POST evaluations/{id}/test_on_labels/", scope="evaluation:write", tool="llma-evaluation-label-test"
 )
-def try_on_labels(context: Context, request: TryOnLabels) -> Comparison:
+def test_on_labels(context: Context, request: TestOnLabels) -> Comparison:
     """Run an edited prompt or source on the labelled targets, and compare it with the saved one.
 
     Nothing is saved. A judge's calls are paid for, and count towards the daily cap.
     """
     evaluation, labels = _open(context, request)
     spec = evaluation.edited(request.model_dump(exclude={"id", "limit"}, exclude_none=True)).spec
-    marks = dict(
-        [(each.target_id, each.label) for each in labels.all() if each.label != "unsure"][: request.limit]
-    )
-    if not marks:
+    sure = [each for each in labels.all() if each.label != "unsure"]
+    expected = {each.target_id: each.label for each in sure[: request.limit]}
+    if not expected:
         raise InvalidInput("This evaluation has no labels yet. Label some of the random queue first.")
-    stored = {each.target_id: each.grade for each in verdicts(context.clickhouse, evaluation, marks)}
-    ids, trials = list(marks), list[LabelledTrial]()
+    stored = {each.target_id: each.grade for each in verdicts(context.clickhouse, evaluation, expected)}
+    ids, trials = list(expected), list[LabelledTrial]()
     for start in range(0, len(ids), _LOADED_AT_ONCE):
         found = list(_load(context, evaluation, ids[start : start + _LOADED_AT_ONCE]).values())
         outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found)
         trials += [
             LabelledTrial(
                 **dict(Trial.of_outcome(context, each.target, outcome, spec.output_config)),
-                expected=marks[each.target.id],
+                expected=expected[each.target.id],
                 saved_outcome=stored.get(each.target.id),
             )
             for each, outcome in zip(found, outcomes, strict=True)

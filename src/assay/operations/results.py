@@ -7,7 +7,7 @@ from pydantic import Field
 from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
-from assay.evaluations.gates import why_shut
+from assay.evaluations.gates import gate_warning
 from assay.evaluators.target import target_id
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.coverage import bucket_of
@@ -74,7 +74,7 @@ def _gate_warning(context: Context, evaluation: Evaluation) -> str | None:
     if not evaluation.gates:
         return None
     saved = context.services.evaluations.all(context.project.id, deleted=True)
-    return why_shut(evaluation, {each.id: each for each in saved})
+    return gate_warning(evaluation, {each.id: each for each in saved})
 
 
 class GetOverview(InPeriod):
@@ -177,7 +177,7 @@ class OfGeneration(Model):
     """The generation's uuid."""
 
 
-class Fate(Model):
+class Explanation(Model):
     evaluation_id: str
     name: str
     status: str
@@ -186,11 +186,11 @@ class Fate(Model):
     result: ResultView | None
 
 
-class Fates(Model):
+class GenerationExplained(Model):
     generation_id: str
     trace_id: str | None
     url: str
-    evaluations: list[Fate]
+    evaluations: list[Explanation]
 
 
 _EXPLANATIONS = {
@@ -204,9 +204,9 @@ _EXPLANATIONS = {
 
 
 @operation(
-    "GET generations/{generation_id}/evaluations/", scope="evaluation:read", tool="llma-generation-status"
+    "GET generations/{generation_id}/evaluations/", scope="evaluation:read", tool="llma-generation-explain"
 )
-def explain_generation(context: Context, request: OfGeneration) -> Fates:
+def explain_generation(context: Context, request: OfGeneration) -> GenerationExplained:
     """What happened to one generation under each evaluation: its result, or why it has none."""
     found = find_generation(context, request.generation_id, "generation_id")
     event, evaluations = found.target.event, context.services.evaluations.all(context.project.id)
@@ -220,24 +220,23 @@ def explain_generation(context: Context, request: OfGeneration) -> Fates:
     states_sql = f"SELECT evaluation_id, state FROM results FINAL WHERE project = {context.project.id}"
     states = dict(context.clickhouse.rows(f"{states_sql} AND {its_targets}", tuple[str, str]))
 
-    def fate(evaluation: Evaluation) -> Fate:
+    def explain(evaluation: Evaluation) -> Explanation:
         status = states.get(evaluation.id) or bucket_of(found.live_decision(evaluation))
-        causes = {
-            "queued": evaluation.status_reason_detail,
-            "filtered_out": _gate_warning(context, evaluation),
-        }
+        cause = evaluation.status_reason_detail if status == "queued" else None
+        if status == "filtered_out":
+            cause = _gate_warning(context, evaluation)
         result = results.get(evaluation.id)
-        return Fate(
+        return Explanation(
             evaluation_id=evaluation.id,
             name=evaluation.name,
             status=status,
-            explanation=f"{_EXPLANATIONS[status]} {causes.get(status) or ''}".rstrip(),
+            explanation=f"{_EXPLANATIONS[status]} {cause or ''}".rstrip(),
             result=ResultView.linked(context, evaluation, result) if result else None,
         )
 
-    return Fates(
+    return GenerationExplained(
         generation_id=event.uuid,
         trace_id=event.trace_id or None,
         url=context.links.target("generation", event.uuid, event.trace_id),
-        evaluations=[fate(evaluation) for evaluation in evaluations],
+        evaluations=list(map(explain, evaluations)),
     )

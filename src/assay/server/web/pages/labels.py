@@ -4,11 +4,11 @@ from starlette.responses import Response
 
 from assay.errors import InvalidInput
 from assay.operations.labels import (
+    delete_label,
     draw_label_queue,
     get_calibration,
     import_labels,
     list_disagreements,
-    remove_label,
     save_labels,
 )
 from assay.server.web.pages.editor import EVALUATIONS
@@ -72,7 +72,7 @@ def _label(visit: Visit) -> Response:
 
 @queue.on("undo")
 def _undo(visit: Visit) -> Response:
-    visit.ask(remove_label, id=visit.path("id"), target_id=visit.posted.text("subject"))
+    visit.ask(delete_label, id=visit.path("id"), target_id=visit.posted.text("subject"))
     return visit.redirect(visit.here(last=None))
 
 

@@ -70,11 +70,10 @@ def dump_events(context: Context, request: Dump) -> DumpPage:
     order = f"ORDER BY project, event, timestamp, uuid LIMIT {request.limit}"
     stored = read_events(context.clickhouse, context.project.id, where, order, max_size=_PAGE_SIZE)
     events = [each.event for each in stored]
+    last = events[-1] if events else None
     return DumpPage(
         results=[_line(e.uuid, e.event, e.distinct_id, e.timestamp, e.properties) for e in events],
-        next_cursor=_Cursor(events[-1].event, events[-1].timestamp, events[-1].uuid).encode()
-        if events
-        else None,
+        next_cursor=_Cursor(last.event, last.timestamp, last.uuid).encode() if last else None,
     )
 
 
