@@ -33,7 +33,7 @@ def plain_type() -> Any:
 
 
 @cache
-def _plain_decoder() -> "msgspec.json.Decoder[Any]":
+def plain_decoder() -> "msgspec.json.Decoder[Any]":
     return msgspec.json.Decoder(plain_type())
 
 
@@ -42,7 +42,7 @@ def parse_or_keep(text: str) -> Any:
     if not text.lstrip().startswith(("[", "{")):
         return text
     try:
-        return _plain_decoder().decode(text)
+        return plain_decoder().decode(text)
     except ValueError:
         try:
             return repair(loads(text), set())

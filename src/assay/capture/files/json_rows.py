@@ -2,11 +2,9 @@
 
 import json
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from itertools import chain
-from typing import Any, TextIO
-
-import msgspec
+from typing import TextIO
 
 from assay.capture.files.columns import is_row
 from assay.capture.files.json_scanner import READ_AHEAD, JsonScanner
@@ -40,20 +38,21 @@ def json_rows(text: TextIO, options: Options) -> Rows:
         raise UnreadableFile("The file is empty.")
     if "\0" in first[:8]:
         raise UnreadableFile(NOT_TEXT)
-    goes_on = first.endswith(("[", "{", ",")) and isinstance(_parse("", first), Refused)
-    if first.startswith("[") or (first.startswith("{") and goes_on) or len(head[-1]) == _LONG_LINE:
+    if len(head[-1]) == _LONG_LINE or _opens_document(first):
         return _document_rows(JsonScanner(chain(head, iter(partial(text.read, READ_AHEAD), ""))), options)
     return _line_rows(chain(head, lines_of(text)), options)
 
 
-@cache
-def _plain_decoder() -> "msgspec.json.Decoder[Any]":
-    return msgspec.json.Decoder(strict_json.plain_type())
+def _opens_document(line: str) -> bool:
+    """An array, or an object that goes on in the next line. Any other first line begins JSON Lines."""
+    if line.startswith("{") and line.endswith(("[", "{", ",")):
+        return isinstance(_parse("", line), Refused)
+    return line.startswith("[")
 
 
 def _parse(place: str, text: str) -> Row | Refused:
     try:
-        return Row(place, _plain_decoder().decode(text))
+        return Row(place, strict_json.plain_decoder().decode(text))
     except ValueError:
         if not is_decoded(text):
             return Refused(place, NOT_TEXT)
@@ -75,9 +74,8 @@ def _line_rows(lines: Iterator[str], options: Options) -> Rows:
             if isinstance(row, Refused) or is_row(row.fields, options) or not _holds_rows(row, options):
                 yield row
             else:
-                yield from _document_rows(
-                    JsonScanner(iter([line.rstrip().removesuffix(",")]), number), options
-                )
+                scanner = JsonScanner(iter([line.rstrip().removesuffix(",")]), number)
+                yield from _document_rows(scanner, options)
 
 
 def _holds_rows(row: Row, options: Options) -> bool:

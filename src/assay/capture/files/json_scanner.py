@@ -21,6 +21,7 @@ class JsonScanner:
         self._pieces = pieces
         self._buffer, self._at = "", 0
         self._held = 0
+        """The characters of the row so far, which may be read in many values."""
         self.line = first_line
 
     def peek(self) -> str:
