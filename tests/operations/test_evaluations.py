@@ -136,14 +136,20 @@ def test_deleting_hides_it_and_keeps_its_results_for_a_restore(assay):
             "conditions__0__properties",
             "line 1",
         ),
-        ({"target": "trace", "target_config": {"quiet_period_seconds": 5}}, None, "not a known field"),
+        (
+            {"target": "trace", "target_config": {"quiet_period_seconds": 5}},
+            "target_config__quiet_period_seconds",
+            "not a known field",
+        ),
+        ({"target": "trace", "target_config": {"strategy": "quiet"}}, "target_config", "inactivity"),
+        ({"evaluation_config": {"source": " "}}, "evaluation_config__source", "Write Hog code"),
     ],
 )
 def test_a_bad_definition_is_refused_with_its_field_and_the_way_out(assay, fields, attr, advice):
     error = assay.hog("return true", 400, **fields)
     assert set(error) == {"type", "code", "detail", "attr"}
     assert error["type"] == "validation_error"
-    assert attr is None or error["attr"] == attr
+    assert error["attr"] == attr
     assert advice in error["detail"]
 
 

@@ -16,8 +16,15 @@ EvaluationName = Annotated[str, StringConstraints(strip_whitespace=True, min_len
 class HogConfig(Editable):
     read_only = frozenset({"bytecode"})
 
-    source: str = Field(pattern=r"\S")
+    source: str
     """Hog code that returns the verdict. What it prints becomes the reasoning."""
+
+    @field_validator("source")
+    @classmethod
+    def _not_blank(cls, source: str) -> str:
+        if not source.strip():
+            raise ValueError("Write Hog code that returns the verdict, such as `return true`")
+        return source
 
 
 class JudgeConfig(Model):

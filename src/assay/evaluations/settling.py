@@ -59,6 +59,9 @@ _INACTIVITY_DEFAULTS = {
 def settling_for(target: TargetKind, given: dict[str, Any]) -> Settling:
     if target == "generation":
         return NoWait.model_validate(given)
-    if given.get("strategy", _DEFAULT_STRATEGY[target]) == "inactivity":
-        return Inactivity.model_validate(_INACTIVITY_DEFAULTS[target] | given)
-    return FixedWindow.model_validate(given)
+    match given.get("strategy", _DEFAULT_STRATEGY[target]):
+        case "inactivity":
+            return Inactivity.model_validate(_INACTIVITY_DEFAULTS[target] | given)
+        case "fixed_window":
+            return FixedWindow.model_validate(given)
+    raise ValueError("`strategy` is `fixed_window` or `inactivity`")
