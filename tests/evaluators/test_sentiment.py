@@ -58,6 +58,24 @@ def test_live_results_carry_every_sentiment_property_and_need_no_approval(assay)
     assert "$ai_evaluation_result" not in properties
 
 
+def test_a_gate_on_the_last_call_of_a_tool_loop_counts_its_message_once(assay):
+    last_call = assay.hog("return empty(tool_calls)")
+    gate = {"properties": [{"type": "evaluation", "key": last_call["id"], "value": "pass"}]}
+    evaluations = [
+        assay.post("evaluation_templates/sentiment/use/", {"enabled": True, "conditions": conditions})
+        for conditions in ([], [gate])
+    ]
+    asked = {"role": "user", "content": "This is terrible."}
+    calling = {"role": "assistant", "tool_calls": [{"id": "a", "function": {"name": "refund"}}]}
+    answered = {"role": "tool", "tool_call_id": "a", "content": "done"}
+    assay.send(
+        generation(properties={"$ai_input": [asked], "$ai_output_choices": [calling]}),
+        generation("Refunded.", properties={"$ai_input": [asked, calling, answered]}),
+    )
+
+    assert [assay.settled(each)["coverage"]["scored"] for each in evaluations] == [2, 1]
+
+
 @pytest.mark.parametrize(
     ("text", "reason"),
     [
@@ -124,7 +142,7 @@ def test_a_hub_model_is_fetched_and_its_card_says_which_languages_it_reads(folde
     monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
     sentiment = Sentiment("someone/model")
 
-    assert ask(sentiment, "Ich will mein Geld zurück").value
+    assert ask(sentiment, "Ich will mein Geld zurück").properties["$ai_evaluation_model"] == "someone/model"
     with pytest.raises(Skip, match="de, en"):
         ask(sentiment, "Это ужасно")
 

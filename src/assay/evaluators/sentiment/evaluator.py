@@ -17,10 +17,10 @@ log = logging.getLogger(__name__)
 
 LEAD_OVER_NEUTRAL = 0.15
 """Terse commands would otherwise read as negative."""
-_HEAD, _TAIL = 300, 695
+_MAX_CHARACTERS, _HEAD, _TAIL = 1000, 300, 695
 _PATIENCE_SECONDS = 10
 _RETRY_SECONDS = 60
-_CHOICES = (
+_ADVICE = (
     "Let the server reach huggingface.co, or start it with ASSAY_SENTIMENT_MODEL set to another hub model, to"
     " a folder with model.onnx, tokenizer.json and config.json, or to `vader`, a word list that needs no"
     " download."
@@ -48,7 +48,7 @@ class Sentiment:
         exchange = Exchange(target.event.properties)
         if not (text := exchange.user_text.strip()):
             raise Skip("no_user_messages", "The input holds no text that a person wrote.")
-        if len(text) > 1000:
+        if len(text) > _MAX_CHARACTERS:
             text = f"{text[:_HEAD]}\n...\n{text[-_TAIL:]}"
         scores = self._scores(classifier, text)
         label = label_of(scores)
@@ -71,14 +71,12 @@ class Sentiment:
         while not loading.done():
             if time.monotonic() - self._loading_since > _PATIENCE_SECONDS:
                 detail = f"The model {self._name} is being downloaded. The server's log shows how far it is."
-                raise Blocked(
-                    "sentiment_model_loading", f"{detail} If it stalls: {_CHOICES}", 2, passing=True
-                )
+                raise Blocked("sentiment_model_loading", f"{detail} If it stalls: {_ADVICE}", 2, passing=True)
             await asyncio.sleep(0.05)
         if failure := loading.exception():
             # The hub's client reports a refusal as a network problem, and keeps the truth in the cause.
             cause = " ".join(str(failure.__cause__ or failure).split())[:300]
-            detail = f"The sentiment model {self._name} cannot be loaded: {cause} {_CHOICES}"
+            detail = f"The sentiment model {self._name} cannot be loaded: {cause} {_ADVICE}"
             raise Blocked("sentiment_model_unavailable", detail, _RETRY_SECONDS, passing=True)
         return loading.result()
 
