@@ -229,6 +229,8 @@ def test_reports_and_alerts_go_by_their_evaluations_name(cli, polite):
     assert "generated" in cli("reports", "runs", "Polite").out
     assert " off" in cli("reports", "disable", "Polite").out
     cli("reports", "delete", "Polite")
+    assert "-01T" in cli("reports", "create", "Polite", "--schedule", "Monthly").out
+    cli("reports", "delete", "Polite")
     assert cli("reports", "list", "--json").json["results"] == []
 
     cli("alerts", "create", "Polite", "--kind", "silence", "--silence-minutes", "90", "--name", "Quiet")
@@ -300,6 +302,11 @@ def test_mistakes_get_a_message_and_their_exit_code(assay, cli):
     assert "missing.hog: No such file" in cli("evaluations", "test", "missing.hog", code=2).err
     assert "Write it as http://" in command("status", "--url", "localhost:8000", code=2).err
     assert "ASSAY_API_KEY" in command("status", "--url", assay.url, code=4).err
+    assert "Write it as http://" in command("status", "--url", "http://", code=2).err
+    assert "cannot be sent" in cli("sql", "SELECT {a}", "--value", "a=1e999", code=2).err
+    assert "cannot be sent" in cli("evaluations", "list", "\udcff", code=2).err
+    assert "is empty" in cli("templates", "show", "", code=2).err
+    assert "Nothing to change" in cli("projects", "update", code=2).err
     command("status", "--no-such-option", code=2)
     url = f"http://127.0.0.1:{free_port()}"
     assert f"No Assay server answers at {url}" in command("status", "--url", url, code=3).err

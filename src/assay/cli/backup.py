@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from assay.cli import local
 from assay.cli.client import DEFAULT, Client
-from assay.cli.files import replacing
+from assay.cli.files import read_text, replacing
 from assay.cli.output import say, warn
 from assay.cli.serve import read_settings
 from assay.errors import InvalidInput, Unavailable
@@ -61,7 +61,7 @@ def restore(
     settings = read_settings(data=data)
     manifest = _verify(file)
     restoring.check_format(manifest)
-    keys = [key_file.read_text()] if key_file else _texts([_key_file(file)])
+    keys = [read_text(key_file)] if key_file else _texts([_key_file(file)])
     keys += [settings.secret_key.get_secret_value()] if settings.secret_key else []
     old = _vault_of(manifest, keys)
     if manifest.secrets and not old and not without_secrets:
@@ -125,7 +125,7 @@ def _key_file(file: Path) -> Path:
 
 
 def _texts(files: list[Path]) -> list[str]:
-    return [file.read_text() for file in files if file.is_file()]
+    return [read_text(file) for file in files if file.is_file()]
 
 
 def _contents(manifest: "Manifest") -> str:

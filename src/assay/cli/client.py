@@ -1,6 +1,7 @@
 """The HTTP client that commands share. A command takes `*, client: Client = DEFAULT`, and so its options."""
 
 import os
+import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -94,13 +95,15 @@ class Client:
         """With `stream`, the caller reads the body and closes the response."""
         import httpx2
 
-        under = "" if path.startswith("/") else f"/api/projects/{segment(self.project or '@current')}/"
+        prefix = "" if path.startswith("/") else f"/api/projects/{segment(self.project or '@current')}/"
         try:
-            response = self.http.send(self.http.build_request(method, under + path, **options), stream=stream)
+            request = self.http.build_request(method, prefix + path, **options)
+        except (ValueError, httpx2.InvalidURL) as failure:
+            raise InvalidInput(f"An argument cannot be sent: {failure}.") from None
+        try:
+            response = self.http.send(request, stream=stream)
         except httpx2.TransportError as failure:
-            raise _no_server(self.address, f" ({str(failure) or type(failure).__name__})") from None
-        except UnicodeEncodeError:
-            raise InvalidInput("An argument is not valid UTF-8 text.") from None
+            raise _no_server(self.address, str(failure) or type(failure).__name__) from None
         if not response.is_success:
             response.read()
             raise self._refusal(response)
@@ -150,7 +153,7 @@ class Client:
         key, here = os.environ.get("ASSAY_API_KEY", "").strip(), self._local_server()
         url = here.url if here else self.url or DEFAULT_URL
         key = key or (here.key if here else "")
-        if not url.startswith(("http://", "https://")):
+        if not re.match("https?://[^/:]", url):
             raise InvalidInput(f"{url!r} is not an address. Write it as http://host:port or https://host.")
         if not (key.isascii() and key.isprintable()):
             raise NotAuthenticated("ASSAY_API_KEY holds characters that no key has. Copy the key again.")
@@ -189,7 +192,7 @@ class Client:
 
     def _not_assay(self, response: "httpx2.Response") -> NoServer:
         moved = f", and points to {response.headers['location']}" if response.has_redirect_location else ""
-        return _no_server(self.address, f" (what is there answers {response.status_code}{moved})")
+        return _no_server(self.address, f"what is there answers {response.status_code}{moved}")
 
 
 DEFAULT = Client()
@@ -216,6 +219,8 @@ def choose(items: list[dict[str, Any]], name: str, kind: str) -> dict[str, Any]:
 
 def segment(text: str) -> str:
     """A user's text as one segment of a path."""
+    if not text:
+        raise InvalidInput("An id or a name is empty.")
     return quote(text, safe="@", errors="replace").replace(".", "%2E")
 
 
@@ -225,6 +230,6 @@ def _given(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _no_server(url: str, why: str) -> NoServer:
     return NoServer(
-        f"No Assay server answers at {url}{why}. Start one with `assay serve`, or name yours with --url or"
+        f"No Assay server answers at {url} ({why}). Start one with `assay serve`, or name yours with --url or"
         " ASSAY_URL."
     )

@@ -14,11 +14,12 @@ from assay.cli.options import (
     Prompt,
     Sample,
     Where,
+    changed_fields,
     conditions,
     evaluator_fields,
     with_fields,
 )
-from assay.cli.output import STATUS_WORDS, Column, record, say, time_column, warn
+from assay.cli.output import STATUS_WORDS, Column, facts, say, time_column, warn
 from assay.errors import InvalidInput
 
 app = App(name="evaluations")
@@ -109,8 +110,7 @@ def update(
     """Change an evaluation. --where replaces its conditions, and --sample alone keeps their filters."""
     saved = client.evaluation(evaluation)
     body = {"name": name, "conditions": _edited_conditions(saved["conditions"], where, sample)}
-    if not (changes := with_fields(body | evaluator_fields(hog, prompt, model), fields)):
-        raise InvalidInput("Nothing to change. `assay evaluations update --help` lists the options.")
+    changes = changed_fields(body | evaluator_fields(hog, prompt, model), fields)
     if isinstance(edits := changes.get("model_configuration"), dict) and saved["model_configuration"]:
         changes["model_configuration"] = _edited_model(saved["model_configuration"], edits)
     _edit(client, saved, changes)
@@ -195,4 +195,4 @@ def show_fields(saved: dict[str, Any]) -> None:
     shown = {name: value for name, value in saved.items() if name not in hidden}
     if "status" in shown:  # a template has none
         shown["status"] = STATUS_WORDS[shown["status"]]
-    record(shown | saved["evaluation_config"])
+    facts(shown | saved["evaluation_config"])

@@ -88,6 +88,13 @@ def evaluator_fields(hog: str | None, prompt: str | None, model: str | None) -> 
     return fields
 
 
+def changed_fields(body: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:
+    """`with_fields`, for a command that updates."""
+    if not (fields := with_fields(body, assignments)):
+        raise InvalidInput("Nothing to change. --help lists the options.")
+    return fields
+
+
 def with_fields(body: dict[str, Any], assignments: list[str] | None) -> dict[str, Any]:
     """The body without what was not given, and with each `a.b=value`. A value that is not JSON is text."""
     body = {name: value for name, value in body.items() if value is not None}

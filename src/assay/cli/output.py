@@ -79,14 +79,9 @@ def facts(values: Row) -> None:
         say(f"{name:<{width}}  " + text.replace("\n", "\n" + " " * (width + 2)))
 
 
-def record(fields: Row) -> None:
-    """An object of the API, field by field."""
-    facts({name.replace("_", " ").capitalize(): value for name, value in fields.items()})
-
-
 def cell(value: object) -> str:
     if value is None:
-        return "-"
+        return "–"
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 

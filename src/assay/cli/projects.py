@@ -7,8 +7,8 @@ from cyclopts import App
 from assay.cli import CHECK_FAILED
 from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client
-from assay.cli.options import Fields, with_fields
-from assay.cli.output import record, say
+from assay.cli.options import Fields, changed_fields
+from assay.cli.output import facts, say
 
 app = App(name="projects")
 approval = App(name="approval")
@@ -26,13 +26,13 @@ def list_(*, client: Client = DEFAULT) -> None:
 @app.command
 def show(*, client: Client = DEFAULT) -> None:
     """Show the project's settings and capture token."""
-    client.show(client.get(""), record)
+    client.show(client.get(""), facts)
 
 
 @app.command
 def create(name: str, /, *, timezone: str | None = None, client: Client = DEFAULT) -> None:
     """Create a project, with a capture token of its own."""
-    client.show(client.post("/api/projects/", name=name, timezone=timezone), record)
+    client.show(client.post("/api/projects/", name=name, timezone=timezone), facts)
 
 
 @app.command
@@ -53,8 +53,10 @@ def update(
     daily_cost_cap
         The most that model calls may cost in a day, in US dollars.
     """
-    changes = with_fields({"name": name, "timezone": timezone, "daily_cost_cap_usd": daily_cost_cap}, fields)
-    client.show(client.request("PATCH", "", json=changes), record)
+    changes = changed_fields(
+        {"name": name, "timezone": timezone, "daily_cost_cap_usd": daily_cost_cap}, fields
+    )
+    client.show(client.request("PATCH", "", json=changes), facts)
 
 
 @app.command
@@ -62,7 +64,7 @@ def reset_token(*, yes: Yes = False, client: Client = DEFAULT) -> int:
     """Replace the capture token. Events sent with the old one are refused."""
     if not (yes or confirmed("Applications that send the present token will be refused. Replace it?")):
         return CHECK_FAILED
-    client.show(client.post("reset_token/"), record)
+    client.show(client.post("reset_token/"), facts)
     return 0
 
 

@@ -7,7 +7,7 @@ from cyclopts import App
 from assay.cli import CHECK_FAILED
 from assay.cli.asking import read_secret
 from assay.cli.client import DEFAULT, Client, choose, segment
-from assay.cli.options import Evaluation, Fields, with_fields
+from assay.cli.options import Evaluation, Fields, changed_fields, with_fields
 from assay.cli.output import Column, dollars, say, table, warn
 
 app = App(name="providers")
@@ -68,7 +68,7 @@ def update(key: str, /, *, new_key: bool = False, fields: Fields = None, client:
         Replace the secret. It is asked for, or read from standard input.
     """
     path = _path(client, key)
-    changes = with_fields({"api_key": read_secret("The new key") if new_key else None}, fields)
+    changes = changed_fields({"api_key": read_secret("The new key") if new_key else None}, fields)
     client.show(client.request("PATCH", path, json=changes), _say_state)
 
 

@@ -14,7 +14,7 @@ from assay.errors import InvalidInput, NotFound
 app = App(name="reports")
 
 _POLL_SECONDS = 1
-_SCHEDULES = {"daily": "FREQ=DAILY", "weekly": "FREQ=WEEKLY;BYDAY=MO"}
+_SCHEDULES = {"daily": "FREQ=DAILY", "weekly": "FREQ=WEEKLY;BYDAY=MO", "monthly": "FREQ=MONTHLY;BYMONTHDAY=1"}
 
 
 def _when(report: dict[str, Any]) -> str:
@@ -44,17 +44,17 @@ def create(
     Parameters
     ----------
     schedule
-        daily, weekly, or an RRULE such as 'FREQ=WEEKLY;BYDAY=FR;BYHOUR=16'.
+        daily, weekly, monthly, or an RRULE such as 'FREQ=WEEKLY;BYDAY=FR;BYHOUR=16'.
     every
         Send it after so many new results.
     """
-    if (schedule is None) == (every is None):
+    if bool(schedule) == (every is not None):
         raise InvalidInput("Give either --schedule or --every.")
-    body: dict[str, Any] = {"name": name, "delivery_targets": to.fields(client), "trigger_threshold": every}
-    body |= {
-        "frequency": "scheduled" if schedule else "every_n",
-        "rrule": _SCHEDULES.get(schedule or "", schedule),
-    }
+    body: dict[str, Any] = {"name": name, "delivery_targets": to.fields(client)}
+    if schedule:
+        body |= {"frequency": "scheduled", "rrule": _SCHEDULES.get(schedule.lower(), schedule)}
+    else:
+        body |= {"frequency": "every_n", "trigger_threshold": every}
     _reports.create(client, evaluation, with_fields(body, fields))
 
 

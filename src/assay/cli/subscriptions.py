@@ -8,8 +8,8 @@ from cyclopts import App, Parameter
 
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client, choose
-from assay.cli.options import Evaluation, Fields, with_fields
-from assay.cli.output import Column, record, say, warn
+from assay.cli.options import Evaluation, Fields, changed_fields
+from assay.cli.output import Column, facts, say, warn
 from assay.errors import InvalidInput
 
 Name = Annotated[str, Parameter(help="Its name or id, or its evaluation's name.")]
@@ -101,13 +101,13 @@ class Subscriptions:
 
     def show(self, name: Name, /, *, client: Client = DEFAULT) -> None:
         """Show its settings. Secrets are masked."""
-        client.show(self.find(client, name), record)
+        client.show(self.find(client, name), facts)
 
     def update(
         self, name: Name, /, *, to: Targets = NOWHERE, fields: Fields = None, client: Client = DEFAULT
     ) -> None:
         """Change its settings. Targets that you give replace all earlier ones."""
-        changes = with_fields({"delivery_targets": to.fields(client)}, fields)
+        changes = changed_fields({"delivery_targets": to.fields(client)}, fields)
         client.show(client.request("PATCH", self.path_of(client, name), json=changes), self._say_saved)
 
     def enable(self, name: Name, /, *, client: Client = DEFAULT) -> None:
