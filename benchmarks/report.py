@@ -43,7 +43,7 @@ def time_reports(services: Services, count: int) -> None:
     def write() -> None:
         week = {"period_start": now() - timedelta(days=7), "period_end": now()}
         with store.database.write() as connection:
-            id = reporting.messages.commission(
+            id = reporting.messages.enqueue(
                 connection, report, "report", Brief(), trigger="scheduled", **week
             )
         reporting.writing.wake()

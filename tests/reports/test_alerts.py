@@ -21,7 +21,7 @@ def look(services, assay, monkeypatch):
     queued = jobs.select().where(jobs.c.project_id == assay.project_id, jobs.c.kind == SCORE)
 
     class OfProject:
-        advance = reporting.alerts.advance
+        update_if_unchanged = reporting.alerts.update_if_unchanged
 
         def enabled(self):
             return reporting.alerts.all(assay.project_id)

@@ -9,8 +9,9 @@ from markdown_it import MarkdownIt
 from assay.insights.diagnosis.models import Example
 from assay.llm.gateway import ModelChoice
 from assay.reports.content import Content
-from assay.reports.markup import finished
-from assay.reports.narrative import Commission, Story, narrative_of
+from assay.reports.markup import with_sections
+from assay.reports.narrative import Prompt, Story, narrative_of
+from assay.store.tables.queues import jobs
 from assay.times import now
 from tests.support.client import eventually, generation
 from tests.support.providers import MODEL, Failure, Provider, add_key, approve, approved, create_judge
@@ -54,9 +55,9 @@ PIECES = [*"[]()!<>\\`*#&: \n", "1", "2", "[1]", "[9]", "![1]", "a", "- ", "<img
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=25).map("".join))
 def test_whatever_a_model_writes_only_links_to_what_it_was_shown(text):
     shown = Example(target_id="g", trace_id="t", timestamp=now(), reasoning="Why", url="/shown")
-    narrative = narrative_of(Story(narrative=text), Commission(ModelChoice("p", "m"), "", "", [shown]))
+    narrative = narrative_of(Story(narrative=text), Prompt(ModelChoice("p", "m"), "", "", [shown]))
     about = {"evaluation_name": "E", "evaluation_target": "generation", "url": "/", "timezone": "UTC"}
-    [section] = finished(Content(title="T", narrative=narrative, **about)).sections
+    [section] = with_sections(Content(title="T", narrative=narrative, **about)).sections
     inline = [child for token in MarkdownIt().parse(section.content) for child in token.children or ()]
     assert {child.type for child in inline} <= {"text", "link_open", "link_close"}
     assert {child.attrs["href"] for child in inline if child.type == "link_open"} <= {"/shown"}
@@ -107,16 +108,22 @@ def erase(assay, event):
     return assay.post("erasures/", {"trace_id": event["properties"]["$ai_trace_id"]})
 
 
-def test_erasure_takes_quotations_and_narratives_along(assay, narrated, provider, hook):
+def test_erasure_takes_quotations_and_narratives_along(assay, services, narrated, provider, hook):
     provider.answer = lambda call: {"narrative": "It told of Zelda [1]."}
-    hook.answers["/"] = [(503, "", {"Retry-After": 2})]
+    hook.answers["/"] = [(503, "", {"Retry-After": 3600})]
     assay.patch(f"{REPORTS}{narrated['id']}/", {"delivery_targets": [{"type": "webhook", "url": hook.url}]})
     private = generation("Zelda lives in Oslo")
     assay.send(private, *replies(ok=1, bad=2))
     run = generate(assay, narrated)
     assert "Zelda" in str(run)
     assert erase(assay, private)["reports"] == 1
-    after = read_run(assay, run, lambda run: run["delivery_status"] == "delivered")
+
+    def is_retried(run):
+        waiting = jobs.update().where(jobs.c.subject == run["id"], jobs.c.lease.is_(None))
+        services.store.database.change(waiting.values(run_at=0))
+        return run["delivery_status"] == "delivered"
+
+    after = read_run(assay, run, is_retried)
     for kept in (str(after), hook.requests[-1].body.decode()):
         assert "Zelda" not in kept
         assert private["uuid"] not in kept

@@ -61,15 +61,14 @@ def test_a_period_waits_for_a_slow_insert(assay, services, monkeypatch, target):
     settling = {"window_seconds": 1} if target == "trace" else None
     check = assay.hog("return true", target=target, target_config=settling)
     report = add_report(assay, check, rrule="FREQ=DAILY")
-    insert, horizons = services.store.clickhouse.insert, []
+    insert, horizons = services.results.insert, []
 
-    def slow(table, rows):
-        if table == "results":
-            saved = services.reporting.reports.get(assay.project_id, report["id"])
-            horizons.append(closed_until(services.store, saved, now() + timedelta(minutes=5)))
-        insert(table, rows)
+    def slow(rows):
+        saved = services.reporting.reports.get(assay.project_id, report["id"])
+        horizons.append(closed_until(services.store, saved, now() + timedelta(minutes=5)))
+        return insert(rows)
 
-    monkeypatch.setattr(services.store.clickhouse, "insert", slow)
+    monkeypatch.setattr(services.results, "insert", slow)
     assay.send(generation("ok"))
     [result] = eventually(lambda: assay.results(check))
     assert horizons[0] < datetime.fromisoformat(result["created_at"])
@@ -125,7 +124,7 @@ def test_an_idle_server_neither_writes_nor_reads_results(tmp_path, monkeypatch):
         scheduler, at, queries = scheduler_of(services), now(), []
         for seconds in (0, 2):
             scheduler.tick(at + timedelta(seconds=seconds))
-            eventually(lambda: time.monotonic() > scheduler._pulse._looks[report.id].rest_until)
+            eventually(lambda: time.monotonic() > scheduler._pacer._looks[report.id].rest_until)
         scheduler.tick(at + timedelta(seconds=3))
         rows = services.store.clickhouse.rows
         monkeypatch.setattr(
@@ -161,19 +160,22 @@ def test_a_daily_report_goes_out_once_across_a_clock_change_a_restart_and_two_sc
                 at = start + timedelta(minutes=30 * step, seconds=5)
                 list(nodes.map(Scheduler.tick, schedulers, [at, at]))
 
+    def delivered(services, count):
+        def oldest_first():
+            saved = services.reporting.messages.page(report.id, 100, 0)[1][::-1]
+            return sum(run.delivery_status == "delivered" for run in saved) >= count and saved
+
+        return eventually(oldest_first)
+
     with closing(Services(settings)) as services:
         targets = [{"type": "email", "value": address}]
         report = daily_report(services, starts_at=march(12), delivery_targets=targets)
         live_through(services, march(12), march(14, 10))
-        eventually(lambda: len(mail.to(address)) == 3)
-        eventually(
-            lambda: services.reporting.messages.page(report.id, 1, 0)[1][0].delivery_status != "pending"
-        )
+        delivered(services, 3)  # a message that is on its way at shutdown would be sent again
     with closing(Services(settings)) as services:
         live_through(services, march(14, 8), march(15, 12))
         live_through(services, march(19, 12), march(20, 12))  # after four days of downtime
-        eventually(lambda: len(mail.to(address)) >= 6)
-        sent = services.reporting.messages.page(report.id, 100, 0)[1][::-1]
+        sent = delivered(services, 6)
     times = [f"{run.created_at.astimezone(zone):%d %H:%M}" for run in sent]
     assert times == ["12 09:00", "13 09:00", "14 09:00", "15 09:00", "19 12:00", "20 09:00"]
     assert all(a.period_end == b.period_start for a, b in pairwise(sent))

@@ -28,7 +28,7 @@ def list_alerts(context: Context, request: OfEvaluationOrAll) -> Page[Alert]:
     return page_of(context.services.reporting.alerts.all(context.project.id, request.evaluation), request)
 
 
-@operation(f"GET {_ALERTS}{{id}}/", scope=READ)
+@operation(f"GET {_ALERTS}{{id}}/", scope=READ, tool="llma-evaluation-alert-get")
 def get_alert(context: Context, request: OfAlert) -> Alert:
     """Get one alert. Secrets are masked."""
     return request.alert(context)
@@ -36,7 +36,7 @@ def get_alert(context: Context, request: OfAlert) -> Alert:
 
 @operation(f"POST {_ALERTS}", scope=WRITE, tool="llma-evaluation-alert-create", status=201)
 def create_alert(context: Context, request: AlertDefinition) -> Alert:
-    """Watch an evaluation's live results for a real drop, a rate under a bound, silence or rising skips.
+    """Watch an evaluation's live results for a real drop, a rate under a threshold, silence or rising skips.
 
     The targets hear once when an incident starts, with the diagnosis, and once when it is over. `drop`
     needs no threshold: it learns the usual rate from the past week.
@@ -88,7 +88,7 @@ def list_alert_events(context: Context, request: ListAlertEvents) -> Page[AlertE
     return Page(count=count, results=[AlertEvent.model_validate(event) for event in events])
 
 
-@operation(f"POST {_ALERTS}{{id}}/test/", scope=WRITE)
+@operation(f"POST {_ALERTS}{{id}}/test/", scope=WRITE, tool="llma-evaluation-alert-test")
 def send_alert_test(context: Context, request: OfAlert) -> TestOutcome:
     """Send a short test message to each of an alert's targets, and say how each fared."""
     return TestOutcome.of(context, request.alert(context))

@@ -68,10 +68,11 @@ def update_integration(context: Context, request: UpdateIntegration) -> Integrat
 def delete_integration(context: Context, request: OfIntegration) -> None:
     """Disconnect a workspace that no enabled report or alert posts to."""
     reporting = context.services.reporting
-    for user in reporting.subscriptions(context.project.id):
-        if any(isinstance(t, SlackTarget) and t.integration_id == request.id for t in user.delivery_targets):
+    for source in reporting.subscriptions(context.project.id):
+        targets = source.delivery_targets
+        if any(isinstance(each, SlackTarget) and each.integration_id == request.id for each in targets):
             raise InvalidInput(
-                f"The report or alert {user.name or user.id} posts through it. Remove that target first.",
+                f"The report or alert {source.name or source.id} posts through it. Remove that target first.",
                 code="in_use",
             )
     reporting.integrations.delete(context.project.id, request.id)

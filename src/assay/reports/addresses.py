@@ -2,7 +2,7 @@
 
 import base64
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
 
 from pydantic import TypeAdapter
@@ -13,8 +13,8 @@ from assay.reports.channels.channel import Undeliverable
 from assay.reports.targets import MASK, Target, WebhookTarget
 from assay.store.vault import Vault
 
-Known = Sequence[tuple[Target, str]]
-"""Saved targets, each masked and sealed."""
+SavedTargets = Sequence[tuple[Target, str]]
+"""Each target twice: masked, as users see it, and sealed, with its secrets."""
 
 
 class AddressBook:
@@ -22,7 +22,7 @@ class AddressBook:
         self._vault, self._channels = vault, channels
 
     def seal(
-        self, project_id: int, targets: Sequence[Target], known: Known
+        self, project_id: int, targets: Sequence[Target], known: SavedTargets
     ) -> tuple[dict[str, str], list[Target]]:
         """The sealed targets by id, and the targets for the reply: masked, but for a secret made just now."""
         sealed: dict[str, str] = {}
@@ -50,7 +50,7 @@ class AddressBook:
     def open(self, sealed: str) -> Target:
         return self._adapter.validate_json(self._vault.open(sealed))
 
-    def recipients(self, saved: Iterable[tuple[Target, str]]) -> list[tuple[Target, str]]:
+    def recipients(self, saved: SavedTargets) -> list[tuple[Target, str]]:
         """One for each delivery, masked and sealed. Nobody is in it twice."""
         found: dict[str, tuple[Target, str]] = {}
         for masked, sealed in saved:
@@ -78,7 +78,7 @@ class AddressBook:
             target, shown = target.model_copy(update=made), shown.model_copy(update=made)
         return self._vault.seal(target.model_dump_json()), shown
 
-    def _saved_as(self, target: Target, known: Known) -> tuple[Target, str] | tuple[None, None]:
+    def _saved_as(self, target: Target, known: SavedTargets) -> tuple[Target, str] | tuple[None, None]:
         """The saved target of this type and id or, without an id, the only one with this destination."""
         if "id" in target.model_fields_set:
             found = [pair for pair in known if (pair[0].id, pair[0].type) == (target.id, target.type)]

@@ -96,7 +96,7 @@ class Reports(Subscriptions[ReportDefinition, Report]):
         super().__init__(store.database, addresses)
         self._accounts = store.accounts
 
-    def give_back(self, connection: sa.Connection, id: str, start: datetime, end: datetime) -> None:
+    def reopen_period(self, connection: sa.Connection, id: str, start: datetime, end: datetime) -> None:
         """Leave a period that could not be read to the next automatic report."""
         its_latest = reports.update().where(reports.c.id == id, reports.c.covered_until == end)
         connection.execute(its_latest.values(covered_until=start, revision=reports.c.revision + 1))

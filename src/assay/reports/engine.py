@@ -22,7 +22,7 @@ from assay.reports.content import Content
 from assay.reports.erasure import forget_quotations
 from assay.reports.figures import recent_period
 from assay.reports.integrations import Integrations
-from assay.reports.markup import finished
+from assay.reports.markup import with_sections
 from assay.reports.messages import WRITE, Brief, Delivery, Message, Messages
 from assay.reports.outbox import Outbox
 from assay.reports.scheduler import Scheduler
@@ -82,7 +82,7 @@ class Reporting:
             period = recent_period(self._store.clickhouse, evaluation, at, length, report.zone)
         run = {"trigger": "manual", "period_start": period.start, "period_end": period.end}
         with self._store.database.write() as connection:
-            id = self.messages.commission(connection, report, "report", Brief(period.open_ended), **run)
+            id = self.messages.enqueue(connection, report, "report", Brief(period.open_ended), **run)
         self.writing.wake()
         deadline = time.monotonic() + _WAIT_FOR_A_RUN_SECONDS
         while (
@@ -135,4 +135,4 @@ class Reporting:
 
     def _short_message(self, evaluation: Evaluation, title: str, lead: str) -> Content:
         zone = self._store.accounts.project(evaluation.project_id).timezone
-        return finished(blank_content(self._url, evaluation, zone, title, lead=lead))
+        return with_sections(blank_content(self._url, evaluation, zone, title, lead=lead))

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from assay.insights.diagnosis.models import FailureGroup
 from assay.reports.content import Content
 from assay.reports.figures import with_examples
-from assay.reports.markup import finished
+from assay.reports.markup import with_sections
 from assay.scoring.deletion import Gone
 from assay.store.database import Database
 from assay.store.tables.reports import messages
@@ -41,7 +41,7 @@ def _clean(database: Database, id: str, erased: Set[str]) -> int:
         if content.narrative:  # its model was shown everything that the message quotes
             content.narrative = None
             content.notes.append("The narrative was removed, because it drew on erased data.")
-        values = {"content": finished(content).model_dump(mode="json"), "quoted": content.quoted}
+        values = {"content": with_sections(content).model_dump(mode="json"), "quoted": content.quoted}
         return connection.execute(messages.update().where(its_row).values(values)).rowcount
 
 

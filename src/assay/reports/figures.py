@@ -5,14 +5,15 @@ from datetime import datetime, timedelta, tzinfo
 from functools import cached_property, partial
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.groups import Sides, failure_groups
-from assay.insights.diagnosis.measure import HAS_VERDICT, Measure, measure_of, random_order
+from assay.insights.coverage import Coverage, account_for
+from assay.insights.diagnosis.failure_groups import Sides, failure_groups
+from assay.insights.diagnosis.measure import Measure, measure_of
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Distribution, distribution
-from assay.insights.failure_groups import LONGEST_TEXT, mask
 from assay.insights.links import Links
 from assay.insights.period import EARLIEST, Period
-from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, rate_of
+from assay.insights.reasoning_groups import LONGEST_TEXT, mask
+from assay.insights.tally import COUNTED, HAS_VERDICT, RANDOM_ORDER, Cell, Rate, cell_sql, rate_of
 from assay.percent import percentage
 from assay.reports.content import Metrics
 from assay.scoring.results import of_evaluation
@@ -62,6 +63,9 @@ class Figures:
             previous_negative_rate=earlier.negative_rate,
         )
 
+    def coverage(self) -> Coverage:
+        return account_for(self.clickhouse, self.evaluation, self.period).coverage
+
     def skip_reasons(self) -> dict[str, int]:
         sql = f"""
             SELECT skip_reason, count() AS total FROM results FINAL
@@ -71,7 +75,7 @@ class Figures:
 
     def failure_groups(self) -> list[FailureGroup]:
         """Of this period, with their trend since the one before."""
-        after, before = (rate.total - rate.counts.na - rate.counts.skipped for rate in self._rates)
+        after, before = (rate.graded for rate in self._rates)
         both = Period(self.period.previous().start, self.period.end, self.period.zone, self.period.open_ended)
         sides = Sides(self._within(self.period), before, after)
         link = partial(self.links.target, self.evaluation.target)
@@ -84,7 +88,7 @@ class Figures:
             FROM results FINAL
             WHERE {self._scope(self.period)} AND {HAS_VERDICT} AND reasoning != ''
                 AND toBool({self._measure.sql}) = {failing}
-            ORDER BY {random_order()} LIMIT {size}
+            ORDER BY {RANDOM_ORDER} LIMIT {size}
             """,
             tuple[str, str, int, str],
         )
@@ -110,7 +114,7 @@ class Figures:
     def _rate(self, period: Period) -> Rate:
         sql = f"""
             SELECT {cell_sql(self.evaluation.output_config)} FROM results FINAL WHERE {self._scope(period)}
-            GROUP BY grade, sampling_rate
+            GROUP BY sampling_rate
         """
         return rate_of(self.clickhouse.rows(sql, Cell))
 
@@ -150,7 +154,7 @@ def later_side(groups: list[FailureGroup]) -> list[FailureGroup]:
 
 
 def with_examples(group: FailureGroup, examples: list[Example]) -> FailureGroup:
-    """The pattern becomes that of the first. An erasure could not find one taken from an unnamed target."""
+    """The pattern is made anew from an example, so that an erasure can tell whose reasoning it holds."""
     examples = sorted(examples, key=lambda example: mask(example.reasoning) != group.pattern)
     pattern = mask(examples[0].reasoning) if examples else "The quoted reasoning was erased."
     return group.model_copy(update={"pattern": pattern, "examples": examples})

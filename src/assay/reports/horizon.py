@@ -32,7 +32,7 @@ def closed_until(store: Store, source: SavedSubscription, at: datetime) -> datet
     leased = sa.select(sa.func.min(jobs.c.run_at) - LEASE).where(
         jobs.c.kind == SCORE, jobs.c.subject == source.evaluation, jobs.c.lease.is_not(None)
     )
-    under_way = [store.inbox.backlog(source.project_id).oldest, store.database.all(leased)[0][0]]
+    under_way = [store.inbox.oldest(source.project_id), store.database.all(leased)[0][0]]
     earliest = min([at, *(from_micros(micros) for micros in under_way if micros is not None)])
     return max(earliest - _GRACE, at - _LONGEST_WAIT)
 
@@ -43,7 +43,7 @@ class _Look(NamedTuple):
     rest_until: float
 
 
-class Pulse:
+class Pacer:
     """Spares the queries while no result arrives, and spaces out those that are slow."""
 
     def __init__(self, store: Store) -> None:
@@ -52,13 +52,13 @@ class Pulse:
         self._changed_at: datetime | None = None
         self._looks: dict[str, _Look] = {}
 
-    def take(self, at: datetime) -> None:
+    def note_arrivals(self, at: datetime) -> None:
         # The count comes from the table's metadata. A merge could hide an insert from it, but not for long.
         [(rows,)] = self._store.clickhouse.rows("SELECT count() FROM results", tuple[int])
         if rows != self._rows or not self._changed_at or at - self._changed_at > _LOOK_ANYWAY:
             self._rows, self._changed_at = rows, at
 
-    def has_news(self, source: SavedSubscription) -> bool:
+    def is_worth_a_look(self, source: SavedSubscription) -> bool:
         last = self._looks.get(source.id)
         if last is None or last.revision != source.revision or self._changed_at is None:
             return True

@@ -22,7 +22,7 @@ def lines_of(part: Part, spell: Spell, bullet: str = "- ") -> Iterator[str]:
         before = line.style
 
 
-def finished(content: Content) -> Content:
+def with_sections(content: Content) -> Content:
     """With its `sections` and `citations` made from the rest."""
     sections = [
         Section(title=part.title, content="\n".join(lines_of(part, _markdown))) for part in outline(content)

@@ -90,7 +90,7 @@ class Messages:
     def __init__(self, store: Store) -> None:
         self._database, self._jobs = store.database, store.jobs
 
-    def commission(
+    def enqueue(
         self,
         connection: sa.Connection,
         source: SavedSubscription,

@@ -1,6 +1,9 @@
-"""Has a model tell a report's story. It gets numbered examples and no ids, so it can cite only those."""
+"""Has a model write a report's narrative. It gets numbered examples and no ids, so it can cite only those."""
 
+import asyncio
+import logging
 import re
+from asyncio import to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,7 +11,8 @@ from pydantic import BaseModel, Field
 
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.models import Example
-from assay.insights.failure_groups import mask
+from assay.insights.reasoning_groups import mask
+from assay.llm.failures import ModelFailure, Unanswerable
 from assay.llm.gateway import ModelChoice, Models
 from assay.reports.configuration import Report
 from assay.reports.content import Content, Narrative
@@ -16,11 +20,18 @@ from assay.reports.figures import Figures
 from assay.reports.markup import lines_of
 from assay.reports.outline import one_line, outline
 
+log = logging.getLogger(__name__)
+
+_TIMEOUT_SECONDS = 300
 _MOST_CHARACTERS_SHOWN = 24_000
 _MOST_CHARACTERS_KEPT = 6000
 _MOST_PARAGRAPHS = 12
 _CITATIONS = re.compile(r"( ?)\[#?(\d+(?:, ?#?\d+)*)\]|[\[\]]")
 _ID = re.compile(r"[\da-f]{8}(?:-?[\da-f]{4}){3}-?[\da-f]{12}", re.IGNORECASE)
+_NO_MODEL = (
+    "no model is chosen. Set model_configuration on this report, or default_model on the project's active"
+    " provider key."
+)
 
 _INSTRUCTIONS = """\
 You write the summary in a quality report for the team that runs an LLM application. An evaluation has \
@@ -39,7 +50,7 @@ class Story(BaseModel):
 
 
 @dataclass(frozen=True)
-class Commission:
+class Prompt:
     """What a model is asked, and shown."""
 
     model: ModelChoice
@@ -48,12 +59,39 @@ class Commission:
     shown: Sequence[Example]
 
 
-def choose_model(models: Models, report: Report, evaluation: Evaluation) -> ModelChoice | None:
+async def add_narrative(models: Models, report: Report, figures: Figures, content: Content) -> list[str]:
+    """Or else a note that says why there is none. Returns the ids of the targets that the model was shown."""
+    if not (report.max_sample_size and content.metrics and content.metrics.total_runs):
+        return []
+    try:
+        if model := await to_thread(_choose_model, models, report, figures.evaluation):
+            prompt = await to_thread(_prompt_for, model, report, figures, content)
+            async with asyncio.timeout(_TIMEOUT_SECONDS):
+                reply = await models.complete(
+                    report.project_id, prompt.instructions, prompt.material, Story, model
+                )
+            content.narrative = await to_thread(narrative_of, reply.value, prompt)
+            return [example.target_id for example in prompt.shown]
+        reason = _NO_MODEL
+    except Unanswerable as failure:  # its detail may quote the results, where no erasure would find them
+        reason = f"the model gave no usable reply ({failure.code.replace('_', ' ')})."
+    except ModelFailure as failure:
+        reason = failure.detail[:1].lower() + failure.detail[1:].replace("`", "")
+    except TimeoutError:
+        reason = f"the model did not answer within {_TIMEOUT_SECONDS} seconds."
+    except Exception:
+        log.exception("Could not write the narrative of report %s", report.id)
+        reason = "writing it failed. The server's log says why."
+    content.notes.append(f"This report has no narrative: {reason}")
+    return []
+
+
+def _choose_model(models: Models, report: Report, evaluation: Evaluation) -> ModelChoice | None:
     configured = report.model_configuration or evaluation.model_configuration
     return ModelChoice(**dict(configured)) if configured else models.default_model(evaluation.project_id)
 
 
-def commission(model: ModelChoice, report: Report, figures: Figures, content: Content) -> Commission:
+def _prompt_for(model: ModelChoice, report: Report, figures: Figures, content: Content) -> Prompt:
     evaluation, size = figures.evaluation, report.max_sample_size
     grouped = [example for group in content.failure_groups for example in group.examples]
     room = _MOST_CHARACTERS_SHOWN // 4
@@ -70,7 +108,7 @@ def commission(model: ModelChoice, report: Report, figures: Figures, content: Co
     ]
     about = f"Evaluation: {evaluation.name}\n{evaluation.description[:1000]}".strip()
     guidance = report.report_prompt_guidance.strip()
-    return Commission(
+    return Prompt(
         model,
         _INSTRUCTIONS + (guidance and f"\n\nThe report's owner also asks:\n{guidance}"),
         "\n\n".join([about, *told, "\n".join(["Sample of results:", *results])]),
@@ -78,7 +116,7 @@ def commission(model: ModelChoice, report: Report, figures: Figures, content: Co
     )
 
 
-def narrative_of(story: Story, asked: Commission) -> Narrative:
+def narrative_of(story: Story, prompt: Prompt) -> Narrative:
     """Keeps the words, and drops markup, made-up ids and citations of what the model was not shown."""
     cited: dict[int, int] = {}
 
@@ -86,18 +124,18 @@ def narrative_of(story: Story, asked: Commission) -> Narrative:
         if not match[2]:  # other brackets could close up around a dropped citation, and make a new one
             return "(" if match[0] == "[" else ")"
         numbers = [int(number[:9]) for number in re.findall(r"\d+", match[2])]
-        known = [cited.setdefault(n, len(cited) + 1) for n in numbers if 1 <= n <= len(asked.shown)]
+        known = [cited.setdefault(n, len(cited) + 1) for n in numbers if 1 <= n <= len(prompt.shown)]
         return match[1] + "".join(f"[{number}]" for number in known) if known else ""
 
     def tidy(paragraph: str) -> str:
-        text = _ID.sub(lambda id: id[0] if id[0] in asked.material else "…", one_line(paragraph))
+        text = _ID.sub(lambda id: id[0] if id[0] in prompt.material else "…", one_line(paragraph))
         return _CITATIONS.sub(renumber, text)
 
     paragraphs = [
         tidy(each) for each in _paragraphs(story.narrative[:_MOST_CHARACTERS_KEPT])[:_MOST_PARAGRAPHS]
     ]
     return Narrative(
-        model=asked.model.model, paragraphs=paragraphs, cited=[asked.shown[n - 1] for n in cited]
+        model=prompt.model.model, paragraphs=paragraphs, cited=[prompt.shown[n - 1] for n in cited]
     )
 
 

@@ -85,7 +85,7 @@ class Outbox:
         return self._background.run(attempt_all())
 
     def _recipients(self, sources: Iterable[SavedSubscription]) -> list[tuple[Target, str]]:
-        return self._addresses.recipients(pair for source in sources for pair in source.known_targets)
+        return self._addresses.recipients([pair for source in sources for pair in source.saved_targets])
 
     async def _deliver(self, job: Job) -> int | None:
         database, the_delivery = self._store.database, deliveries.c.id == job.key

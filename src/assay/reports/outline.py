@@ -13,6 +13,7 @@ from assay.insights.distribution import Scores
 from assay.insights.period import EARLIEST
 from assay.percent import percent
 from assay.reports.content import Content, Metrics, Narrative
+from assay.wording import plural
 
 # Controls, and the marks that turn the direction of the text around.
 _INVISIBLE = re.compile("[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -77,10 +78,10 @@ def title_of(metrics: Metrics) -> str:
 
 def period_of(content: Content) -> str:
     metrics = content.metrics
-    return stretch(metrics.period_start, metrics.period_end, content.timezone) if metrics else ""
+    return _period_text(metrics.period_start, metrics.period_end, content.timezone) if metrics else ""
 
 
-def stretch(start: datetime, end: datetime, zone: str) -> str:
+def _period_text(start: datetime, end: datetime, zone: str) -> str:
     start, end = start.astimezone(ZoneInfo(zone)), end.astimezone(ZoneInfo(zone))
     if start <= EARLIEST:
         return f"everything up to {end.day} {end:%b %Y %H:%M %Z}"
@@ -88,10 +89,6 @@ def stretch(start: datetime, end: datetime, zone: str) -> str:
         return f"{end.day} {end:%b %Y}, {start:%H:%M} to {end:%H:%M %Z}"
     year = f" {start.year}" if start.year != end.year else ""
     return f"{start.day} {start:%b}{year} {start:%H:%M} to {end.day} {end:%b %Y %H:%M %Z}"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def one_line(text: str, limit: int | None = None) -> str:
@@ -106,7 +103,7 @@ def _line(text: str, style: Literal["paragraph", "item", "note"] = "paragraph") 
 def _opening(content: Content) -> Part:
     lines = [_line(content.lead)] if content.lead else []
     if found := content.diagnosis:
-        window = stretch(found.date_from, found.date_to, content.timezone)
+        window = _period_text(found.date_from, found.date_to, content.timezone)
         label = [Span("Diagnosis:", strong=True), Span(" ")] if content.lead else []
         lines.append(Line([*label, Span(one_line(found.headline))]))
         lines.append(_line(f"This diagnosis covers {window}.", "note"))
@@ -123,8 +120,8 @@ def _results(metrics: Metrics) -> Part:
     (name, rate, before), counts = _rate(metrics), metrics.result_counts
     bad = "negative" if metrics.output_type == "sentiment" else "fail"
     graded = metrics.total_runs - counts.get("na", 0)
-    interval = "95% interval {:.1f} to {:.1f}".format(*metrics.interval) if metrics.interval else ""
-    earlier = counted(metrics.previous_total_runs, "result") if metrics.previous_total_runs else "no results"
+    interval = "95% interval {} to {}".format(*map(percent, metrics.interval)) if metrics.interval else ""
+    earlier = plural(metrics.previous_total_runs, "result") if metrics.previous_total_runs else "no results"
     figures = [
         Figure(name, percent(rate), interval if graded else "nothing graded"),
         Figure("Period before", percent(before), earlier),
@@ -232,7 +229,7 @@ def _closing(content: Content) -> Iterator[Line]:
         reasons = (
             f"{reason.replace('_', ' ')} ({count:,})" for reason, count in content.skip_reasons.items()
         )
-        yield _line(f"Reasons for skipping:  {', '.join(reasons)}.")
+        yield _line(f"Reasons for skipping: {', '.join(reasons)}.")
     for note in content.notes:
         yield _line(note, "note")
 
@@ -242,4 +239,4 @@ def _coverage(coverage: Coverage, noun: str) -> str:
         return f"No {noun} dated in this period has arrived."
     buckets = sorted(coverage.model_dump(exclude={"seen"}).items(), key=lambda pair: -pair[1])
     told = ", ".join(f"{count:,} {bucket.replace('_', ' ')}" for bucket, count in buckets if count)
-    return f"{counted(coverage.seen, noun)} dated in this period: {told}."
+    return f"{plural(coverage.seen, noun)} dated in this period: {told}."

@@ -1,4 +1,4 @@
-"""Decides which reports are due. A period is closed in the transaction that commissions its report."""
+"""Decides which reports are due. A period is closed in the transaction that enqueues its report."""
 
 import logging
 from datetime import datetime, timedelta
@@ -7,7 +7,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
 from assay.reports.configuration import Report, Reports, is_reportable
 from assay.reports.figures import LIVE
-from assay.reports.horizon import Pulse, closed_until
+from assay.reports.horizon import Pacer, closed_until
 from assay.reports.messages import Brief, Messages
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import literal
@@ -20,20 +20,20 @@ log = logging.getLogger(__name__)
 class Scheduler:
     def __init__(self, store: Store, evaluations: Evaluations, reports: Reports, messages: Messages) -> None:
         self._store, self._evaluations, self._reports, self._messages = store, evaluations, reports, messages
-        self._pulse = Pulse(store)
+        self._pacer = Pacer(store)
 
     def tick(self, at: datetime) -> bool:
-        """Whether any report was commissioned."""
-        reports, commissioned = self._reports.enabled(), False
+        """Whether any report was enqueued."""
+        reports, enqueued = self._reports.enabled(), False
         if any(report.frequency == "every_n" for report in reports):
-            self._pulse.take(at)
+            self._pacer.note_arrivals(at)
         for report in reports:
             try:
                 consider = self._by_count if report.frequency == "every_n" else self._by_schedule
-                commissioned |= consider(report, at)
+                enqueued |= consider(report, at)
             except Exception:
                 log.exception("Could not tell whether report %s is due", report.id)
-        return commissioned
+        return enqueued
 
     def _by_schedule(self, report: Report, at: datetime) -> bool:
         due = report.next_delivery_date
@@ -43,18 +43,18 @@ class Scheduler:
         following, upcoming = schedule.after(due), schedule.after(at)
         if not self._running_evaluation(report):
             with self._store.database.write() as connection:
-                self._reports.advance(connection, report, next_delivery_date=upcoming)
+                self._reports.update_if_unchanged(connection, report, next_delivery_date=upcoming)
             return False
         start = report.covered_until or min(report.created_at, due - ((following or due) - due))
         # After downtime, one report covers all the turns that were missed.
-        return self._commission(report, start, due if following == upcoming else closed, at, upcoming)
+        return self._enqueue(report, start, due if following == upcoming else closed, at, upcoming)
 
     def _by_count(self, report: Report, at: datetime) -> bool:
-        if not self._pulse.has_news(report):
+        if not self._pacer.is_worth_a_look(report):
             return False
-        with self._pulse.look(report, at) as closed:
+        with self._pacer.look(report, at) as closed:
             evaluation, start = self._running_evaluation(report), report.covered_until or report.created_at
-            if not evaluation or self._is_resting(report, at):
+            if not evaluation or self._is_held_back(report, at):
                 return False
             sql = f"""
                 SELECT count() FROM results FINAL
@@ -62,9 +62,10 @@ class Scheduler:
                     AND first_scored_at >= {literal(start)} AND first_scored_at < {literal(closed)}
             """
             [(count,)] = self._store.clickhouse.rows(sql, tuple[int])
-            return count >= report.trigger_threshold and self._commission(report, start, closed, at, None)
+            return count >= report.trigger_threshold and self._enqueue(report, start, closed, at, None)
 
-    def _is_resting(self, report: Report, at: datetime) -> bool:
+    def _is_held_back(self, report: Report, at: datetime) -> bool:
+        """By its cooldown or its daily cap."""
         midnight = parse_instant("dStart", report.zone, at)
         cooled = at - timedelta(minutes=report.cooldown_minutes)
         runs = self._messages.triggered_since(report.id, min(midnight, cooled))
@@ -76,14 +77,13 @@ class Scheduler:
         evaluation = self._evaluations.get(report.project_id, report.evaluation, deleted=True)
         return evaluation if evaluation.enabled and is_reportable(evaluation) else None
 
-    def _commission(
+    def _enqueue(
         self, report: Report, start: datetime, end: datetime, at: datetime, upcoming: datetime | None
     ) -> bool:
         end = max(start, end)
+        progress = {"covered_until": end, "next_delivery_date": upcoming}
         run = {"trigger": report.frequency, "period_start": start, "period_end": end, "created_at": at}
         with self._store.database.write() as connection:
-            if won := self._reports.advance(
-                connection, report, covered_until=end, next_delivery_date=upcoming
-            ):
-                self._messages.commission(connection, report, "report", Brief(), **run)
+            if won := self._reports.update_if_unchanged(connection, report, **progress):
+                self._messages.enqueue(connection, report, "report", Brief(), **run)
         return won

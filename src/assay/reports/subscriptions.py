@@ -11,8 +11,8 @@ from pydantic import AliasChoices, Field, StringConstraints
 
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.evaluation import Evaluation
-from assay.model import Editable, Model
-from assay.reports.addresses import AddressBook, Known
+from assay.model import Editable
+from assay.reports.addresses import AddressBook, SavedTargets
 from assay.reports.targets import Target
 from assay.store.database import Database
 from assay.times import now
@@ -34,7 +34,9 @@ class Subscription(Editable):
         return self.enabled
 
 
-class Saved(Model):
+class SavedSubscription(Subscription):
+    read_only = frozenset()
+
     id: str
     project_id: int
     created_by: str
@@ -43,12 +45,8 @@ class Saved(Model):
     revision: int = Field(exclude=True)
     sealed_targets: dict[str, str] = Field(exclude=True)
 
-
-class SavedSubscription(Subscription, Saved):
-    read_only = frozenset()
-
     @property
-    def known_targets(self) -> Known:
+    def saved_targets(self) -> SavedTargets:
         return [(target, self.sealed_targets[target.id]) for target in self.delivery_targets]
 
 
@@ -98,11 +96,11 @@ class Subscriptions(ABC, Generic[Written, Stored]):
             new = self.written.parse(self._definition(old) | changes)
             columns, shown = self._columns(new, evaluation, old)
             with self._database.write() as connection:
-                if self.advance(connection, old, **columns):
+                if self.update_if_unchanged(connection, old, **columns):
                     break
         return self.get(evaluation.project_id, id).model_copy(update={"delivery_targets": shown})
 
-    def advance(self, connection: sa.Connection, old: Stored, **columns: Any) -> bool:
+    def update_if_unchanged(self, connection: sa.Connection, old: Stored, **columns: Any) -> bool:
         """False, and nothing changes, if anyone has changed it since `old` was read."""
         unchanged = self.table.update().where(
             self.table.c.id == old.id, self.table.c.revision == old.revision
@@ -113,7 +111,7 @@ class Subscriptions(ABC, Generic[Written, Stored]):
         self, new: Written, evaluation: Evaluation, old: Stored | None
     ) -> tuple[dict[str, Any], Sequence[Target]]:
         columns = self._prepare(new, evaluation, old)
-        known = old.known_targets if old else []
+        known = old.saved_targets if old else []
         sealed, shown = self._addresses.seal(evaluation.project_id, new.delivery_targets, known)
         new.delivery_targets = [target.masked() for target in shown]
         columns |= {"definition": self._definition(new), "sealed_targets": sealed}

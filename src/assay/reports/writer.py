@@ -1,4 +1,4 @@
-"""Writes the messages that have been commissioned, and hands them to the outbox."""
+"""Writes the messages that wait in the queue, and hands them to the outbox."""
 
 import asyncio
 import logging
@@ -12,19 +12,17 @@ import msgspec
 from assay.errors import NotFound
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
-from assay.insights.coverage import account_for
 from assay.insights.diagnosis import Diagnosis, diagnose
 from assay.insights.links import Links
 from assay.insights.period import Period
-from assay.llm.failures import ModelFailure, Unanswerable
 from assay.llm.gateway import Models
 from assay.reports.alerts.configuration import Alert, Alerts
 from assay.reports.configuration import Report, Reports, is_reportable
 from assay.reports.content import Content, Finding
 from assay.reports.figures import Figures, later_side
-from assay.reports.markup import finished
+from assay.reports.markup import with_sections
 from assay.reports.messages import Brief, Message, Messages
-from assay.reports.narrative import Story, choose_model, commission, narrative_of
+from assay.reports.narrative import add_narrative
 from assay.reports.outbox import Outbox
 from assay.reports.outline import title_of
 from assay.scoring.engine import Scoring
@@ -35,12 +33,7 @@ from assay.times import SECOND
 log = logging.getLogger(__name__)
 
 RETRY_SECONDS = (2, 10, 60)
-NARRATIVE_SECONDS = 300
 _DIAGNOSED_AT_LEAST = timedelta(days=7)
-_NO_MODEL = (
-    "no model is chosen. Set `model_configuration` on this report, or `default_model` on the project's"
-    " active provider key."
-)
 
 
 def blank_content(server_url: str, evaluation: Evaluation, zone: str, title: str, **fields: Any) -> Content:
@@ -89,9 +82,8 @@ class Writer:
             if job.attempts <= len(RETRY_SECONDS):
                 return SECOND * RETRY_SECONDS[job.attempts - 1]
             content = self._unavailable(figures, "The results could not be read. The server's log says why.")
-        return await to_thread(
-            self._save, message, source, content, await self._narrate(source, figures, content)
-        )
+        narrated_from = await add_narrative(self.models, source, figures, content)
+        return await to_thread(self._save, message, source, content, narrated_from)
 
     def _load(self, job: Job) -> tuple[Message, Report | Alert, Evaluation]:
         message = self.messages.get(job.project_id, job.key)
@@ -114,14 +106,14 @@ class Writer:
     def _report(self, figures: Figures) -> Content:
         if not is_reportable(figures.evaluation):
             return self._unavailable(figures, "The evaluation's passing rule has been removed.")
-        metrics, period = figures.metrics(), figures.period
+        metrics = figures.metrics()
         content = self._blank(
             figures,
             title_of(metrics),
             metrics=metrics,
             failure_groups=figures.failure_groups(),
             skip_reasons=figures.skip_reasons() if metrics.skipped else {},
-            coverage=account_for(figures.clickhouse, figures.evaluation, period).coverage,
+            coverage=figures.coverage(),
         )
         if detail := figures.evaluation.status_reason_detail:
             content.notes.append(f"The evaluation has paused itself: {detail}")
@@ -140,9 +132,7 @@ class Writer:
             return content
         try:
             if alert.kind == "silence":
-                content.coverage = account_for(
-                    figures.clickhouse, figures.evaluation, figures.period
-                ).coverage
+                content.coverage = figures.coverage()
             elif alert.kind == "skips":
                 content.skip_reasons = figures.skip_reasons()
             elif diagnosis and diagnosis.changed:
@@ -170,42 +160,14 @@ class Writer:
         content.diagnosis = Finding(**{name: getattr(found, name) for name in Finding.model_fields})
         return found
 
-    async def _narrate(self, report: Report, figures: Figures, content: Content) -> list[str]:
-        """Adds the narrative, or the reason for none. Returns the ids of what the model was shown."""
-        if not (report.max_sample_size and content.metrics and content.metrics.total_runs):
-            return []
-        try:
-            model = await to_thread(choose_model, self.models, report, figures.evaluation)
-            if model is None:
-                reason = _NO_MODEL
-            else:
-                asked = await to_thread(commission, model, report, figures, content)
-                async with asyncio.timeout(NARRATIVE_SECONDS):
-                    told = await self.models.complete(
-                        report.project_id, asked.instructions, asked.material, Story, model
-                    )
-                content.narrative = await to_thread(narrative_of, told.value, asked)
-                return [example.target_id for example in asked.shown]
-        except Unanswerable as failure:  # its detail may quote the results, where no erasure would find them
-            reason = f"the model gave no usable reply ({failure.code.replace('_', ' ')})."
-        except ModelFailure as failure:
-            reason = failure.detail[:1].lower() + failure.detail[1:]
-        except TimeoutError:
-            reason = f"the model did not answer within {NARRATIVE_SECONDS} seconds."
-        except Exception:
-            log.exception("Could not write the narrative of report %s", report.id)
-            reason = "writing it failed. The server's log says why."
-        content.notes.append(f"This report has no narrative: {reason.replace('`', '')}")
-        return []
-
     def _save(
         self, message: Message, source: Report | Alert, content: Content, narrated_from: list[str]
     ) -> int | None:
         with self.store.database.write() as connection:
-            if not self.messages.fill(connection, message, finished(content), narrated_from):
-                return 0
+            if not self.messages.fill(connection, message, with_sections(content), narrated_from):
+                return 0  # at once again, which reads the message anew
             if content.generation_status == "metrics_unavailable" and message.trigger != "manual":
-                self.reports.give_back(connection, source.id, message.period_start, message.period_end)
+                self.reports.reopen_period(connection, source.id, message.period_start, message.period_end)
             self.outbox.post(connection, message.project_id, message.id, [source])
         self.outbox.wake()
         return None

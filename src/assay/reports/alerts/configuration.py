@@ -45,6 +45,7 @@ class Alert(AlertDefinition, SavedSubscription):
 
     firing_since: datetime | None
     memory: dict[str, Any] | None = Field(exclude=True)
+    """What the detector has seen, as `rates.Memory`."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -1,4 +1,4 @@
-"""Looks at each alert's evaluation, and commissions a message when an incident starts or ends."""
+"""Looks at each alert's evaluation, and enqueues a message when an incident starts or ends."""
 
 import logging
 from datetime import datetime, timedelta
@@ -14,12 +14,12 @@ from assay.reports.alerts.rates import HOUR, Memory, Rates
 from assay.reports.configuration import is_reportable
 from assay.reports.content import Kind
 from assay.reports.figures import LIVE
-from assay.reports.horizon import Pulse
+from assay.reports.horizon import Pacer
 from assay.reports.messages import Brief, Messages
-from assay.reports.outline import counted
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import literal
 from assay.store.store import Store
+from assay.wording import plural
 
 log = logging.getLogger(__name__)
 
@@ -28,29 +28,29 @@ class _Reading(NamedTuple):
     firing: bool
     since: datetime
     title: str
+    """With `lead`, what the message says if the alert has just entered this state."""
     lead: str
-    """The words for a change to this state."""
     memory: dict[str, Any] | None = None
 
 
 class Watch:
     def __init__(self, store: Store, evaluations: Evaluations, alerts: Alerts, messages: Messages) -> None:
         self._store, self._evaluations, self._alerts, self._messages = store, evaluations, alerts, messages
-        self._pulse = Pulse(store)
+        self._pacer = Pacer(store)
 
     def tick(self, at: datetime) -> bool:
-        """Whether any message was commissioned."""
-        alerts, commissioned = self._alerts.enabled(), False
+        """Whether any message was enqueued."""
+        alerts, enqueued = self._alerts.enabled(), False
         if alerts:
-            self._pulse.take(at)
-        for alert in filter(self._pulse.has_news, alerts):
+            self._pacer.note_arrivals(at)
+        for alert in filter(self._pacer.is_worth_a_look, alerts):
             try:
-                with self._pulse.look(alert, at) as closed:
+                with self._pacer.look(alert, at) as closed:
                     reading = self._read(alert, closed)
-                commissioned |= reading is not None and self._record(alert, reading, closed, at)
+                enqueued |= reading is not None and self._record(alert, reading, closed, at)
             except Exception:
                 log.exception("Could not check alert %s", alert.id)
-        return commissioned
+        return enqueued
 
     def _read(self, alert: Alert, closed: datetime) -> _Reading | None:
         evaluation = self._evaluations.get(alert.project_id, alert.evaluation, deleted=True)
@@ -87,10 +87,10 @@ class Watch:
         columns = {"memory": reading.memory, "firing_since": since if reading.firing else None}
         period = {"period_start": since, "period_end": closed, "created_at": at}
         with self._store.database.write() as connection:
-            if won := self._alerts.advance(connection, alert, **columns) and turned:
+            if won := self._alerts.update_if_unchanged(connection, alert, **columns) and turned:
                 brief = Brief(title=reading.title, lead=reading.lead)
                 kind: Kind = "alert" if reading.firing else "recovery"
-                self._messages.commission(connection, alert, kind, brief, **period)
+                self._messages.enqueue(connection, alert, kind, brief, **period)
         return won
 
 
@@ -124,5 +124,5 @@ def _rate_reading(alert: Alert, evaluation: Evaluation, memory: Memory) -> _Read
 def _duration(length: timedelta) -> str:
     minutes = round(length / timedelta(minutes=1))
     if minutes < 120:
-        return counted(minutes, "minute")
-    return counted(round(minutes / 60), "hour") if minutes < 2880 else counted(round(minutes / 1440), "day")
+        return plural(minutes, "minute")
+    return plural(round(minutes / 60), "hour") if minutes < 2880 else plural(round(minutes / 1440), "day")
