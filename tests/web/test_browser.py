@@ -49,7 +49,7 @@ def test_from_the_first_event_to_a_report_and_sql(page, assay):
     follow(page, "Write Hog code")
     page.get_by_label("Name").fill(f"Short {MARKUP}")
     page.get_by_label("Hog source").fill("print(reply_text)\nreturn lenght(reply_text)")
-    page.get_by_label("Result", exact=True).select_option("numeric")
+    page.get_by_label("Output type").select_option("numeric")
     page.get_by_label("Passes when").locator("visible=true").select_option("lte")
     page.get_by_label("Threshold").fill("10")
     press(page, "On recent traffic")

@@ -42,8 +42,8 @@ def test_a_judge_that_cannot_run_says_why(assay, reader):
         with approved(assay):
             judge = create_judge(assay, add_key(assay, provider))
         assay.send(generation())
-        eventually(lambda: "Held up" in reader.open(EVALUATIONS).text)
-        assert "Scoring is held up" in reader.open(home_of(judge)).text
+        eventually(lambda: "Paused itself" in reader.open(EVALUATIONS).text)
+        assert "has paused itself" in reader.open(home_of(judge)).text
         reader.press("Score live traffic").press("Switch it on", 400)
         assert "approv" in next(reader.page.all(id="refusal")).text
 

@@ -34,7 +34,7 @@ def test_a_provider_key_is_added_and_edited_without_being_shown(assay, reader):
         reader.open("/settings/models").press("Add key", 400, api_key="sk-wrong-value", **typed)
         assert reader.error("api_key") and "sk-wrong-value" not in reader.response.text
         reader.press("Add key", api_key=secret).press("Save", default_model="judge-1")
-        assert "works." in reader.press("Test").text and secret not in reader.response.text
+        assert "works." in reader.press("Validate").text and secret not in reader.response.text
     assert assay.get("llm_analytics/provider_keys/")["results"][0]["default_model"] == "judge-1"
 
 

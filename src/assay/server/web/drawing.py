@@ -14,8 +14,9 @@ from assay.insights.summary import Point, Trend
 from assay.insights.trace_model import Trace, TraceNode
 from assay.operations.samples import Trial
 from assay.percent import percent
-from assay.server.web.formats import day_and_time, number, plural
+from assay.server.web.formats import day_and_time, number
 from assay.server.web.forms import value_text
+from assay.wording import plural
 
 _LEAST_SPREAD = 10
 """Percentage points that a sparkline spans at least, so that noise does not look like a change."""
@@ -33,7 +34,7 @@ def metric_of(evaluation: Evaluation) -> Metric:
     if evaluation.output_config.has_rule:
         return Metric("pass_rate", "Pass rate", True)
     if evaluation.output_type == "sentiment":
-        return Metric("negative_rate", "Negative", True)
+        return Metric("negative_rate", "Negative share", True)
     if evaluation.output_type == "numeric":
         return Metric("mean_score", "Mean score", False)
     return Metric("total", "Results", False)

@@ -12,8 +12,9 @@ from assay.events.strict_json import parse_or_keep
 from assay.llm.providers import PROVIDERS
 from assay.percent import percent
 from assay.times import now
+from assay.wording import dollars, plural
 
-NOTHING = "–"
+_NOTHING = "–"
 _BRANDS = {
     "openai": "OpenAI",
     "azure_openai": "Azure OpenAI",
@@ -29,7 +30,7 @@ _UNITS = ((86_400, "d"), (3600, "h"), (60, "min"))
 def number(value: float | None) -> str:
     """Whole numbers in full, and others to about three digits."""
     if value is None:
-        return NOTHING
+        return _NOTHING
     if abs(value) >= 1e15:
         return f"{value:.3g}"
     return f"{value:,.0f}" if value == int(value) or abs(value) >= 1000 else f"{value:.4g}"
@@ -40,17 +41,9 @@ def plain_number(value: object) -> object:
     return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
 
 
-def money(dollars: float | None) -> str:
-    if dollars is None:
-        return NOTHING
-    if 0 < dollars < 0.0001:
-        return "<$0.0001"
-    return f"${dollars:.4f}" if 0 < dollars < 0.1 else f"${dollars:,.2f}"
-
-
 def seconds(value: float | None) -> str:
     if value is None:
-        return NOTHING
+        return _NOTHING
     if value < 1:
         return f"{value * 1000:.0f} ms"
     return f"{value:.2f} s" if value < 120 else f"{number(round(value / 60, 1))} min"
@@ -71,10 +64,6 @@ def ago(instant: datetime) -> str:
 def day_and_time(instant: datetime) -> str:
     year = "" if instant.year == now().year else f" {instant.year}"
     return f"{instant.day} {instant:%b}{year}, {instant:%H:%M}"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def words(name: str) -> str:
@@ -101,7 +90,7 @@ FILTERS: dict[str, Callable[..., Any]] = {
         number,
         plain_number,
         percent,
-        money,
+        dollars,
         seconds,
         ago,
         day_and_time,

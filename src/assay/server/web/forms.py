@@ -36,7 +36,7 @@ class Posted:
         if not (text := self.text(name).strip()):
             return None
         try:
-            return int(text) if text.lstrip("-").isdigit() else finite(text)
+            return int(text) if text.lstrip("-").isdigit() else _finite(text)
         except ValueError:
             return text
 
@@ -62,7 +62,7 @@ class Posted:
         return self.text("action") == f"reshape add {name}"
 
 
-def finite(text: str) -> float:
+def _finite(text: str) -> float:
     if not math.isfinite(number := float(text)):
         raise ValueError(text)
     return number

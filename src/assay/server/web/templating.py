@@ -4,6 +4,7 @@ from pathlib import Path
 
 import jinja2
 
+from assay.insights.period import EARLIEST
 from assay.reports.outline import outline
 from assay.server.web import drawing, formats
 from assay.server.web.assets import asset_url, plotly_style_ids
@@ -26,6 +27,7 @@ _environment.globals |= {
     "outline": outline,
     "PROVIDERS": formats.PROVIDER_NAMES,
     "draw": drawing,
+    "EARLIEST": EARLIEST,
     "THEMES": THEMES,
     "OPERATORS": OPERATOR_NAMES,
     "filter_query": filter_query,

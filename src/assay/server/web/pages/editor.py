@@ -14,7 +14,7 @@ from assay.operations.evaluations import (
     update_evaluation,
 )
 from assay.operations.judges import JudgeTrials, test_judge
-from assay.operations.labels import try_on_labels
+from assay.operations.labels import test_on_labels
 from assay.operations.providers import get_evaluation_config, list_provider_keys
 from assay.operations.runs import Trials, test_hog
 from assay.operations.templates import get_template, list_templates
@@ -109,4 +109,4 @@ def _compare(visit: Visit) -> Response:
 def _try_on_labels(visit: Visit) -> Response:
     draft = read_draft(visit.posted)
     edited = {name: draft.get(name) for name in ("evaluation_config", "model_configuration", "output_config")}
-    return _show(visit, on_labels=visit.ask(try_on_labels, id=visit.path("id"), **edited))
+    return _show(visit, on_labels=visit.ask(test_on_labels, id=visit.path("id"), **edited))

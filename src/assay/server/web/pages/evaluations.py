@@ -17,8 +17,8 @@ from assay.operations.evaluations import (
     roll_back,
     update_evaluation,
 )
-from assay.operations.judges import estimate_cost
 from assay.operations.results import get_overview, get_summary, list_results
+from assay.operations.spending import estimate_cost
 from assay.server.web.filters import property_filters
 from assay.server.web.pages.editor import EVALUATIONS
 from assay.server.web.routing import Page, page
@@ -55,12 +55,12 @@ def evaluations(visit: Visit) -> Response:
         generations=overview.generations if overview else None,
         trends={trend.evaluation_id: trend for trend in overview.results} if overview else {},
         deleted=visit.ask(list_evaluations, limit=1, deleted=True).count,
-        alarmed=_alarmed(visit),
+        firing=_with_alert_firing(visit),
     )
 
 
-def _alarmed(visit: Visit) -> set[str]:
-    """The evaluations that have an alert firing."""
+def _with_alert_firing(visit: Visit) -> set[str]:
+    """Evaluation ids."""
     return {each.evaluation for each in visit.ask(list_alerts, limit=1000).results if each.state == "firing"}
 
 
@@ -83,7 +83,7 @@ def overview(visit: Visit) -> Response:
         evaluation=evaluation,
         summary=summary,
         latest=latest,
-        alarmed=_alarmed(visit),
+        firing=_with_alert_firing(visit),
         cost=visit.ask(estimate_cost, id=evaluation.id) if is_idle_judge else None,
         backfills=visit.ask(list_backfills, id=evaluation.id, limit=1).results,
     )

@@ -50,8 +50,8 @@ def trace(visit: Visit) -> Response:
     for result in found.evaluations:
         results[result.target_id].append(result)
     is_generation = event and event.event == GENERATION
-    fates = event and is_generation and visit.ask_if_allowed(explain_generation, generation_id=event.id)
-    return visit.render("trace.html", trace=found, event=event, results=results, fates=fates)
+    explained = event and is_generation and visit.ask_if_allowed(explain_generation, generation_id=event.id)
+    return visit.render("trace.html", trace=found, event=event, results=results, explained=explained)
 
 
 def _read(visit: Visit, id: str) -> Trace:
