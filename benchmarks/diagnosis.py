@@ -7,8 +7,6 @@ Each generation has 22 properties. One model goes from 5% to 20% failures half w
 
 import sys
 import tempfile
-import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
@@ -20,6 +18,7 @@ from assay.operations.services import Services
 from assay.settings import Settings
 from assay.store.clickhouse import ClickHouse
 from assay.times import DAY, now_micros
+from benchmarks.pages import best_time
 
 KEY = "phx_key_for_the_benchmark"
 SEGMENTS = {
@@ -77,16 +76,6 @@ def fill(clickhouse: ClickHouse, evaluation: Evaluation, count: int) -> None:
         clickhouse.execute(f"OPTIMIZE TABLE {table} FINAL")
 
 
-def best_of(runs: int, work: Callable[[], object]) -> tuple[float, float]:
-    """Seconds by the clock, and of CPU."""
-    timings = []
-    for _ in range(runs):
-        clock, cpu = time.perf_counter(), time.process_time()
-        work()
-        timings.append((time.perf_counter() - clock, time.process_time() - cpu))
-    return min(clock for clock, _ in timings), min(cpu for _, cpu in timings)
-
-
 def measure(services: Services, count: int) -> None:
     clickhouse = services.store.clickhouse
     definition = Definition(name="Check", evaluation_type="hog", evaluation_config={"source": "return true"})
@@ -102,11 +91,11 @@ def measure(services: Services, count: int) -> None:
     """
     found = get_diagnosis.call(context, {"id": evaluation.id})
     assert [segment.filters for segment in found.segments] == [{"$ai_model": "ai_model-3"}], found.headline
-    floor = best_of(9, lambda: clickhouse.query(counting, "JSONCompact"))
-    ours = best_of(3, lambda: get_diagnosis.call(context, {"id": evaluation.id}).model_dump_json())
+    floor = best_time(lambda: clickhouse.query(counting, "JSONCompact"), 9)
+    ours = best_time(lambda: get_diagnosis.call(context, {"id": evaluation.id}).model_dump_json(), 3)
     print(f"{found.headline}\n\n{f'{count:,} results':<20}{'clock':>10}{'CPU':>10}")
     for name, (clock, cpu) in {"counting query": floor, "diagnosis": ours}.items():
-        print(f"{name:<20}{clock * 1000:>7.0f} ms{cpu * 1000:>7.0f} ms")
+        print(f"{name:<20}{clock:>7.0f} ms{cpu:>7.0f} ms")
     print(f"{'ratio (goal: 200)':<20}{ours[0] / floor[0]:>9.0f}x{ours[1] / floor[1]:>9.0f}x")
 
 

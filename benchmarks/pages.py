@@ -97,6 +97,7 @@ def addresses(client, evaluations):
         "results, failures": f"{boolean}/results?outcome=fail",
         "results, by model": f"{boolean}/results?key=$ai_model&value=model-1",
         "results, by own property": f"{boolean}/results?key=plan&value=plan-1",
+        "results, by a value that none has": f"{boolean}/results?key=plan&value=plan-9",
         **{
             tab: f"{boolean}/{tab}"
             for tab in ("labels", "labels/queue", "reports", "alerts", "backfills", "versions", "edit")

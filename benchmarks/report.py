@@ -22,8 +22,9 @@ from assay.reports.messages import Brief
 from assay.scoring.results import of_evaluation
 from assay.settings import Settings
 from assay.times import now
-from benchmarks.diagnosis import best_of, fill
+from benchmarks.diagnosis import fill
 from benchmarks.harness import print_table, scratch_folder
+from benchmarks.pages import best_time
 
 MONTHS = 100
 MONTH = 720
@@ -52,8 +53,8 @@ def time_reports(services: Services, count: int) -> None:
         assert content.metrics.total_runs == count and content.diagnosis.cause == "segment", content
 
     counting = f"SELECT countIf(result), count() FROM results FINAL WHERE {of_evaluation(evaluation)}"
-    floor = best_of(9, lambda: store.clickhouse.query(counting, "JSONCompact"))
-    ours = best_of(3, write)
+    floor = best_time(lambda: store.clickhouse.query(counting, "JSONCompact"), 9)
+    ours = best_time(write, 3)
     tracemalloc.start()
     write()
     peak = tracemalloc.get_traced_memory()[1]
@@ -61,8 +62,8 @@ def time_reports(services: Services, count: int) -> None:
     print_table(
         [f"{count:,} results", "clock", "CPU", "peak Python memory"],
         [
-            ["counting query", *(f"{seconds * 1000:.0f} ms" for seconds in floor), ""],
-            ["report", *(f"{seconds * 1000:.0f} ms" for seconds in ours), f"{peak / 2**20:.0f} MB"],
+            ["counting query", *(f"{ms:.0f} ms" for ms in floor), ""],
+            ["report", *(f"{ms:.0f} ms" for ms in ours), f"{peak / 2**20:.0f} MB"],
             ["ratio", *(f"{ours[at] / floor[at]:.0f}x" for at in (0, 1)), ""],
         ],
     )

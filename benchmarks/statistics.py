@@ -16,10 +16,13 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from scipy.special import chdtrc
 
 from assay.insights.statistics.agreement import Confusion, corrected_rate
 from assay.insights.statistics.attribution import Finding, explain
+from assay.insights.statistics.change_points import Change
 from assay.insights.statistics.intervals import wilson
+from assay.insights.statistics.observations import prepare
 from assay.insights.statistics.sequential import Monitor
 from benchmarks import statistics_traffic as stories
 from benchmarks.statistics_traffic import Traffic, World, traffic
@@ -67,7 +70,7 @@ def named_rightly(flow: Traffic, cause: str) -> bool:
     found = explain(flow.observe())
     if not isinstance(found, Finding) or found.cause != cause:
         return False
-    return not flow.truth or found.culprits[0].filters == flow.truth
+    return not flow.truth or found.segments[0].filters == flow.truth
 
 
 def causes(trials: int, tuning: bool) -> Iterator[Row]:
@@ -75,6 +78,29 @@ def causes(trials: int, tuning: bool) -> Iterator[Row]:
         seeds = [[tuning, number, trial] for trial in range(max(trials // 10, 50))]
         right = [named_rightly(story(traffic(world(seed, tuning), seed)), cause) for seed in seeds]
         yield f"Named first: {name}", share(right), goal
+
+
+def conversations(trials: int, tuning: bool) -> Iterator[Row]:
+    """A search for the segment, beside a test that is told the segment, the time and the correlation."""
+    turns, cohesion = 4, 0.5
+    named, told = [], []
+    for trial in range(max(trials // 5, 50)):
+        seed = [tuning, 50, trial]
+        flow = stories.worse_segment(
+            traffic(replace(world(seed, tuning), turns=turns, cohesion=cohesion), seed)
+        )
+        observed = flow.observe()
+        found = explain(observed)
+        named.append(
+            isinstance(found, Finding) and [each.filters for each in found.segments[:1]] == [flow.truth]
+        )
+        held = flow.codes[next(iter(flow.truth))] == 0
+        sample = replace(prepare(observed), correlation=cohesion**2).where(held)
+        # It pays as the search does: for about 80 change points in each value of each property.
+        looks = 80 * sum(flow.world.cardinalities)
+        told.append(chdtrc(1, Change(sample, flow.after[held], flow.changed_at).gain) * looks < 0.012)
+    yield "Named first: a segment of 5%, in conversations", share(named), ""
+    yield "Found by a test that is told where to look", share(told), ""
 
 
 def quiet(trials: int, tuning: bool) -> Iterator[Row]:
@@ -179,7 +205,7 @@ def share(outcomes: list[bool]) -> str:
 
 
 def main() -> None:
-    parts = {part.__name__: part for part in (causes, quiet, alerts, calibration)}
+    parts = {part.__name__: part for part in (causes, conversations, quiet, alerts, calibration)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--full", action="store_true")
     parser.add_argument("--tuning", action="store_true")
