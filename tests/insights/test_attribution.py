@@ -32,8 +32,8 @@ def outcome(name, seed):
     found = explain(told if isinstance(told, Observations) else flow.observe())
     if isinstance(found, NoChange):
         return None
-    if flow.truth and found.culprits and found.culprits[0].filters != flow.truth:
-        return f"{found.cause} {found.culprits[0].filters}"
+    if flow.truth and found.segments and found.segments[0].filters != flow.truth:
+        return f"{found.cause} {found.segments[0].filters}"
     return found.cause
 
 
@@ -292,13 +292,13 @@ def test_an_incident_that_is_over_has_an_end():
 def test_two_segments_that_changed_are_both_listed():
     flow = traffic(BUSY, 3)
     flow.chance[np.isin(flow.codes["p3"], (1, 2)) & flow.after] = 0.4
-    assert {culprit.filters["p3"] for culprit in explain(flow.observe()).culprits} == {"v1", "v2"}
+    assert {segment.filters["p3"] for segment in explain(flow.observe()).segments} == {"v1", "v2"}
 
 
 def test_a_duplicate_property_is_named_as_an_alias():
     flow = stories.worse_segment(traffic(BUSY, 4), 0.2, 0.5)
     flow.codes["copy"] = flow.codes[next(iter(flow.truth))]
-    assert explain(flow.observe()).culprits[0].aliases == {"copy": "v0"}
+    assert explain(flow.observe()).segments[0].aliases == {"copy": "v0"}
 
 
 @settings(derandomize=True, max_examples=150, deadline=None)

@@ -18,6 +18,7 @@ from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse
 from assay.store.events import text_set
 from assay.times import from_micros
+from assay.wording import plural
 
 LEAST_RANDOM_LABELS = 20
 _LEVELS = [step / 20 for step in range(1, 20)]
@@ -230,7 +231,7 @@ def _headline(current: VersionCalibration, labels: int) -> str:
     if not current.accuracy:
         return f"Version {current.version} has graded none of the labelled targets: try it on the labels."
     accuracy = percent(current.accuracy.rate)
-    agrees = f"Version {current.version} agrees with {accuracy} of {current.labelled:,} labels"
+    agrees = f"Version {current.version} agrees with {accuracy} of {plural(current.labelled, 'label')}"
     if current.corrected:
         low, high = current.corrected.interval
         return (

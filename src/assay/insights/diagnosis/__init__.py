@@ -20,8 +20,8 @@ def diagnose(
     links: Links,
 ) -> Diagnosis:
     """Blocks for up to a few seconds, so keep it off an event loop."""
-    from assay.insights.diagnosis.inquiry import Inquiry  # loads numpy and scipy
+    from assay.insights.diagnosis.analysis import Analysis  # loads numpy and scipy
 
     versions = evaluations.versions(evaluation.project_id, evaluation.id)
     specs = {version.version: version.evaluator for version in versions}
-    return Inquiry(clickhouse, scoring, evaluation, specs, period, links).conclude()
+    return Analysis(clickhouse, scoring, evaluation, specs, period, links).conclude()

@@ -5,6 +5,7 @@ from datetime import datetime, tzinfo
 
 from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Segment
 from assay.percent import percent
+from assay.wording import plural
 
 
 def headline(diagnosis: Diagnosis, name: str, zone: tzinfo) -> str:
@@ -12,7 +13,7 @@ def headline(diagnosis: Diagnosis, name: str, zone: tzinfo) -> str:
     return _Sentence(diagnosis, name, zone).whole() + "."
 
 
-def describe(segment: Segment) -> str:
+def _describe(segment: Segment) -> str:
     return " and ".join(
         f"no {name}" if value is None else f"{name} = {_short(value)}"
         for name, value in segment.filters.items()
@@ -45,7 +46,7 @@ class _Sentence:
         if found.cause == "traffic_mix":
             kind = found.segments[0]
             return (
-                f"{moved} because the traffic changed: {describe(kind)} went from"
+                f"{moved} because the traffic changed: {_describe(kind)} went from"
                 f" {percent(kind.share_before)} to {percent(kind.share_after)} of it"
             )
         return f"{moved}, and no one segment accounts for it{self._cleared_edit()}"
@@ -54,8 +55,7 @@ class _Sentence:
         found = self._diagnosis
         if not found.graded:
             return "There is too little data to tell: nothing was graded in this period"
-        results = f"{found.graded:,} result{'s' * (found.graded != 1)}"
-        level = f"the {self._name} is {self._figure(found.value)} over {results}"
+        level = f"the {self._name} is {self._figure(found.value)} over {plural(found.graded, 'result')}"
         if found.status == "too_little_data":
             return f"There is too little data to tell whether anything changed: {level}"
         return f"Nothing changed: {level}, and no segment stands out"
@@ -64,14 +64,13 @@ class _Sentence:
         first = segments[0]
         others = f" (and {len(segments) - 1} more)" if len(segments) > 1 else ""
         total = f"overall it {self._moved(overall)}{self._cleared_edit()}"
+        traffic = f"with {_describe(first)}{others}"
         if first.is_new:
             return (
-                f"Traffic with {describe(first)}{others} appeared {when} with a {self._name} of"
-                f" {self._figure(first.after)}, against {self._figure(first.before)} before; {total}"
+                f"Traffic {traffic} appeared {when} with a {self._name} of {self._figure(first.after)},"
+                f" against {self._figure(first.before)} before; {total}"
             )
-        return (
-            f"The {self._name} of traffic with {describe(first)}{others} {self._moved(first)} {when}; {total}"
-        )
+        return f"The {self._name} of traffic {traffic} {self._moved(first)} {when}; {total}"
 
     def _edit(self, edit: Edit) -> str:
         versions = f"(version {edit.from_version} to {edit.to_version})"

@@ -20,7 +20,8 @@ from assay.times import SECOND
 MOST_EXAMINED = 100_000
 MOST_PROPERTIES = 24
 MOST_VALUES = 60
-_SCOUTED = 1500
+_PROPERTY_SAMPLE = 1500
+"""The properties to examine are chosen on this many results."""
 _LONGEST_VALUE = 300
 
 # These come first, so that of two properties that say the same, the one that is more likely a cause is named.
@@ -127,15 +128,15 @@ class Reader:
 
     def _names(self, rows: np.ndarray) -> list[str]:
         """The properties whose values recur, judged by a small sample."""
-        source = self._generations(rows[np.argsort(rows["key"])[:_SCOUTED]])
+        source = self._generations(rows[np.argsort(rows["key"])[:_PROPERTY_SAMPLE]])
         seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
         members = f"arrayMap(m -> (m.1, {_shortened('m.2')}), JSONExtractKeysAndValuesRaw(properties))"
-        sql = f"SELECT {members} {source} LIMIT {10 * _SCOUTED}"
-        scouted = self.clickhouse.rows(sql, tuple[list[tuple[str, str]]])
-        for (fields,) in scouted:
+        sql = f"SELECT {members} {source} LIMIT {10 * _PROPERTY_SAMPLE}"
+        sampled = self.clickhouse.rows(sql, tuple[list[tuple[str, str]]])
+        for (fields,) in sampled:
             for name, value in fields:
                 seen[name][value] += 1
-        useful = [name for name, values in seen.items() if _can_segment(name, values, len(scouted))]
+        useful = [name for name, values in seen.items() if _can_segment(name, values, len(sampled))]
         others = sorted(useful, key=lambda name: (len(seen[name]), name.startswith("$"), name))
         return list(dict.fromkeys([*(name for name in _KNOWN if name in seen), *others]))[:MOST_PROPERTIES]
 

@@ -14,8 +14,8 @@ from assay.insights.statistics.change_points import PLAUSIBLE, Change, by_versio
 from assay.insights.statistics.intervals import Z95, rate_difference
 from assay.insights.statistics.observations import Mask, Observations, Property, Sample, prepare
 from assay.insights.statistics.segments import (
+    Candidate,
     Segment,
-    Suspect,
     examine,
     shortlist,
     time_price,
@@ -45,7 +45,7 @@ class Shift:
 
 
 @dataclass(frozen=True)
-class Culprit:
+class ChangedSegment:
     filters: dict[str, str | None]
     shift: Shift
     """For a new segment, `before` is the traffic that it replaced or joined."""
@@ -68,7 +68,7 @@ class Finding:
     end: float | None
     p_value: float
     overall: Shift
-    culprits: list[Culprit] = field(default_factory=list)
+    segments: list[ChangedSegment] = field(default_factory=list)
     edited: tuple[int, int] | None = None
     """The first and the last version of the evaluator whose results differ."""
 
@@ -87,68 +87,68 @@ def explain(observations: Observations) -> Finding | NoChange:
     if not (overall := find_change(sample)):
         return NoChange(None)
     examined = [examine(s, sample, overall.dispersion) for s in shortlist(sample, properties, overall)]
-    suspects = [suspect for suspect in examined if suspect]
+    candidates = [candidate for candidate in examined if candidate]
     edit = by_version(overall, observations.versions)
-    p_values = [suspect.p_value for suspect in suspects if suspect.is_significant]
+    p_values = [candidate.p_value for candidate in candidates if candidate.is_significant]
     p_values += [overall.p_value] if overall.p_value < _OVERALL_ALPHA else []
     edit_alone = not p_values
     p_values += [edit.p_value] if edit and edit.p_value < _EDITS_ALPHA else []
     if not p_values:
         return NoChange(_detectable(observations, overall))
-    report = _Report(observations, sample, overall.dispersion, min(p_values))
+    findings = _Findings(observations, sample, overall.dispersion, min(p_values))
     if edit and edit_alone:
-        return report.of_edit(edit, [])
-    found = _attribute(report, overall, _localise(overall, suspects), properties)
+        return findings.of_edit(edit, [])
+    found = _attribute(findings, overall, _localise(overall, candidates), properties)
     return found or NoChange(_detectable(observations, overall))
 
 
 def _attribute(
-    report: "_Report", overall: Change, local: list[Suspect], properties: list[Property]
+    findings: "_Findings", overall: Change, local: list[Candidate], properties: list[Property]
 ) -> Finding | None:
     lead = local[0].change if local else overall
     is_new = bool(local) and local[0].segment.is_new
-    edit = by_version(lead, report.observations.versions)
+    edit = by_version(lead, findings.observations.versions)
     if edit and edit.gain >= max(lead.gain - PLAUSIBLE * lead.dispersion, 0.6 * lead.gain):
-        return report.of_edit(edit, local)
+        return findings.of_edit(edit, local)
     if not is_new and (shifted := shifted_segments(lead, properties, symptoms=not local)):
         total = lead.applied_to(overall.sample)
         if total.gain < _NOTICEABLE * total.dispersion:
             return None  # hard traffic was rerouted: no kind of it got worse, and neither did the total
-        culprits = [Suspect(segment, report.within(segment, lead)) for segment in shifted]
-        return report.of("segment" if shifted[0].is_new else "traffic_mix", lead, culprits)
-    return report.of("segment" if local else "broad", lead, local)
+        segments = [Candidate(segment, findings.within(segment, lead)) for segment in shifted]
+        return findings.of("segment" if shifted[0].is_new else "traffic_mix", lead, segments)
+    return findings.of("segment" if local else "broad", lead, local)
 
 
-def _localise(overall: Change, suspects: list[Suspect]) -> list[Suspect]:
+def _localise(overall: Change, candidates: list[Candidate]) -> list[Candidate]:
     """Peel off the segments that changed. None of them is to blame if the rest changed with them."""
-    if not any(suspect.is_significant for suspect in suspects):
+    if not any(candidate.is_significant for candidate in candidates):
         return []
-    dispersion = min(overall.dispersion, *(s.change.dispersion for s in suspects if s.is_significant))
-    rest, peeled = overall.sample, list[Suspect]()
-    while len(peeled) < _MOST_SEGMENTS and any(suspect.is_significant for suspect in suspects):
-        best = _narrowed(max(suspects, key=lambda suspect: suspect.score(dispersion)), suspects)
+    dispersion = min(overall.dispersion, *(c.change.dispersion for c in candidates if c.is_significant))
+    rest, peeled = overall.sample, list[Candidate]()
+    while len(peeled) < _MOST_SEGMENTS and any(candidate.is_significant for candidate in candidates):
+        best = _narrowed(max(candidates, key=lambda candidate: candidate.score(dispersion)), candidates)
         peeled.append(best)
         rest = rest.where(~best.segment.holds(rest))
         if len(rest) < 10:
             break
         again = [
-            examine(s.segment, rest, overall.dispersion)
-            for s in suspects
-            if s is not best and s.is_significant
+            examine(c.segment, rest, overall.dispersion)
+            for c in candidates
+            if c is not best and c.is_significant
         ]
-        suspects = [suspect for suspect in again if suspect and suspect.is_significant]
+        candidates = [candidate for candidate in again if candidate and candidate.is_significant]
     broad = overall.gain / dispersion - time_price(overall)
     while peeled:
-        if sum(suspect.score(dispersion) for suspect in peeled) > broad and _rest_held(overall, peeled):
+        if sum(candidate.score(dispersion) for candidate in peeled) > broad and _rest_held(overall, peeled):
             return peeled
         peeled.pop()
     return []
 
 
-def _narrowed(best: Suspect, suspects: list[Suspect]) -> Suspect:
+def _narrowed(best: Candidate, candidates: list[Candidate]) -> Candidate:
     """A pair within the best segment, if the rest of that segment was like the pair and stayed so."""
     change = best.change
-    for pair in suspects:
+    for pair in candidates:
         if best.segment.is_new or not set(best.segment.filters) < set(pair.segment.filters):
             continue
         held = pair.segment.holds(change.sample)
@@ -165,13 +165,13 @@ def _narrowed(best: Suspect, suspects: list[Suspect]) -> Suspect:
     return best
 
 
-def _rest_held(overall: Change, peeled: list[Suspect]) -> bool:
+def _rest_held(overall: Change, peeled: list[Candidate]) -> bool:
     sample, lead = overall.sample, peeled[0].change
-    outside: Mask = ~np.any([suspect.segment.holds(sample) for suspect in peeled], axis=0)
+    outside: Mask = ~np.any([candidate.segment.holds(sample) for candidate in peeled], axis=0)
     rest = lead.applied_to(sample.where(outside))
     if min(rest.changed.sum(), (~rest.changed).sum()) < 5:
         # With nothing left to compare, only a value that took over from the old one can be told from "all".
-        return all(suspect.segment.is_new for suspect in peeled)
+        return all(candidate.segment.is_new for candidate in peeled)
     barely_moved = rest.difference / lead.difference < 0.25
     if len(peeled) == 1:
         return barely_moved or rest.gain < _NOTICEABLE * rest.dispersion
@@ -194,7 +194,7 @@ def _is_rate(observations: Observations) -> bool:
 
 
 @dataclass(frozen=True)
-class _Report:
+class _Findings:
     """Turns changes, which are measured on scaled and discounted values, back into the user's figures."""
 
     observations: Observations
@@ -202,8 +202,8 @@ class _Report:
     dispersion: float
     p_value: float
 
-    def of(self, cause: Cause, lead: Change, suspects: list[Suspect]) -> Finding:
-        exact = cause == "evaluator" or bool(suspects and suspects[0].segment.is_new)
+    def of(self, cause: Cause, lead: Change, candidates: list[Candidate]) -> Finding:
+        exact = cause == "evaluator" or bool(candidates and candidates[0].segment.is_new)
         return Finding(
             cause,
             lead.start,
@@ -211,10 +211,10 @@ class _Report:
             lead.end,
             self.p_value,
             self._shift(lead.applied_to(self.sample)),
-            [self._culprit(suspect) for suspect in suspects],
+            [self._changed_segment(candidate) for candidate in candidates],
         )
 
-    def of_edit(self, edit: Change, suspects: list[Suspect]) -> Finding:
+    def of_edit(self, edit: Change, candidates: list[Candidate]) -> Finding:
         versions = self.observations.versions
         edited = versions[edit.sample.rows][edit.changed]
         first = int(edited.min())
@@ -222,7 +222,7 @@ class _Report:
             edit, sample=self.sample, changed=(versions >= first) & (versions <= edited.max())
         )
         return replace(
-            self.of("evaluator", edit, suspects),
+            self.of("evaluator", edit, candidates),
             overall=self._shift(everywhere),
             edited=(first, int(edited.max())),
         )
@@ -233,14 +233,14 @@ class _Report:
             return change.applied_to(self.sample.where(held))
         return change.applied_to(self.sample.where(held == change.during(self.sample.times)))
 
-    def _culprit(self, suspect: Suspect) -> Culprit:
-        segment, change = suspect.segment, suspect.change
+    def _changed_segment(self, candidate: Candidate) -> ChangedSegment:
+        segment, change = candidate.segment, candidate.change
         held, during = segment.holds(self.sample), change.during(self.sample.times)
         weights = self.observations.weights
         before, after = (
             weights[held & side].sum() / (weights[side].sum() or 1) for side in (~during, during)
         )
-        return Culprit(
+        return ChangedSegment(
             {prop.name: prop.values[code] for prop, code in segment.filters},
             self._shift(change),
             float(before),

@@ -49,7 +49,7 @@ class Segment:
 
 
 @dataclass(frozen=True, eq=False)
-class Suspect:
+class Candidate:
     segment: Segment
     change: Change
 
@@ -95,7 +95,7 @@ def shortlist(sample: Sample, properties: list[Property], overall: Change) -> li
     return [*_best(singles), *_best(doubles), *_best(list(_newcomers(sample, properties)))]
 
 
-def examine(segment: Segment, sample: Sample, dispersion: float) -> Suspect | None:
+def examine(segment: Segment, sample: Sample, dispersion: float) -> Candidate | None:
     """Test one segment with care. `dispersion` is that of the whole of the traffic."""
     if segment.is_new:
         change = _arrival(segment, sample, dispersion)
@@ -103,7 +103,7 @@ def examine(segment: Segment, sample: Sample, dispersion: float) -> Suspect | No
         # Less traffic shows less of a wobble. The root errs on the side of caution.
         held = segment.holds(sample)
         change = find_change(sample.where(held), 1 + (dispersion - 1) * sqrt(held.mean()))
-    return Suspect(segment, change) if change else None
+    return Candidate(segment, change) if change else None
 
 
 def _best(scored: list[tuple[float, Segment]]) -> list[Segment]:

@@ -18,7 +18,7 @@ from assay.insights.diagnosis.reading import Reader
 from assay.insights.diagnosis.replay import can_replay, replay
 from assay.insights.links import Links
 from assay.insights.period import Period
-from assay.insights.statistics.attribution import Culprit, Finding, NoChange, Shift, explain
+from assay.insights.statistics.attribution import ChangedSegment, Finding, NoChange, Shift, explain
 from assay.insights.summary import trends
 from assay.insights.tally import COUNTED
 from assay.percent import percentage
@@ -33,7 +33,7 @@ _COARSEST_CHANGE = 0.25
 _MOST_REPLAYS = 3
 
 
-class Inquiry:
+class Analysis:
     def __init__(
         self,
         clickhouse: ClickHouse,
@@ -49,11 +49,11 @@ class Inquiry:
         self._measure = measure_of(evaluation.output_config, clickhouse, self._scope)
         [self._trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
         self._reader = Reader(clickhouse, evaluation, self._scope, self._measure, self._trend.graded)
-        self._seen = self._reader.observations()
+        self._observed = self._reader.observations()
         # Each version, or the earlier one that it is known to behave like.
-        self._alike = np.arange(max([*specs, int(self._seen.versions.max(initial=0))]) + 1)
+        self._alike = np.arange(max([*specs, int(self._observed.versions.max(initial=0))]) + 1)
         for version in sorted(specs)[1:]:
-            if _verdict_makers(specs[version]) == _verdict_makers(specs[version - 1]):
+            if _without_rule(specs[version]) == _without_rule(specs[version - 1]):
                 self._alike[version] = self._alike[version - 1]
 
     def conclude(self) -> Diagnosis:
@@ -67,15 +67,15 @@ class Inquiry:
             metric=self._measure.metric,
             value=self._value(),
             graded=self._trend.graded,
-            examined=len(self._seen),
-            properties_examined=[prop.name for prop in self._seen.properties],
+            examined=len(self._observed),
+            properties_examined=[prop.name for prop in self._observed.properties],
             series=self._trend.series,
             versions=[
-                VersionMark(version=version, at=self._instant(self._seen.times[first]))
-                for version, first in zip(*np.unique(self._seen.versions, return_index=True), strict=True)
+                VersionMark(version=version, at=self._instant(self._observed.times[first]))
+                for version, first in zip(*np.unique(self._observed.versions, return_index=True), strict=True)
             ],
         )
-        if self._measure.counts_failures and len(self._seen):
+        if self._measure.counts_failures and len(self._observed):
             link = partial(self._links.target, self._evaluation.target)
             sides = self._sides(found)
             diagnosis.failure_groups = failure_groups(
@@ -85,37 +85,40 @@ class Inquiry:
         return diagnosis
 
     def _explain(self) -> tuple[Finding | NoChange, Edit | None]:
-        """An edit that its replay clears is struck out, and the other causes get another hearing."""
+        """If a replay clears an edit, its versions count as one, and the causes are compared again."""
         edit = None
         for attempt in range(_MOST_REPLAYS + 1):
-            found = explain(replace(self._seen, versions=self._alike[self._seen.versions]))
+            found = explain(replace(self._observed, versions=self._alike[self._observed.versions]))
             if isinstance(found, NoChange) or not found.edited:
                 break
             edit = self._edit(found, *found.edited, may_replay=attempt < _MOST_REPLAYS)
             if not edit.replay or edit.replay.confirms:
                 break
-            self._alike[np.isin(self._alike, self._run(*found.edited))] = self._alike[edit.from_version]
+            self._alike[np.isin(self._alike, self._versions_like(*found.edited))] = self._alike[
+                edit.from_version
+            ]
         return found, edit
 
-    def _run(self, first: int, last: int) -> list[int]:
+    def _versions_like(self, first: int, last: int) -> list[int]:
+        """The versions that behave like one from `first` to `last`."""
         return [int(version) for version in np.flatnonzero((self._alike >= first) & (self._alike <= last))]
 
     def _edit(self, found: Finding, first: int, last: int, *, may_replay: bool) -> Edit:
-        versions = self._seen.versions
+        versions = self._observed.versions
         old = int(versions[versions < first].max())
         # Of several edits in a row, the version that scored the most speaks for them.
-        new = int(np.bincount(versions[np.isin(versions, self._run(first, last))]).argmax())
-        specs, proof = (self._specs[old], self._specs[new]), None
+        new = int(np.bincount(versions[np.isin(versions, self._versions_like(first, last))]).argmax())
+        specs, replayed = (self._specs[old], self._specs[new]), None
         if may_replay and can_replay(self._evaluation, *specs):
             scope = f"{self._scope} AND evaluation_version = {new}"
             observed = _edit_effect(found)
-            proof = replay(
+            replayed = replay(
                 self._clickhouse, self._scoring, self._evaluation, scope, self._measure, specs, observed
             )
-        return Edit(from_version=old, to_version=new, replay=proof)
+        return Edit(from_version=old, to_version=new, replay=replayed)
 
     def _of_change(self, found: Finding, edit: Edit | None) -> dict[str, Any]:
-        lead = found.culprits[0].shift if found.cause == "segment" else found.overall
+        lead = found.segments[0].shift if found.cause == "segment" else found.overall
         rose = _difference(lead) > 0
         directions = ("better", "worse") if self._measure.counts_failures else ("down", "up")
         return {
@@ -126,7 +129,7 @@ class Inquiry:
             "ended_at": None if found.end is None else self._instant(found.end),
             "direction": directions[rose],
             "cause": found.cause,
-            "segments": [self._segment(culprit) for culprit in found.culprits],
+            "segments": [self._segment(segment) for segment in found.segments],
             "edit": edit,
             "overall": self._movement(found.overall),
             "p_value": float(f"{found.p_value:.2g}"),
@@ -136,7 +139,9 @@ class Inquiry:
         if found.detectable is None:
             return {"status": "too_little_data"}
         is_rate = self._measure.metric != "mean_score"
-        too_little = len(self._seen) < _ENOUGH_RESULTS or (is_rate and found.detectable > _COARSEST_CHANGE)
+        too_little = len(self._observed) < _ENOUGH_RESULTS or (
+            is_rate and found.detectable > _COARSEST_CHANGE
+        )
         detectable = min(found.detectable, 1) * 100 if is_rate else found.detectable
         return {
             "status": "too_little_data" if too_little else "unchanged",
@@ -144,20 +149,23 @@ class Inquiry:
         }
 
     def _value(self) -> float | None:
-        trend, seen = self._trend, self._seen
-        if self._measure.metric == "category_share" and len(seen):
-            return percentage(float(np.average(seen.values, weights=seen.weights)))
+        trend, observed = self._trend, self._observed
+        if self._measure.metric == "category_share" and len(observed):
+            return percentage(float(np.average(observed.values, weights=observed.weights)))
         return {"pass_rate": trend.pass_rate, "negative_share": trend.negative_rate}.get(
             self._measure.metric, trend.mean_score
         )
 
     def _sides(self, found: Finding | NoChange) -> Sides:
-        times = self._seen.times
+        times = self._observed.times
         if isinstance(found, NoChange):
             middle = times[len(times) // 2]
             is_after, after = f"timestamp >= {literal(self._instant(middle))}", int((times >= middle).sum())
         elif found.edited:
-            is_after, after = f"evaluation_version IN {self._run(*found.edited)}", found.overall.after_count
+            is_after, after = (
+                f"evaluation_version IN {self._versions_like(*found.edited)}",
+                found.overall.after_count,
+            )
         else:
             is_after, after = f"timestamp >= {literal(self._instant(found.start))}", found.overall.after_count
             is_after += "" if found.end is None else f" AND timestamp < {literal(self._instant(found.end))}"
@@ -180,33 +188,33 @@ class Inquiry:
             after_count=shift.after_count,
         )
 
-    def _segment(self, culprit: Culprit) -> Segment:
+    def _segment(self, segment: ChangedSegment) -> Segment:
         return Segment(
-            **dict(self._movement(culprit.shift)),
-            filters=_decoded(culprit.filters),
-            is_new=culprit.is_new,
-            changed_at=self._instant(culprit.start),
-            share_before=percentage(culprit.share_before),
-            share_after=percentage(culprit.share_after),
-            rest=self._movement(culprit.rest),
-            same_as=_decoded(culprit.aliases),
-            example_id=self._reader.target_id(culprit.newest),
+            **dict(self._movement(segment.shift)),
+            filters=_decoded(segment.filters),
+            is_new=segment.is_new,
+            changed_at=self._instant(segment.start),
+            share_before=percentage(segment.share_before),
+            share_after=percentage(segment.share_after),
+            rest=self._movement(segment.rest),
+            same_as=_decoded(segment.aliases),
+            example_id=self._reader.target_id(segment.newest),
         )
 
     def _instant(self, seconds: float) -> datetime:
         return from_micros(round(seconds * SECOND)).astimezone(self._period.zone)
 
 
-def _verdict_makers(spec: EvaluatorSpec) -> dict[str, Any]:
+def _without_rule(spec: EvaluatorSpec) -> dict[str, Any]:
     """All results are graded by the current rule, so an edit of the rule alone cannot bend a series."""
     return spec.model_dump(exclude={"output_config": {"passing_rule", "true_is_failure"}})
 
 
 def _edit_effect(found: Finding) -> float:
     """How far the total moves if the edit is to blame. A segment that it hit tells that more exactly."""
-    if not found.culprits:
+    if not found.segments:
         return _difference(found.overall)
-    return sum(_difference(culprit.shift) * culprit.share_after for culprit in found.culprits)
+    return sum(_difference(segment.shift) * segment.share_after for segment in found.segments)
 
 
 def _difference(shift: Shift) -> float:
