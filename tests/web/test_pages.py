@@ -63,6 +63,14 @@ def test_results_are_filtered_and_paged_by_the_address(assay, reader):
     assert "of 52" in reader.follow("Remove the filter").text
 
 
+def test_a_filtered_count_that_stopped_early_says_so(assay, reader, monkeypatch):
+    monkeypatch.setattr("assay.server.web.pages.evaluations._COUNT_UP_TO", 55)
+    evaluation = assay.hog("return true")
+    assay.send(*replies(ok=60, plan="pro"))
+    assert "1 to 50 of 55 or more" in reader.open(f"{home_of(evaluation)}/results?key=plan&value=pro").text
+    assert "51 to 60 of 60 Newer" in reader.follow("Older").text
+
+
 def test_the_diagnosis_links_to_the_failures_of_its_segment(assay, reader):
     evaluation = assay.hog(PASSES_WHEN_OK)
     events = [

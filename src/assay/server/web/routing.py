@@ -15,7 +15,8 @@ from starlette.types import Message, Scope
 from assay.errors import AssayError, InvalidInput, NotAuthenticated, NotFound, PermissionDenied
 from assay.operations.context import Context, authenticate
 from assay.operations.services import Services
-from assay.server.replies import as_assay_error, bearer_token, read_body, while_connected
+from assay.server.blocking import while_connected
+from assay.server.replies import as_assay_error, bearer_token, read_body
 from assay.server.rest import MAX_BODY_SIZE, project_number
 from assay.server.web.forms import Posted
 from assay.server.web.sessions import SIGN_IN_PATH

@@ -24,7 +24,9 @@ from assay.server.web.pages.editor import EVALUATIONS
 from assay.server.web.routing import Page, page
 from assay.server.web.visit import Visit
 
-PAGE_SIZE = 50
+_PAGE_SIZE = 50
+_COUNT_UP_TO = 1000
+"""A property filter reads the events of the whole period to count, which is slow."""
 
 
 def evaluation_of(visit: Visit) -> EvaluationView:
@@ -76,7 +78,8 @@ def overview(visit: Visit) -> Response:
     evaluation = evaluation_of(visit)
     summary = visit.ask_with_filters(get_summary, id=evaluation.id, **visit.period)
     outcome = "fail" if evaluation.output_config.has_rule else None
-    latest = summary and visit.ask(list_results, id=evaluation.id, outcome=outcome, limit=5, **visit.period)
+    newest = {"outcome": outcome, "limit": 5, "count_up_to": 1} | visit.period
+    latest = summary and visit.ask(list_results, id=evaluation.id, **newest)
     is_idle_judge = evaluation.evaluation_type == "llm_judge" and not evaluation.enabled
     return visit.render(
         "evaluation/overview.html",
@@ -110,10 +113,15 @@ def results(visit: Visit) -> Response:
     evaluation, filters = evaluation_of(visit), property_filters(visit)
     asked = visit.given("outcome", "category", "search", "version", "trigger", "offset") | visit.period
     if filters:
-        asked["properties"] = filters
-    found = visit.ask_with_filters(list_results, id=evaluation.id, limit=PAGE_SIZE, **asked)
+        asked |= {"properties": filters, "count_up_to": _COUNT_UP_TO}
+    found = visit.ask_with_filters(list_results, id=evaluation.id, limit=_PAGE_SIZE, **asked)
     return visit.render(
-        "evaluation/results.html", evaluation=evaluation, found=found, filters=filters, size=PAGE_SIZE
+        "evaluation/results.html",
+        evaluation=evaluation,
+        found=found,
+        filters=filters,
+        size=_PAGE_SIZE,
+        count_up_to=asked.get("count_up_to"),
     )
 
 
@@ -122,13 +130,13 @@ def results(visit: Visit) -> Response:
 def versions(visit: Visit) -> Response:
     evaluation = evaluation_of(visit)
     # One more than is shown, for the last diff.
-    found = visit.ask(list_versions, id=evaluation.id, limit=PAGE_SIZE + 1, **visit.given("offset"))
+    found = visit.ask(list_versions, id=evaluation.id, limit=_PAGE_SIZE + 1, **visit.given("offset"))
     return visit.render(
         "evaluation/versions.html",
         evaluation=evaluation,
-        versions=list(pairwise([*found.results, None]))[:PAGE_SIZE],
+        versions=list(pairwise([*found.results, None]))[:_PAGE_SIZE],
         count=found.count,
-        size=PAGE_SIZE,
+        size=_PAGE_SIZE,
         activity=visit.ask(list_activity, id=evaluation.id).results,
     )
 
