@@ -127,6 +127,13 @@ def test_nothing_is_deleted_unasked_and_a_rename_keeps_the_id(assay, cli):
     assert "no evaluation in" in cli("apply", "--prune", code=2).err
 
 
+def test_export_names_the_file_that_a_rename_left_behind(assay, cli):
+    old = assay.hog("return true", name="Old")
+    assert cli("export").err == ""
+    assay.edit(old, name="New")
+    assert cli("export").err.startswith("evaluations/old.yaml is not from this export")
+
+
 def test_a_name_that_only_looks_the_same_is_the_same_evaluation(assay, cli):
     old = assay.hog("return true", name="Caf\xe9 au lait")
     write("Cafe\u0301\xa0au lait")

@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from datetime import timedelta
@@ -336,6 +337,16 @@ def test_hog_runs_without_a_server():
         True,
         True,
     )
+
+
+def test_output_is_utf_8_in_any_locale():
+    ran = subprocess.run(
+        [sys.executable, "-m", "assay", "hog", "run", "-"],
+        input="return '抱歉'".encode(),
+        env=os.environ | {"PYTHONIOENCODING": "ascii"},
+        capture_output=True,
+    )
+    assert ran.stdout.decode() == '"抱歉"\n'
 
 
 def test_completion_knows_every_command():

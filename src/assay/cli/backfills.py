@@ -10,8 +10,9 @@ from assay.cli import CHECK_FAILED
 from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Since, Until, Where, conditions, period
-from assay.cli.output import Column, dollars, plain, say, time_column, warn
+from assay.cli.output import Column, plain, say, time_column, warn
 from assay.errors import NotFound
+from assay.wording import dollars, plural
 
 app = App(name="backfills")
 
@@ -129,5 +130,6 @@ def _describe(estimate: dict[str, Any]) -> str:
 
 
 def to_score(estimate: dict[str, Any]) -> str:
-    about, cost = "" if estimate["exact"] else "about ", dollars(estimate["estimated_cost_usd"])
-    return f"{about}{estimate['total_units']:,} {estimate['unit']}s, cost {cost}"
+    about, cost = "" if estimate["exact"] else "about ", estimate["estimated_cost_usd"]
+    units = plural(estimate["total_units"], estimate["unit"])
+    return f"{about}{units}, cost {'unknown' if cost is None else dollars(cost)}"

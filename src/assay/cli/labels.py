@@ -11,8 +11,9 @@ from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client
 from assay.cli.files import File, objects_in, read_text
 from assay.cli.options import Evaluation, Hog, JudgeModel, Prompt, Since, Until, evaluator_fields, period
-from assay.cli.output import Column, cell, clipped, dollars, facts, say, table, warn, with_interval
+from assay.cli.output import Column, cell, clipped, facts, say, table, warn, with_interval
 from assay.percent import percent
+from assay.wording import dollars
 
 app = App(name="labels")
 

@@ -89,12 +89,6 @@ def with_interval(rate: float | None, interval: Sequence[float] | None) -> str:
     return percent(rate) + (f" (95% interval {' to '.join(map(percent, interval))})" if interval else "")
 
 
-def dollars(amount: float | None) -> str:
-    if amount is None:
-        return "unknown"
-    return f"${amount:.4f}" if 0 < amount < 1 else f"${amount:,.2f}"
-
-
 def counted(counts: Row) -> str:
     return ", ".join(f"{total:,} {name.replace('_', ' ')}" for name, total in counts.items() if total)
 

@@ -8,7 +8,8 @@ from assay.cli import CHECK_FAILED
 from assay.cli.asking import read_secret
 from assay.cli.client import DEFAULT, Client, choose, segment
 from assay.cli.options import Evaluation, Fields, changed_fields, with_fields
-from assay.cli.output import Column, dollars, say, table, warn
+from assay.cli.output import Column, say, table, warn
+from assay.wording import dollars
 
 app = App(name="providers")
 
@@ -120,9 +121,7 @@ def spending(evaluation: Evaluation | None = None, /, *, client: Client = DEFAUL
         "Calls": "calls",
         "Call cap": "daily_call_cap",
         "Cost": lambda row: dollars(row["cost_usd"]),
-        "Cost cap": lambda row: (
-            None if row["daily_cost_cap_usd"] is None else dollars(row["daily_cost_cap_usd"])
-        ),
+        "Cost cap": lambda row: dollars(row["daily_cost_cap_usd"]),
     }
     spent = client.get("llm_analytics/spending/")
     client.show(spent, lambda _: table([spent | {"name": "Whole project"}, *spent["evaluations"]], columns))

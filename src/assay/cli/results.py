@@ -10,7 +10,6 @@ from assay.cli.output import (
     cell,
     clipped,
     counted,
-    dollars,
     facts,
     say,
     table,
@@ -19,6 +18,7 @@ from assay.cli.output import (
     with_interval,
 )
 from assay.percent import percent
+from assay.wording import dollars
 
 
 def summary(

@@ -5,7 +5,8 @@ from typing import Any
 
 from assay.cli.client import DEFAULT, Client, segment
 from assay.cli.options import Since, Until, Where, filters, period
-from assay.cli.output import Column, cell, clipped, dollars, facts, say, table, time_column, verdict
+from assay.cli.output import Column, cell, clipped, facts, say, table, time_column, verdict
+from assay.wording import dollars
 
 _LONGEST_MESSAGE = 2000
 

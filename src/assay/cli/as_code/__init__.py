@@ -1,10 +1,12 @@
 """Evaluations as files: `assay export` and `assay apply`."""
 
+from collections import Counter
 from pathlib import Path
 
 from assay.cli import CHECK_FAILED
 from assay.cli.client import DEFAULT, Client
 from assay.cli.output import counted, print_json, say, say_diff, warn
+from assay.wording import plural
 
 
 def export(folder: Path = Path("evaluations"), /, *, force: bool = False, client: Client = DEFAULT) -> None:
@@ -18,11 +20,16 @@ def export(folder: Path = Path("evaluations"), /, *, force: bool = False, client
         Overwrite files that differ from the server.
     """
     from assay.cli.as_code.project import Project
+    from assay.cli.as_code.reading import files_in
     from assay.cli.as_code.writing import write_folder
 
     definitions = Project(client).definitions()
-    written = [str(path) for path in write_folder(definitions, folder, force=force)]
-    client.show({"files": written}, lambda _: say(f"Exported to {folder}: {len(definitions)} in all."))
+    written = write_folder(definitions, folder, force=force)
+    summary = f"Exported {plural(len(definitions), 'evaluation')} to {folder}."
+    client.show({"files": list(map(str, written))}, lambda _: say(summary))
+    # The file of a renamed or deleted evaluation would bring it back.
+    for path in sorted(set(files_in([folder])) - set(written)):
+        warn(f"{path} is not from this export, and `assay apply` would read it. Remove it if it is outdated.")
 
 
 def apply(*paths: Path, dry_run: bool = False, prune: bool = False, client: Client = DEFAULT) -> int:
@@ -37,8 +44,6 @@ def apply(*paths: Path, dry_run: bool = False, prune: bool = False, client: Clie
     prune
         Also delete the evaluations that no file names. Their results stay, and they can be restored.
     """
-    from collections import Counter
-
     from assay.cli.as_code.plan import make_plan
     from assay.cli.as_code.project import Project
     from assay.cli.as_code.reading import read_paths

@@ -16,7 +16,7 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 def read_paths(paths: Sequence[Path]) -> Files:
     files, problems = Files(), []
-    for path in dict.fromkeys(_files_in(paths)):
+    for path in dict.fromkeys(files_in(paths)):
         try:
             _read_file(path, files)
         except InvalidInput as failure:
@@ -27,7 +27,7 @@ def read_paths(paths: Sequence[Path]) -> Files:
     return files
 
 
-def _files_in(paths: Sequence[Path]) -> Iterator[Path]:
+def files_in(paths: Sequence[Path]) -> Iterator[Path]:
     for path in paths:
         if not path.is_dir():
             yield path
