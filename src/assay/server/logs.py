@@ -9,6 +9,7 @@ import os
 import sys
 import threading
 import traceback
+import warnings
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from typing import Any
@@ -16,6 +17,8 @@ from typing import Any
 from assay.errors import Unavailable
 from assay.reports.channels.channel import Undeliverable
 from assay.store.clickhouse import ClickHouseError
+
+log = logging.getLogger("assay")
 
 _QUOTING_NOTHING = ("assay", "uvicorn")
 _SECONDS_BETWEEN_REPEATS = 10
@@ -26,12 +29,21 @@ def start_logging(format: str | None) -> None:
     handler.addFilter(Repeats())
     handler.setFormatter(Formatter(as_json=format == "json" if format else not sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])
-    logging.getLogger("assay").setLevel(logging.INFO)
+    log.setLevel(logging.INFO)
     logging.raiseExceptions = False  # its report of a failed write prints the record as it was
-    logging.captureWarnings(True)
-    threading.excepthook = lambda ended: logging.getLogger("assay").error(
-        "A thread ended", exc_info=ended.exc_value
-    )
+    warnings.showwarning = _log_warning
+    threading.excepthook = lambda ended: log.error("A thread ended", exc_info=ended.exc_value)
+
+
+def _log_warning(
+    message: object,
+    category: type[Warning],
+    filename: str,
+    lineno: int,
+    file: object = None,
+    line: object = None,
+) -> None:
+    log.warning("%s at %s:%d", category.__name__, filename, lineno)
 
 
 class Formatter(logging.Formatter):

@@ -1,11 +1,7 @@
 """Reading requests and writing errors, the same way on every route."""
 
-import asyncio
 import logging
-from collections.abc import Callable
-from typing import TypeVar
 
-import anyio
 import msgspec
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, HTTPConnection, Request
@@ -20,11 +16,8 @@ from assay.errors import (
     TooLarge,
     Unavailable,
 )
-from assay.store.cancellation import Cancellation, current_cancellation
 
 log = logging.getLogger(__name__)
-
-Result = TypeVar("Result")
 
 RETRY_AFTER_SECONDS = 2
 _LONGEST_DETAIL = 10_000
@@ -88,30 +81,3 @@ async def read_body(request: Request, max_size: int) -> bytes:
     if size > max_size:
         raise TooLarge(f"The request's body is over {max_size >> 20} MiB. Send less at a time.")
     return b"".join(chunks)
-
-
-async def while_connected(request: Request, work: Callable[[], Result]) -> Result:
-    """Run blocking work in a thread, and interrupt its queries if the client leaves. Read the body first."""
-    cancellation = Cancellation()
-    current_cancellation.set(cancellation)
-
-    async def watch() -> None:
-        while (await request.receive())["type"] != "http.disconnect":
-            pass
-        cancellation.cancel()
-
-    watching = asyncio.create_task(watch())
-    try:
-        return await anyio.to_thread.run_sync(work)
-    finally:
-        watching.cancel()
-
-
-async def until_cancelled(work: Callable[[], Result]) -> Result:
-    """The same, where a library watches the connection and cancels the task."""
-    cancellation = Cancellation()
-    current_cancellation.set(cancellation)
-    try:
-        return await anyio.to_thread.run_sync(work, abandon_on_cancel=True)
-    finally:
-        cancellation.cancel()

@@ -16,7 +16,8 @@ from assay.operations.context import Context, authenticate
 from assay.operations.operation import PROJECT_PREFIX, Operation, all_operations
 from assay.operations.requests import Page
 from assay.operations.services import Services
-from assay.server.replies import bearer_token, json_response, read_body, while_connected
+from assay.server.blocking import while_connected
+from assay.server.replies import bearer_token, json_response, read_body
 from assay.store.api_keys import ApiKey
 
 MAX_BODY_SIZE = 32 << 20

@@ -13,9 +13,9 @@ from mcp.server.transport_security import TransportSecuritySettings
 from starlette.types import Receive, Scope, Send
 
 from assay.operations.context import Context
+from assay.server.blocking import until_cancelled
 from assay.server.mcp import tools
 from assay.server.mcp.guide import INSTRUCTIONS, REFERENCES
-from assay.server.replies import until_cancelled
 from assay.server.rest import MAX_BODY_SIZE
 
 _MARKDOWN = "text/markdown"
