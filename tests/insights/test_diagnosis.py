@@ -42,6 +42,7 @@ def steady(properties, after, dice):
 
 
 def diagnose(assay, evaluation, **params):
+    assay.settled(evaluation)
     return assay.get(f"evaluations/{evaluation['id']}/diagnosis/", **params)
 
 
@@ -50,14 +51,12 @@ def send_around_an_edit(assay, evaluation, events, **edit):
     assay.send(*events[: len(events) // 2])
     assay.edit(evaluation, **edit)
     assay.send(*events[len(events) // 2 :])
-    assay.settled(evaluation)
 
 
 def test_a_planted_regression_is_found_with_its_time_size_and_failures(assay):
     evaluation = assay.hog(CHECK)
     events = {event["uuid"]: event for event in traffic(small_model_refuses)}
     assay.send(*events.values())
-    assay.settled(evaluation)
 
     found = diagnose(assay, evaluation)
 
@@ -200,7 +199,6 @@ def test_sentiment_is_diagnosed_on_the_negative_share(assay):
     angry, glad = "This is terrible, I hate it!", "Great, thank you so much!"
     times = [START + timedelta(hours=hour) for hour in range(120)]
     assay.send(*(generation(question=angry if at >= CHANGE else glad, at=at) for at in times))
-    assay.settled(evaluation)
     found = diagnose(assay, evaluation)
     assert (found["metric"], found["direction"]) == ("negative_share", "worse")
     assert (found["overall"]["before"], found["overall"]["after"]) == (0, 100)
@@ -216,7 +214,6 @@ def test_a_trace_is_segmented_by_the_values_of_all_its_generations(assay):
         routing = {"$ai_model": "router", "$ai_trace_id": properties["$ai_trace_id"]}
         events += [generation(at=at - timedelta(seconds=1), properties=routing), answer]
     assay.send(*events)
-    assay.settled(evaluation)
     assert diagnose(assay, evaluation)["segments"][0]["filters"] == {"$ai_model": ["router", "small"]}
 
 

@@ -22,6 +22,7 @@ class Labelled:
     def send(self, replies, days):
         events = [generation(reply, ago=timedelta(days, -60 * n)) for n, reply in enumerate(replies)]
         self.assay.send(*events)
+        self.assay.settled(self.evaluation)
         return {event["uuid"]: reply for event, reply in zip(events, replies, strict=True)}
 
     def queue(self, limit):
