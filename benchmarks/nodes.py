@@ -72,9 +72,9 @@ def inbox(seconds):
             events = 0
             while time.monotonic() < end:
                 deque(each.result() for each in [store.inbox.append(1, batch) for batch in batches])
-                while deliveries := store.inbox.claim(BATCH_SIZE):
-                    store.inbox.finish(deliveries)
-                    events += len(deliveries) * BATCH
+                while entries := store.inbox.claim(BATCH_SIZE):
+                    store.inbox.finish(entries)
+                    events += len(entries) * BATCH
             return events
 
         def used():

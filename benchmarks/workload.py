@@ -2,9 +2,9 @@
 
 import itertools
 import json
+import os
 import random
 import time
-import uuid
 from datetime import UTC, datetime
 from functools import cache
 
@@ -49,17 +49,22 @@ def sdk_batches(size=BATCH, joined=1):
         _sdk_properties([message for messages, _ in group for message in messages], group[-1][1], draw)
         for group in groups
     ]
-    head = b'{"event":"$ai_generation","uuid":"%b","distinct_id":"user-%d","timestamp":"%b","properties":{'
-    head += b'"$ai_trace_id":"%b",'
-
-    def event(tail):
-        id, at = str(uuid.uuid4()).encode(), datetime.now(UTC).isoformat().encode()
-        return head % (id, draw.randrange(5000), at, draw.randbytes(16).hex().encode()) + tail
-
     cycle = itertools.cycle(tails)
-    return (
-        b'{"batch":[%b]}' % b",".join(map(event, itertools.islice(cycle, size))) for _ in itertools.count()
-    )
+
+    def body():
+        now, noise, pieces = datetime.now(UTC), os.urandom(32 * size).hex(), [b'{"batch":[']
+        second = now.isoformat()[:19]
+        for number, tail in enumerate(itertools.islice(cycle, size)):
+            ids, micros = noise[64 * number : 64 * (number + 1)], min(now.microsecond + number, 999_999)
+            head = (
+                f'{{"event":"$ai_generation","distinct_id":"user-{random.getrandbits(12)}",'
+                f'"uuid":"{ids[:8]}-{ids[8:12]}-4{ids[13:16]}-8{ids[17:20]}-{ids[20:32]}",'
+                f'"timestamp":"{second}.{micros:06}+00:00","properties":{{"$ai_trace_id":"{ids[32:]}",'
+            )
+            pieces += head.encode(), tail, b","
+        return b"".join([*pieces[:-1], b"]}"])
+
+    return iter(body, None)
 
 
 def _sdk_properties(messages, reply, draw):

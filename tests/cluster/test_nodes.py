@@ -97,8 +97,8 @@ def test_a_retry_without_a_time_keeps_the_time_of_its_first_arrival(pair):
     times = [now_micros(), now_micros() + 5]
     for store, at in zip(pair, times, strict=True):
         store.inbox.append(1, [Event("same", "e", "", at, {}, at, stamped_on_arrival=True)]).result()
-    deliveries = [store.inbox.claim(1) for store in pair]
-    assert [each.events()[0].timestamp for [each] in deliveries] == [times[0]] * 2
+    entries = [store.inbox.claim(1) for store in pair]
+    assert [each.events()[0].timestamp for [each] in entries] == [times[0]] * 2
 
 
 @pytest.mark.parametrize(

@@ -74,8 +74,8 @@ def test_an_insert_waits_for_the_quorum_of_the_one_before(clickhouse, monkeypatc
         insert(*arguments, **options)
 
     monkeypatch.setattr(clickhouse._writer, "raw_insert", busy_twice)
-    clickhouse.insert("installation", b"\1a")
-    clickhouse.insert("installation", b"\1a")
+    clickhouse.insert("installation", [b"\1a"])
+    clickhouse.insert("installation", [b"\1a"])
     assert clickhouse.rows("SELECT id FROM installation", list) == [["a"], ["a"]]
     assert tokens[0] == tokens[2] != tokens[3]
 

@@ -53,7 +53,7 @@ def store(tmp_path_factory):
 def test_events_read_back_as_they_were_written(store, written):
     store.clickhouse.execute("TRUNCATE TABLE events")
     decisions = Decisions((1, 300), (), (7,))
-    store.clickhouse.insert("events", encode_events(1, written, [decisions.encode()] * len(written)))
+    store.clickhouse.insert("events", [encode_events(1, written, [decisions.encode()] * len(written))])
     where = (
         f"{uuid_in(each.uuid for each in written)} AND {timestamp_among(each.timestamp for each in written)}"
     )

@@ -8,10 +8,9 @@ from assay.capture import limits
 from assay.errors import InvalidInput
 from assay.events import strict_json
 from assay.events.cost import add_cost
-from assay.events.event import GENERATION, Event
+from assay.events.event import EMBEDDING, GENERATION, Event
 from assay.events.exchange import Exchange
 
-EMBEDDING = "$ai_embedding"
 REPAIRS = "$assay_repairs"
 """The property that names each kind of repair made to an event."""
 

@@ -6,7 +6,7 @@ from typing import Any
 import msgspec
 
 from assay.evaluations.settling import TargetKind
-from assay.events.event import GENERATION, HEAVY_PROPERTIES, Event
+from assay.events.event import HEAVY_PROPERTIES, MODEL_CALLS, TRACE, Event
 from assay.events.exchange import Exchange
 from assay.times import from_micros
 
@@ -68,7 +68,7 @@ _OF_EXCHANGE: dict[str, Callable[[Exchange], object]] = {
 
 
 def _evaluation_events(scope: HogGlobals) -> list[dict[str, Any]]:
-    return [_item(event) for event in scope.events if event.event != "$ai_trace"]
+    return [_item(event) for event in scope.events if event.event != TRACE]
 
 
 def _item(event: Event) -> dict[str, Any]:
@@ -82,7 +82,7 @@ def _item(event: Event) -> dict[str, Any]:
 
 
 def _target(scope: HogGlobals) -> dict[str, Any]:
-    calls = [event for event in scope.events if event.event in (GENERATION, "$ai_embedding")]
+    calls = [event for event in scope.events if event.event in MODEL_CALLS]
 
     def total(key: str) -> float | None:
         numbers = [number for event in calls or scope.events if (number := event.number(key)) is not None]

@@ -47,13 +47,13 @@ class Blocked(Exception):
     """No target can be graded until something changes. The evaluation pauses itself and keeps its queue."""
 
     def __init__(
-        self, reason: str, detail: str, retry_seconds: float | None = 60, *, passing: bool = False
+        self, reason: str, detail: str, retry_seconds: float | None = 60, *, transient: bool = False
     ) -> None:
         super().__init__(detail)
         self.reason = reason
         self.retry_seconds = retry_seconds
         """None waits for an edit."""
-        self.passing = passing
+        self.transient = transient
         """It mends itself and may come back often, so people hear of it once a day."""
 
 

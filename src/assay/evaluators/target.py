@@ -25,6 +25,10 @@ class Target:
         self.is_own_call = kind == "generation" and is_own_call(event.properties)
         self.hog_globals = HogGlobals(kind, id, events)
 
+    @property
+    def timestamp(self) -> int:
+        return self.event.timestamp
+
     @classmethod
     def of(cls, generation: Event) -> "Target":
         return cls("generation", generation.uuid, generation, (generation,))

@@ -7,7 +7,12 @@ from typing import Any, Literal
 import msgspec
 
 GENERATION = "$ai_generation"
+EMBEDDING = "$ai_embedding"
+SPAN = "$ai_span"
+TRACE = "$ai_trace"
 EVALUATION = "$ai_evaluation"
+MODEL_CALLS = (GENERATION, EMBEDDING)
+TRACE_EVENTS = (TRACE, SPAN, *MODEL_CALLS, "$ai_metric", "$ai_feedback")
 
 HEAVY_PROPERTIES = (
     "$ai_input",
@@ -68,8 +73,42 @@ class Event(msgspec.Struct, array_like=True, gc=False):
 
     def number(self, key: str) -> float | None:
         value = self.properties.get(key)
-        return value if value is None or type(value) is float else as_number(value)
+        if value is None or type(value) is float:
+            return value
+        return float(value) if type(value) is int else as_number(value)
 
     @property
     def is_error(self) -> bool:
         return self.properties.get("$ai_is_error") in (True, "true")
+
+
+_decode_properties = msgspec.json.Decoder(dict[str, Any]).decode
+
+
+class RawEvent(msgspec.Struct, array_like=True, gc=False):
+    """An Event whose properties are still JSON text.
+
+    Thousands of these are cheap to hold. Decoded, they would crowd the processor's cache and keep the
+    garbage collector busy, so each is decoded just before it is used.
+    """
+
+    uuid: str
+    event: str
+    distinct_id: str
+    timestamp: int
+    properties: msgspec.Raw
+    received_at: int
+    origin: Origin
+    stamped_on_arrival: bool = False
+
+    def decoded(self) -> Event:
+        return Event(
+            self.uuid,
+            self.event,
+            self.distinct_id,
+            self.timestamp,
+            _decode_properties(self.properties),
+            self.received_at,
+            self.origin,
+            self.stamped_on_arrival,
+        )

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 from pydantic import Field
 
-from assay.events.event import GENERATION, Event
+from assay.events.event import GENERATION, MODEL_CALLS, TRACE, Event
 from assay.events.exchange import Exchange
 from assay.events.messages import Message
 from assay.events.previews import preview_of_input, preview_of_output
@@ -18,9 +18,6 @@ from assay.insights.results import Result
 from assay.insights.sql import CamelModel
 from assay.times import DAY, SECOND, from_micros
 
-TRACE = "$ai_trace"
-MODEL_CALLS = (GENERATION, "$ai_embedding")
-TRACE_EVENTS = (TRACE, "$ai_span", *MODEL_CALLS, "$ai_metric", "$ai_feedback")
 MAX_TREE_DEPTH = 50
 
 

@@ -16,8 +16,8 @@ from assay.insights.links import Links
 from assay.insights.period import Period
 from assay.insights.results import read_results
 from assay.insights.sql import events_condition, run_guarded
-from assay.insights.trace_model import TRACE_EVENTS, Trace, TraceResult, build_trace
-from assay.scoring.targets import IS_GENERATION
+from assay.insights.trace_model import Trace, TraceResult, build_trace
+from assay.scoring.targets import IS_GENERATION, IS_IN_A_TRACE
 from assay.store.accounts import Project
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import read_events, timestamp_among, uuid_in
@@ -26,7 +26,6 @@ MAX_EVENTS = 10_000
 MAX_BYTES = 64 << 20
 MAX_LISTED_EVENTS = 1_000
 
-_IN_A_TRACE = f"event IN {literal(TRACE_EVENTS)}"
 _MARGIN = timedelta(minutes=10)
 
 
@@ -84,7 +83,7 @@ class Traces:
         where = f"trace_id IN {literal(ids)}"
         sql = f"""
             SELECT uuid, event, distinct_id, toUnixTimestamp64Micro(timestamp), properties, origin
-            {self._ours} AND {_IN_A_TRACE} AND {where}
+            {self._ours} AND {IS_IN_A_TRACE} AND {where}
             ORDER BY timestamp, uuid LIMIT {MAX_LISTED_EVENTS + 1} BY trace_id
         """
         events: dict[str, list[Event]] = defaultdict(list)
@@ -125,7 +124,7 @@ class Traces:
 
     def _matching(self, filters: Sequence[Filter], period: Period | None) -> str:
         condition = events_condition(filters, self.project.zone)
-        return f"{self._ours} AND {_IN_A_TRACE} AND {period.sql() if period else 1} AND {condition}"
+        return f"{self._ours} AND {IS_IN_A_TRACE} AND {period.sql() if period else 1} AND {condition}"
 
     def _starts(self, matching: str, count: int, order: str = "min(timestamp) DESC, trace_id") -> list[str]:
         sql = (
@@ -135,7 +134,7 @@ class Traces:
 
     def _locate(self, id: str) -> tuple[str, str, int] | None:
         """The trace's id, the condition for its events, and their number."""
-        where = f"{_IN_A_TRACE} AND trace_id = {literal(id)}"
+        where = f"{IS_IN_A_TRACE} AND trace_id = {literal(id)}"
         [(count,)] = self.clickhouse.rows(f"SELECT count() {self._ours} AND {where}", tuple[int])
         if id and count:
             return id, where, count
@@ -143,7 +142,7 @@ class Traces:
             uuid = str(UUID(id))
         except ValueError:
             return None
-        where = f"{_IN_A_TRACE} AND uuid = {literal(uuid)}"
+        where = f"{IS_IN_A_TRACE} AND uuid = {literal(uuid)}"
         for (trace_id,) in self.clickhouse.rows(f"SELECT trace_id {self._ours} AND {where}", tuple[str]):
             # An event that belongs to no trace is a trace of its own.
             return self._locate(trace_id) if trace_id else (uuid, where, 1)

@@ -82,7 +82,7 @@ def _batches(selection: Selection, period: Period) -> Iterator[list[Found]]:
     page_size = _FIRST_SIZE
     while cursor:
         page = selection.page(to_micros(period.start), cursor, page_size)
-        waiting = [each for each, _ in page.chosen if each.target.id not in seen]
+        waiting = [each for each, _ in page.take() if each.target.id not in seen]
         size = _FIRST_SIZE + len(seen)
         seen.update(each.target.id for each in waiting)
         # An empty batch lets the caller look at the clock.

@@ -109,7 +109,7 @@ def _newest(context: Context, request: Sampling) -> tuple[list[Found], str | Non
     looked_at = 0
     while cursor and len(found) < request.sample_count and looked_at < MAX_LOOKED_AT:
         page = selection.page(start, cursor, limit=request.sample_count + 4 * looked_at)
-        found |= {each.target.id: each for each, _ in page.chosen}
+        found |= {each.target.id: each for each, _ in page.take()}
         cursor, looked_at = page.next, looked_at + page.looked_at
     if found:
         return list(found.values())[: request.sample_count], None

@@ -49,9 +49,9 @@ class Admitter:
         evaluation, admission = ready.evaluation, Admission()
         works = {job.key: read_work(job.payload) for job in jobs}
         # Read before the events, so that one which is in neither place is really gone.
-        oldest_unstored = self._inbox.backlog(evaluation.project_id).oldest
+        oldest_unstored = self._inbox.oldest(evaluation.project_id)
         found = self._load(evaluation, works)
-        standings = self._results.standings(evaluation, [each.target for each in found.values()])
+        standings = self._results.standings(evaluation, found.values())
         choices = self._choose_again(
             ready, [each for id, each in found.items() if _is_in_doubt(evaluation, works[id])]
         )
@@ -90,10 +90,10 @@ class Admitter:
         project_id, selector = ready.evaluation.project_id, ready.selector
         gates = [self._roster.get(project_id, id).evaluation for id in selector.gates if found]
         grades = self._targets.gate_grades(gates, found)
-        return {each.target.id: selector.choose(each.target.event, each.target.id, grades) for each in found}
+        return {each.id: selector.choose(each.target.event, each.id, grades) for each in found}
 
     def _load(self, evaluation: Evaluation, works: dict[str, Work]) -> dict[str, Found]:
-        """Jobs from before a change of target are left out."""
+        """A batch that was being scored while the target was changed leaves jobs of the old kind."""
         times = {id: work.timestamp for id, work in works.items() if work.kind == evaluation.target}
         return self._targets.load(evaluation.project_id, evaluation.target, times.keys(), times.values())
 

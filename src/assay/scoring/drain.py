@@ -14,7 +14,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from assay.errors import Unavailable
-from assay.events.event import GENERATION, Event
+from assay.events.event import GENERATION, Event, RawEvent
 from assay.scoring.live import LiveBatch
 from assay.scoring.repeats import Repeats
 from assay.scoring.results import Results
@@ -22,7 +22,7 @@ from assay.scoring.roster import Roster
 from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS
 from assay.store.events import Decisions, encode_events
-from assay.store.inbox import Delivery, Sealed
+from assay.store.inbox import Entry
 from assay.store.store import Store
 from assay.times import SECOND, now_micros
 
@@ -67,17 +67,17 @@ class Drain:
             inbox.arrived.clear()
             started, size = time.monotonic(), self._batch_size
             try:
-                deliveries = inbox.claim(size)
-                if deliveries:
-                    self._attempt(deliveries, self._take)
+                entries = inbox.claim(size)
+                if entries:
+                    self._attempt(entries, self._take)
             except Exception:
                 log.exception("Could not use the inbox")
                 self._stopping.wait(POLL_SECONDS)
                 continue
-            if not deliveries:
+            if not entries:
                 if not inbox.arrived.wait(POLL_SECONDS):
                     self._shrink()
-            elif sum(len(delivery.body) for delivery in deliveries) < size:
+            elif sum(len(entry.body) for entry in entries) < size:
                 self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
 
     def _shrink(self) -> None:
@@ -87,77 +87,75 @@ class Drain:
             with suppress(Unavailable):
                 self._store.inbox.database.shrink()
 
-    def _attempt(self, deliveries: Sequence[Delivery], step: Callable[[Sequence[Delivery]], None]) -> None:
+    def _attempt(self, entries: Sequence[Entry], step: Callable[[Sequence[Entry]], None]) -> None:
         try:
-            step(deliveries)
+            step(entries)
         except Unavailable as outage:
-            log.warning("%d requests stay in the inbox. %s", len(deliveries), outage)
-            self._store.inbox.postpone(deliveries, SECOND)
+            log.warning("%d requests stay in the inbox. %s", len(entries), outage)
+            self._store.inbox.postpone(entries, SECOND)
             self._stopping.wait(POLL_SECONDS)
         except Exception:
-            log.exception("Could not store %d requests. They stay in the inbox", len(deliveries))
+            log.exception("Could not store %d requests. They stay in the inbox", len(entries))
             # Going on one request at a time finds the bad one, if there is one, and lets the rest pass.
             self._batch_size = 1
-            self._store.inbox.postpone(deliveries, SECOND * (5 if len(deliveries) == 1 else 1))
+            self._store.inbox.postpone(entries, SECOND * (5 if len(entries) == 1 else 1))
             self._stopping.wait(POLL_SECONDS)
 
-    def _take(self, deliveries: Sequence[Delivery]) -> None:
-        by_project: dict[int, list[Delivery]] = defaultdict(list)
-        for delivery in deliveries:
-            by_project[delivery.project_id].append(delivery)
+    def _take(self, entries: Sequence[Entry]) -> None:
+        by_project: dict[int, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            by_project[entry.project_id].append(entry)
         writes = _Writes()
-        for project_id, its_deliveries in by_project.items():
-            self._prepare(project_id, its_deliveries, writes)
+        for project_id, its_entries in by_project.items():
+            self._prepare(project_id, its_entries, writes)
         wait(self._writing)
-        self._writing = [
-            self._writer.submit(self._attempt, deliveries, lambda _: self._write(deliveries, writes))
-        ]
+        self._writing = [self._writer.submit(self._attempt, entries, lambda _: self._write(entries, writes))]
 
-    def _prepare(self, project_id: int, deliveries: Sequence[Delivery], writes: _Writes) -> None:
-        retried = any(delivery.retried for delivery in deliveries)
+    def _prepare(self, project_id: int, entries: Sequence[Entry], writes: _Writes) -> None:
+        retried = any(entry.retried for entry in entries)
         if retried:
             wait(self._writing)  # memory is no guide here, so ClickHouse must be up to date
         # Stamped before the probe, so that a node which freezes after it loses to the one that takes over.
         scored_at = now_micros()
-        live: list[Sealed] = []
-        others: list[Sealed] = []
-        for event in self._new_events(project_id, deliveries):
+        live: list[RawEvent] = []
+        others: list[RawEvent] = []
+        for event in self._new_events(project_id, entries):
             (live if event.event == GENERATION and event.origin != "import" else others).append(event)
-        for events in _opened(others):
+        for events in _decoded(others):
             writes.events.append(encode_events(project_id, events, [_UNDECIDED] * len(events)))
         if live:
             scored = self._results.scored_before(project_id, live) if retried else {}
             batch = LiveBatch(self._roster, self._roster.enabled(project_id), scored, scored_at)
-            for events in _opened(live):
+            for events in _decoded(live):
                 writes.events.append(encode_events(project_id, events, batch.score(events)))
             writes.scored.append(batch)
 
-    def _new_events(self, project_id: int, deliveries: Sequence[Delivery]) -> list[Sealed]:
+    def _new_events(self, project_id: int, entries: Sequence[Entry]) -> list[RawEvent]:
         repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
-        events: list[Sealed] = []
-        for delivery in deliveries:
-            events += delivery.sealed() if delivery.retried else repeats.drop_remembered(delivery.sealed())
+        events: list[RawEvent] = []
+        for entry in entries:
+            events += entry.events() if entry.retried else repeats.drop_remembered(entry.events())
         if repeats.remembers_any(events):
             wait(self._writing)  # ClickHouse judges these, so it must be up to date
         new = repeats.drop_stored(events)
         repeats.remember(events)
         return new
 
-    def _write(self, deliveries: Sequence[Delivery], writes: _Writes) -> None:
+    def _write(self, entries: Sequence[Entry], writes: _Writes) -> None:
         store, queueing = self._store, [batch for batch in writes.scored if batch.jobs]
         for batch in queueing:
             store.jobs.add(batch.jobs)
         if rows := b"".join([row for batch in writes.scored for row in batch.rows]):
             self._results.insert(rows).result()
-        if events := b"".join(writes.events):
-            store.clickhouse.insert("events", events)
+        if writes.events:
+            store.clickhouse.insert("events", writes.events)
         for batch in queueing:
             store.jobs.bring_forward(SCORE, {job.subject for job in batch.jobs}, batch.held_until)
             self._on_jobs()
-        store.inbox.finish(deliveries)
+        store.inbox.finish(entries)
         self._batch_size = min(BATCH_SIZE, self._batch_size * 16)
 
 
-def _opened(events: Sequence[Sealed]) -> Iterator[list[Event]]:
+def _decoded(events: Sequence[RawEvent]) -> Iterator[list[Event]]:
     for start in range(0, len(events), _EVENTS_AT_ONCE):
-        yield [each.open() for each in events[start : start + _EVENTS_AT_ONCE]]
+        yield [each.decoded() for each in events[start : start + _EVENTS_AT_ONCE]]

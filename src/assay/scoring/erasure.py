@@ -14,7 +14,6 @@ from assay.scoring.dispatcher import Dispatcher
 from assay.scoring.fence import Erasure, IdField, digest_of
 from assay.scoring.results import Results
 from assay.store.clickhouse import instant, literal
-from assay.store.inbox import Delivery
 from assay.store.store import Store
 from assay.store.tables.queues import inbox
 from assay.times import now_micros
@@ -82,9 +81,9 @@ class Eraser:
         spelt = msgspec.json.encode(id)[1:-1]
         for (row_id,) in database.all(sa.select(inbox.c.id).where(inbox.c.project_id == project_id)):
             row = database.first(sa.select(inbox.c.body).where(inbox.c.id == row_id))
-            events = (
-                Delivery(row_id, project_id, row.body, False).events() if row and spelt in row.body else []
-            )
+            if not row or spelt not in row.body:
+                continue
+            events = msgspec.json.decode(row.body, type=list[Event])
             kept = [event for event in events if not erasure.covers(event)]
             if len(kept) == len(events):
                 continue

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal, get_args
 
+import msgspec
 import sqlalchemy as sa
 
 from assay.events.event import Event
@@ -34,6 +35,18 @@ class Erasure:
         return event.received_at <= self.erased_at and digest_of(getattr(event, self.field)) == self.digest
 
 
+class Erasable(msgspec.Struct, gc=False):
+    """What an erasure knows an event by."""
+
+    distinct_id: str
+    trace_id: str
+    received_at: int
+
+
+def erasables(events: Iterable[Event]) -> list[Erasable]:
+    return [Erasable(event.distinct_id, event.trace_id, event.received_at) for event in events]
+
+
 def digest_of(id: str) -> str:
     return hashlib.sha256(id.encode()).hexdigest()
 
@@ -44,7 +57,7 @@ class Fence:
         self._writes: set[threading.Event] = set()
 
     @contextmanager
-    def writing(self, project_id: int) -> Iterator[Callable[[Event], bool] | None]:
+    def writing(self, project_id: int) -> Iterator[Callable[[Erasable], bool] | None]:
         """Around each write of results. Tells which events were erased, or gives None if none were lately."""
         self._writes.add(done := threading.Event())
         try:
@@ -64,7 +77,7 @@ class Fence:
     def covers(self, project_id: int, events: Iterable[Event]) -> bool:
         """Whether any of these, read a while ago, has been erased since."""
         with self.writing(project_id) as was_erased:
-            return was_erased is not None and any(map(was_erased, events))
+            return was_erased is not None and any(map(was_erased, erasables(events)))
 
     def put_up(self, project_id: int, erasure: Erasure) -> None:
         with self._database.write() as connection:
@@ -80,7 +93,7 @@ class Fence:
         self._database.wait_for(_WRITING)
 
 
-def _was_erased(latest: dict[tuple[str, str], int], event: Event) -> bool:
+def _was_erased(latest: dict[tuple[str, str], int], event: Erasable) -> bool:
     return any(
         event.received_at <= latest.get((field, digest_of(getattr(event, field))), -1)
         for field in get_args(IdField)

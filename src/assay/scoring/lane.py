@@ -10,7 +10,7 @@ from datetime import timedelta
 from assay.evaluators.protocol import Blocked, TryLater
 from assay.llm.budget import CALL_CAP, COST_CAP
 from assay.scoring.admission import Admitted, Admitter
-from assay.scoring.daily_notices import notify_once_a_day
+from assay.scoring.notices import notify_once_a_day
 from assay.scoring.outcome import Outcome, run
 from assay.scoring.results import Results
 from assay.scoring.roster import Ready, Roster
@@ -79,7 +79,7 @@ class Lane:
 
     def _is_blocked(self) -> bool:
         """A pause begins once the calls under way have ended. One that hangs must not prolong an outage."""
-        if self._blocked and self._blocked.passing and self._running and time.monotonic() > self._retry_at:
+        if self._blocked and self._blocked.transient and self._running and time.monotonic() > self._retry_at:
             self._blocked, self._all_went_well = None, False
         return self._blocked is not None
 
@@ -90,7 +90,7 @@ class Lane:
 
     def _pause(self, cause: Blocked) -> None:
         roster, evaluation = self._parts.roster, self._ready.evaluation
-        if not cause.passing:
+        if not cause.transient:
             return roster.pause(evaluation, cause)
         retry_at = now() + timedelta(seconds=cause.retry_seconds or 0)
         roster.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, lambda _: None)

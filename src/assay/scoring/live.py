@@ -9,7 +9,7 @@ from assay.evaluations.conditions import WAITING
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.target import Target, target_id
 from assay.events.event import Event
-from assay.scoring.outcome import run_inline
+from assay.scoring.outcome import try_hog
 from assay.scoring.result_rows import Provenance, TargetCells
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import job_for
@@ -88,7 +88,7 @@ class LiveBatch:
 
             outcome = None
             if hog and not waits:
-                outcome = run_inline(hog, output, target, INLINE_TIME_LIMIT)
+                outcome = try_hog(hog, output, target, INLINE_TIME_LIMIT)
                 if cause := outcome and ready.runaway.check(outcome):
                     self._roster.pause(evaluation, cause)
                 if cause or share.used_up():

@@ -9,9 +9,9 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import Output
 from assay.evaluators.factory import Evaluators
-from assay.evaluators.hog import TIME_LIMIT, HogEvaluator
+from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Blocked, Evaluator, Skip, TryLater
-from assay.scoring.outcome import Outcome, run, run_inline, skipped
+from assay.scoring.outcome import Outcome, run, run_hog, skipped
 from assay.scoring.result_rows import Provenance
 from assay.scoring.results import NewResult, Results
 from assay.scoring.selection import Selection
@@ -45,7 +45,7 @@ class OnDemand:
     def manual_run(self, evaluation: Evaluation, found: Found, selection: Selection) -> tuple[Outcome, bool]:
         """Returns the outcome, and whether rates count the target. Picking it by hand does not make them."""
         [outcome] = self.dry_run(evaluation.project_id, evaluation, [found])
-        old = self._results.standings(evaluation, [found.target]).get(found.target.id)
+        old = self._results.standings(evaluation, [found]).get(found.id)
         counted, rate = (old.counted, old.sampling_rate) if old else _as_live(evaluation, found, selection)
         provenance = Provenance("manual", now_micros(), rate, found.live_decision(evaluation), counted)
         self._results.store(evaluation, [NewResult(found.target, outcome, provenance, old)])
@@ -66,8 +66,9 @@ def _as_live(evaluation: Evaluation, found: Found, selection: Selection) -> tupl
 def _run_hog(evaluator: HogEvaluator, output: Output, found: Found, deadline: float) -> Outcome:
     if found.problem:
         return skipped(found.problem)
-    outcome = run_inline(evaluator, output, found.target, TIME_LIMIT) if time.monotonic() < deadline else None
-    return outcome or skipped(Skip("not_run", f"The other samples took all {MAX_HOG_SECONDS} seconds."))
+    if time.monotonic() > deadline:
+        return skipped(Skip("not_run", f"The other samples took all {MAX_HOG_SECONDS} seconds."))
+    return run_hog(evaluator, output, found.target)
 
 
 async def _run_all(

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import msgspec
 
 from assay.evaluations.outputs import BadVerdict, Grade, Output, Verdict
-from assay.evaluators.hog import TIME_LIMIT, HogEvaluator, OutOfTime
+from assay.evaluators.hog import HogEvaluator, OutOfTime
 from assay.evaluators.protocol import Answer, Blocked, Evaluator, Skip, TryLater
 from assay.evaluators.target import Target
 
@@ -42,12 +42,22 @@ async def run(evaluator: Evaluator, output: Output, target: Target) -> Outcome:
         return skipped(failure)
 
 
-def run_inline(evaluator: HogEvaluator, output: Output, target: Target, time_limit: float) -> Outcome | None:
-    """None if it needs more than `time_limit`, and has not had its full time."""
+def run_hog(evaluator: HogEvaluator, output: Output, target: Target) -> Outcome:
+    """As `run`, in the calling thread."""
     try:
-        return _checked(output, evaluator.answer(target, time_limit))
+        return _checked(output, evaluator.answer(target))
     except Exception as failure:
-        return None if isinstance(failure, OutOfTime) and time_limit < TIME_LIMIT else skipped(failure)
+        return skipped(failure)
+
+
+def try_hog(evaluator: HogEvaluator, output: Output, target: Target, seconds: float) -> Outcome | None:
+    """None if it needs more than these seconds, which are less than its full time."""
+    try:
+        return _checked(output, evaluator.answer(target, seconds))
+    except OutOfTime:
+        return None
+    except Exception as failure:
+        return skipped(failure)
 
 
 def skipped(failure: Exception) -> Outcome:

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from assay.events.event import RawEvent
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import timestamp_among, uuid_in
-from assay.store.inbox import Sealed
 from assay.times import DAY
 
 REMEMBERED = 100_000
@@ -20,7 +20,7 @@ class Repeats:
         self._newer: set[str] = set()
         self._older: set[str] = set()
 
-    def drop_remembered(self, events: Sequence[Sealed]) -> list[Sealed]:
+    def drop_remembered(self, events: Sequence[RawEvent]) -> list[RawEvent]:
         """Not imported ones: a user may import again what retention or erasure has deleted."""
         newer, older = self._newer, self._older
         return [
@@ -29,22 +29,22 @@ class Repeats:
             if (event.uuid not in newer and event.uuid not in older) or event.origin == "import"
         ]
 
-    def remembers_any(self, events: Sequence[Sealed]) -> bool:
+    def remembers_any(self, events: Sequence[RawEvent]) -> bool:
         uuids = [event.uuid for event in events]
         return not (self._newer.isdisjoint(uuids) and self._older.isdisjoint(uuids))
 
-    def drop_stored(self, events: Sequence[Sealed]) -> list[Sealed]:
+    def drop_stored(self, events: Sequence[RawEvent]) -> list[RawEvent]:
         first = {event.uuid: event for event in reversed(events)}
         for uuid in self._stored(list(first.values())):
             first.pop(uuid, None)
         return list(reversed(first.values()))
 
-    def remember(self, events: Sequence[Sealed]) -> None:
+    def remember(self, events: Sequence[RawEvent]) -> None:
         if len(self._newer) >= REMEMBERED:
             self._older, self._newer = self._newer, set()
         self._newer.update([event.uuid for event in events])
 
-    def _stored(self, events: Sequence[Sealed]) -> list[str]:
+    def _stored(self, events: Sequence[RawEvent]) -> list[str]:
         timed = [event for event in events if not event.stamped_on_arrival]
         untimed = [event for event in events if event.stamped_on_arrival]
         found: list[str] = []
@@ -58,7 +58,7 @@ class Repeats:
             found += self._find(untimed, f"timestamp >= {instant(since)}", use_indexes=True)
         return found
 
-    def _find(self, events: Sequence[Sealed], when: str, use_indexes: bool) -> list[str]:
+    def _find(self, events: Sequence[RawEvent], when: str, use_indexes: bool) -> list[str]:
         sql = f"""
             SELECT uuid FROM events
             WHERE project = {self._project_id} AND event IN {literal({event.event for event in events})}

@@ -1,19 +1,21 @@
 """Stores results so that each evaluation and target has one current result, and a history of the others."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
+
+import msgspec
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
-from assay.scoring.fence import Fence
+from assay.events.event import RawEvent
+from assay.scoring.fence import Erasable, Fence, erasables
 from assay.scoring.outcome import RESULT_STATES, Outcome, State
 from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
 from assay.store.group_commit import GroupCommit
-from assay.store.inbox import Sealed
 
 IS_RESULT = "state IN ('scored', 'skipped')"
 
@@ -37,11 +39,37 @@ class Standing(NamedTuple):
         return self.state in RESULT_STATES
 
 
+class EncodedResult(msgspec.Struct, gc=False):
+    """Ready to be stored, without holding its target's text."""
+
+    row: bytes
+    supersedes: Standing | None
+    events: list[Erasable]
+
+
 class NewResult(NamedTuple):
     target: Target
     outcome: Outcome
     provenance: Provenance
     replaces: Standing | None = None
+
+    def encoded(self, encoder: ResultEncoder) -> EncodedResult:
+        target, outcome, provenance, old = self
+        if old and old.counted:
+            provenance = provenance._replace(first_scored_at=old.first_scored_at)
+        row = encoder.row(TargetCells.of(target, old.timestamp if old else None), outcome, provenance)
+        supersedes = old and old.is_result and outcome.state in RESULT_STATES
+        return EncodedResult(row, old if supersedes else None, erasables(target.events))
+
+
+class Located(Protocol):
+    """Enough of a target to find its results."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def timestamp(self) -> int: ...
 
 
 def of_evaluation(evaluation: Evaluation) -> str:
@@ -52,16 +80,14 @@ class Results:
     def __init__(self, clickhouse: ClickHouse, fence: Fence) -> None:
         self._clickhouse, self.fence = clickhouse, fence
         # Each insert makes a part, so the many small writes of queued work share theirs.
-        self._inserts = GroupCommit[bytes](
-            "results", lambda rows: clickhouse.insert("results", b"".join(rows))
-        )
+        self._inserts = GroupCommit[bytes]("results", lambda rows: clickhouse.insert("results", rows))
 
-    def standings(self, evaluation: Evaluation, targets: Collection[Target]) -> dict[str, Standing]:
+    def standings(self, evaluation: Evaluation, targets: Collection[Located]) -> dict[str, Standing]:
         if not targets:
             return {}
         where = f"{of_evaluation(evaluation)} AND target_id IN {text_set(target.id for target in targets)}"
         if evaluation.target == "generation":  # a trace's time can move when an earlier event comes late
-            where += f" AND {timestamp_among(target.event.timestamp for target in targets)}"
+            where += f" AND {timestamp_among(target.timestamp for target in targets)}"
         sql = f"""
             SELECT target_id, toUnixTimestamp64Micro(timestamp), state,
                 {evaluation.output_config.grade_sql()}, trigger, counted, sampling_rate, backfill_id,
@@ -70,7 +96,7 @@ class Results:
         """
         return {standing.target_id: standing for standing in self._clickhouse.rows(sql, Standing)}
 
-    def scored_before(self, project_id: int, events: Collection[Sealed]) -> Mapping[str, set[str]]:
+    def scored_before(self, project_id: int, events: Collection[RawEvent]) -> Mapping[str, set[str]]:
         """By evaluation, the generations that an interrupted attempt left results for."""
         sql = f"""
             SELECT evaluation_id, groupArray(target_id) FROM results
@@ -83,29 +109,27 @@ class Results:
     def insert(self, rows: bytes) -> Future[None]:
         return self._inserts.submit(rows)
 
-    def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
+    def store(self, evaluation: Evaluation, results: Iterable[NewResult]) -> None:
+        encoder = ResultEncoder(evaluation)
+        self.store_encoded(evaluation, [result.encoded(encoder) for result in results])
+
+    def store_encoded(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
         if not results:
             return
         with self.fence.writing(evaluation.project_id) as was_erased:
             if was_erased:
-                results = [result for result in results if not any(map(was_erased, result.target.events))]
+                results = [result for result in results if not any(map(was_erased, result.events))]
             self._store(evaluation, results)
 
-    def _store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
-        encoder = ResultEncoder(evaluation)
-        rows = [_encode(encoder, result) for result in results]
-        again = {
-            row: old
-            for row, new in zip(rows, results, strict=True)
-            if (old := new.replaces) and old.is_result and new.outcome.state in RESULT_STATES
-        }
+    def _store(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
+        again = {result.row: result.supersedes for result in results if result.supersedes}
         if again:
             # With old and new both in the history, two runs at once cannot lose either.
             current = _rows_of(evaluation, again.values())
             self._clickhouse.execute(f"INSERT INTO result_history SELECT * FROM {current}")
-            self._clickhouse.insert("result_history", b"".join(again))
-        if rows:
-            self.insert(b"".join(rows)).result()
+            self._clickhouse.insert("result_history", [b"".join(again)])
+        if results:
+            self.insert(b"".join([result.row for result in results])).result()
 
     def set_sampling_rate(self, evaluation: Evaluation, standings: Collection[Standing], rate: float) -> None:
         self._amend(evaluation, standings, f"{rate} AS sampling_rate")
@@ -133,10 +157,3 @@ def _rows_of(evaluation: Evaluation, standings: Collection[Standing]) -> str:
     return f"""results FINAL WHERE {of_evaluation(evaluation)}
         AND {timestamp_among(standing.timestamp for standing in standings)}
         AND target_id IN {text_set(standing.target_id for standing in standings)}"""
-
-
-def _encode(encoder: ResultEncoder, new: NewResult) -> bytes:
-    old, provenance = new.replaces, new.provenance
-    if old and old.counted:
-        provenance = provenance._replace(first_scored_at=old.first_scored_at)
-    return encoder.row(TargetCells.of(new.target, old.timestamp if old else None), new.outcome, provenance)

@@ -2,7 +2,6 @@
 
 from datetime import timedelta
 
-import msgspec
 import sqlalchemy as sa
 
 from assay.evaluations.conditions import Selector
@@ -12,13 +11,12 @@ from assay.evaluations.repository import Evaluations
 from assay.evaluators.factory import Evaluators
 from assay.evaluators.hog import LIMIT_HIT
 from assay.evaluators.protocol import Blocked, Evaluator
-from assay.scoring.notices import NOTICE, Notice
+from assay.scoring.notices import notice_job
 from assay.scoring.outcome import Outcome
 from assay.scoring.result_rows import ResultEncoder
 from assay.store.accounts import Project
-from assay.store.jobs import NewJob
 from assay.store.store import Store
-from assay.times import now, now_micros
+from assay.times import now
 
 LIMIT_HITS_TO_PAUSE = 5
 
@@ -66,9 +64,7 @@ class Roster:
 
     def pause(self, evaluation: Evaluation, cause: Blocked) -> None:
         def notify(connection: sa.Connection) -> None:
-            notice = msgspec.json.encode(Notice(evaluation.id, cause.reason, str(cause)))
-            key = f"{cause.reason}/{evaluation.revision}"
-            job = NewJob(NOTICE, evaluation.id, key, evaluation.project_id, notice, now_micros())
+            job = notice_job(evaluation, cause.reason, str(cause), evaluation.revision)
             self._store.jobs.add([job], connection)
 
         retry_at = None if cause.retry_seconds is None else now() + timedelta(seconds=cause.retry_seconds)

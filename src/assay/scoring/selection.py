@@ -1,6 +1,7 @@
 """Applies conditions to stored traffic, newest first, for dry runs and backfills."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -25,10 +26,18 @@ class Cursor(NamedTuple):
 
 @dataclass
 class Page:
-    chosen: list[tuple[Found, Choice]]
+    candidates: deque[Found]
+    choose: Callable[[Found], Choice]
     looked_at: int
     """Generations."""
     next: Cursor | None
+
+    def take(self) -> Iterator[tuple[Found, Choice]]:
+        """The chosen candidates. It uses them up, so that each is freed once the caller is done with it."""
+        while self.candidates:
+            found = self.candidates.popleft()
+            if (choice := self.choose(found)).decision is Decision.SELECTED:
+                yield found, choice
 
 
 class Selection:
@@ -53,22 +62,29 @@ class Selection:
             AND (timestamp < {end} OR uuid < toUUID({literal(before.uuid)}))
         """
         order = f"ORDER BY timestamp DESC, uuid DESC LIMIT {limit}"
-        generations = self._targets.generations(self._project_id, where, order, _PAGE_SIZE)
-        if not generations:
-            return Page([], 0, None)
-        last = generations[-1].target.event
-        return Page(self.choose(generations), len(generations), Cursor(last.timestamp, last.uuid))
+        return self._page_of(self._targets.generations(self._project_id, where, order, _PAGE_SIZE))
 
     def choose(self, generations: Sequence[Found]) -> list[tuple[Found, Choice]]:
+        return list(self._page_of(generations).take())
+
+    def _page_of(self, generations: Sequence[Found]) -> Page:
         grades = self._targets.gate_grades(self._gates, generations)
-        chosen: dict[str, tuple[Found, Choice]] = {}
-        for each in generations:
-            id = target_id(self._kind, each.target.event)
-            choice = self._selector.choose(each.target.event, id, grades)
-            if choice.decision is Decision.SELECTED:
-                chosen[id] = each, choice
-        if self._kind == "generation":
-            return list(chosen.values())
-        near = [each.target.event.timestamp for each, _ in chosen.values()]
+
+        def choose(generation: Found) -> Choice:
+            event = generation.target.event
+            return self._selector.choose(event, target_id(self._kind, event), grades)
+
+        cursor = Cursor(generations[-1].timestamp, generations[-1].id) if generations else None
+        page = Page(deque(generations), choose, len(generations), cursor)
+        return page if self._kind == "generation" else self._as_wholes(page)
+
+    def _as_wholes(self, page: Page) -> Page:
+        """The traces or sessions of the page's chosen generations."""
+        chosen = {
+            target_id(self._kind, generation.target.event): (generation.timestamp, choice)
+            for generation, choice in page.take()
+        }
+        near = [timestamp for timestamp, _ in chosen.values()]
         wholes = self._targets.load(self._project_id, self._kind, chosen.keys(), near)
-        return [(wholes[id], choice) for id, (_, choice) in chosen.items() if id in wholes]
+        candidates = deque(wholes[id] for id in chosen if id in wholes)
+        return Page(candidates, lambda whole: chosen[whole.id][1], page.looked_at, page.next)

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from assay.evaluations.conditions import WAITING
@@ -10,10 +9,18 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.settling import TargetKind
 from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target, target_id
-from assay.events.event import GENERATION, Event
+from assay.events.event import GENERATION, TRACE_EVENTS, Event, RawEvent
 from assay.scoring.results import Results
 from assay.store.clickhouse import ClickHouse, instant, literal
-from assay.store.events import Decision, Decisions, read_events, text_set, timestamp_among, uuid_in
+from assay.store.events import (
+    Decision,
+    Decisions,
+    read_events,
+    read_raw_events,
+    text_set,
+    timestamp_among,
+    uuid_in,
+)
 from assay.times import DAY
 
 MAX_EVENTS = 2500
@@ -23,16 +30,30 @@ REACH: dict[TargetKind, int] = {"generation": 0, "trace": DAY, "session": 30 * D
 """How far apart in time the events of one target are looked for."""
 ID_COLUMNS: dict[TargetKind, str] = {"generation": "uuid", "trace": "trace_id", "session": "session_id"}
 IS_GENERATION = f"event = {literal(GENERATION)}"
-_STRUCTURAL = (GENERATION, "$ai_span", "$ai_trace", "$ai_embedding", "$ai_metric", "$ai_feedback")
+IS_IN_A_TRACE = f"event IN {literal(TRACE_EVENTS)}"
 
 
-@dataclass(slots=True)
 class Found:
-    target: Target
-    decisions: Sequence[Decisions]
-    """Of each of its generations."""
-    problem: Skip | None = None
-    """Why it cannot be graded."""
+    """A stored target. A generation is decoded when `target` is first read."""
+
+    __slots__ = ("_source", "decisions", "id", "problem", "timestamp")
+
+    def __init__(
+        self, source: Target | RawEvent, decisions: Sequence[Decisions], problem: Skip | None = None
+    ) -> None:
+        self._source = source
+        self.id = source.uuid if isinstance(source, RawEvent) else source.id
+        self.timestamp = source.timestamp
+        self.decisions = decisions
+        """Of each of its generations."""
+        self.problem = problem
+        """Why it cannot be graded."""
+
+    @property
+    def target(self) -> Target:
+        if isinstance(self._source, RawEvent):
+            self._source = Target.of(self._source.decoded())
+        return self._source
 
     def live_decision(self, evaluation: Evaluation) -> Decision:
         if len(self.decisions) == 1:
@@ -52,10 +73,10 @@ class Targets:
         self._clickhouse, self._results = clickhouse, results
 
     def generations(self, project_id: int, where: str, tail: str = "", max_size: int = 0) -> list[Found]:
-        stored = read_events(
+        stored = read_raw_events(
             self._clickhouse, project_id, f"{IS_GENERATION} AND {where}", tail, max_size=max_size
         )
-        return [Found(Target.of(each.event), (each.decisions,)) for each in stored]
+        return [Found(each.event, (each.decisions,)) for each in stored]
 
     def load(
         self, project_id: int, kind: TargetKind, ids: Collection[str], near: Collection[int] = ()
@@ -74,8 +95,8 @@ class Targets:
                 if near
                 else "true"
             )
-            found = self._wholes(project_id, kind, ids, f"event IN {literal(_STRUCTURAL)} AND {when}")
-        return {each.target.id: each for each in found}
+            found = self._wholes(project_id, kind, ids, f"{IS_IN_A_TRACE} AND {when}")
+        return {each.id: each for each in found}
 
     def gate_grades(self, gates: Iterable[Evaluation], found: Collection[Found]) -> dict[str, dict[str, str]]:
         """What a Selector needs to know of its gates, for stored generations."""
@@ -83,8 +104,8 @@ class Targets:
         for gate in gates:
             if gate.target != "generation":  # its grade of a generation would never come
                 continue
-            queued = (each.target.id for each in found if each.live_decision(gate) is Decision.SELECTED)
-            standings = self._results.standings(gate, [each.target for each in found]).values()
+            queued = (each.id for each in found if each.live_decision(gate) is Decision.SELECTED)
+            standings = self._results.standings(gate, found).values()
             grades[gate.id] = dict.fromkeys(queued, WAITING) | {
                 standing.target_id: standing.grade if standing.is_result else "" for standing in standings
             }

@@ -23,8 +23,6 @@ Scope = Literal[
     "llm_provider_key:read",
     "llm_provider_key:write",
     "query:read",
-    "integration:read",
-    "integration:write",
     "project:read",
     "project:write",
     "organization:read",

@@ -3,7 +3,7 @@
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -33,6 +33,7 @@ SETTINGS: dict[str, str | int] = {
 }
 
 USER_SETTINGS: dict[str, str | int] = SETTINGS | {
+    "date_time_overflow_behavior": "saturate",  # by default a date out of range wraps round
     "max_execution_time": USER_QUERY_SECONDS,
     "max_result_bytes": 128 << 20,
     "os_thread_priority": 10,  # capture and scoring come first
@@ -96,8 +97,8 @@ class ClickHouse(ABC):
         """Run one statement. `read_only` applies USER_SETTINGS and refuses writes and setting changes."""
 
     @abstractmethod
-    def insert(self, table: str, rows: bytes) -> None:
-        """Durably insert RowBinary rows."""
+    def insert(self, table: str, rows: Sequence[bytes]) -> None:
+        """Durably insert RowBinary rows, given in pieces of any size."""
 
     @abstractmethod
     def close(self) -> None: ...

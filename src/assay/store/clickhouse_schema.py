@@ -44,7 +44,8 @@ CREATE TABLE IF NOT EXISTS events (
 ENGINE = ReplacingMergeTree
 PARTITION BY toYYYYMM(timestamp)
 ORDER BY (project, event, timestamp, uuid)
-SETTINGS index_granularity = 256, min_bytes_for_wide_part = 134217728, {durable}
+-- Every merge compresses the text again, so many parts are merged at a time, and seldom.
+SETTINGS merge_selector_base = 32, index_granularity = 256, min_bytes_for_wide_part = 134217728, {durable}
 """
 
 _RESULT_COLUMNS = """

@@ -3,7 +3,7 @@
 import sys
 import tempfile
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -32,12 +32,13 @@ class EmbeddedClickHouse(ClickHouse):
         with self._connection(read_only) as connection, cancellable(connection.interrupt):
             return bytes(connection.query(sql, format).bytes())
 
-    def insert(self, table: str, rows: bytes) -> None:
+    def insert(self, table: str, rows: Sequence[bytes]) -> None:
         with (
             self._connection(read_only=False) as connection,
             connection.send_insert(f"INSERT INTO {table}", "RowBinary") as insert,
         ):
-            insert.append(rows)
+            for piece in rows:  # joining them would copy a large batch twice more
+                insert.append(piece)
             insert.finish()
 
     def close(self) -> None:
@@ -77,11 +78,8 @@ def _server_config(memory: int) -> str:
         "index_mark_cache_size": memory // 64,
         "primary_index_cache_size": memory // 32,
         "columns_cache_size": 0,
-        "merge_tree": {
-            # Every merge compresses the text again, so merge more parts at a time, less often.
-            "merge_selector_base": 12,
-            "auto_statistics_types": "",
-        },
+        # Under steady inserts the defaults spend more on merges and statistics than queries gain.
+        "merge_tree": {"merge_selector_base": 12, "auto_statistics_types": ""},
     }
     return _elements({"clickhouse": settings})
 

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import msgspec
 
-from assay.events.event import HEAVY_PROPERTIES, Event
+from assay.events.event import HEAVY_PROPERTIES, Event, RawEvent
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.row_binary import blob, int64, length, nullable_float, string, uint32, uint32s, uuid
 from assay.times import SECOND
@@ -61,6 +61,11 @@ class StoredEvent(msgspec.Struct, array_like=True, gc=False):
     decisions: Decisions
 
 
+class RawStoredEvent(msgspec.Struct, array_like=True, gc=False):
+    event: RawEvent
+    decisions: Decisions
+
+
 def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[bytes]) -> bytes:
     """Rows for the `events` table. `decisions` holds `Decisions.encode()` for each event."""
     project = uint32(project_id)
@@ -110,6 +115,7 @@ _AS_JSON = f"""concat(
     toString([selected_by, sampled_out_by, filtered_out_by]), ']\\n'
 )"""
 _decode_stored = msgspec.json.Decoder(StoredEvent).decode_lines
+_decode_raw = msgspec.json.Decoder(RawStoredEvent).decode_lines
 
 
 def read_events(
@@ -119,11 +125,22 @@ def read_events(
 
     With `max_size`, the list ends early once it holds about that many bytes.
     """
+    return _decode_stored(_read_lines(clickhouse, project_id, where, tail, max_size))
+
+
+def read_raw_events(
+    clickhouse: ClickHouse, project_id: int, where: str, tail: str = "", *, max_size: int = 0
+) -> list[RawStoredEvent]:
+    """As `read_events`, for callers that use the events one by one."""
+    return _decode_raw(_read_lines(clickhouse, project_id, where, tail, max_size))
+
+
+def _read_lines(clickhouse: ClickHouse, project_id: int, where: str, tail: str, max_size: int) -> bytes:
     sql = f"""
         SELECT {_AS_JSON} FROM {clickhouse.events} WHERE project = {project_id} AND ({where}) {tail}
         SETTINGS max_result_bytes = {max_size}, result_overflow_mode = 'break', max_block_size = 256
     """
-    return _decode_stored(clickhouse.query(sql, "RawBLOB"))
+    return clickhouse.query(sql, "RawBLOB")
 
 
 def uuid_in(uuids: Iterable[str]) -> str:

@@ -1,7 +1,7 @@
 """Accepted events, kept durably until they and their results are in ClickHouse.
 
 A lease only spares work. A node that overruns it writes the same rows under the same keys as the node that
-takes over, and a delivery is deleted only by one that has stored all of it.
+takes over, and an entry is deleted only by one that has stored all of it.
 """
 
 import logging
@@ -18,7 +18,7 @@ import msgspec
 import sqlalchemy as sa
 
 from assay.errors import Unavailable
-from assay.events.event import Event, Origin
+from assay.events.event import Event, RawEvent
 from assay.store.database import Database
 from assay.store.group_commit import GroupCommit
 from assay.store.jobs import LEASE
@@ -30,40 +30,11 @@ log = logging.getLogger(__name__)
 
 _MAX_ROWS_A_CLAIM = 5000
 _encode = msgspec.json.Encoder().encode
-_decode_properties = msgspec.json.Decoder(dict[str, Any]).decode
-
-
-class Sealed(msgspec.Struct, array_like=True, gc=False):
-    """An Event whose properties are not decoded yet."""
-
-    uuid: str
-    event: str
-    distinct_id: str
-    timestamp: int
-    properties: msgspec.Raw
-    received_at: int
-    origin: Origin
-    stamped_on_arrival: bool
-
-    def open(self) -> Event:
-        properties = _decode_properties(self.properties)
-        return Event(
-            self.uuid,
-            self.event,
-            self.distinct_id,
-            self.timestamp,
-            properties,
-            self.received_at,
-            self.origin,
-            self.stamped_on_arrival,
-        )
-
-
-_decode = msgspec.json.Decoder(list[Sealed]).decode
+_decode = msgspec.json.Decoder(list[RawEvent]).decode
 
 
 @dataclass(frozen=True, slots=True)
-class Delivery:
+class Entry:
     """The events of one request."""
 
     id: int
@@ -72,11 +43,8 @@ class Delivery:
     retried: bool
     """It was claimed before, so part of its work may be stored already."""
 
-    def sealed(self) -> list[Sealed]:
+    def events(self) -> list[RawEvent]:
         return _decode(self.body)
-
-    def events(self) -> list[Event]:
-        return [each.open() for each in self.sealed()]
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,8 +83,8 @@ class Inbox:
         """The future completes after an fsync, or fails with Unavailable."""
         return self._appends.submit(_Append(project_id, events, _encode(events), now_micros()))
 
-    def claim(self, max_size: int) -> list[Delivery]:
-        """Lease the oldest deliveries, up to about `max_size` bytes."""
+    def claim(self, max_size: int) -> list[Entry]:
+        """Lease the oldest entries, up to about `max_size` bytes."""
         now = now_micros()
         available = (
             sa.select(inbox.c.id, inbox.c.size, (inbox.c.available_at != inbox.c.received_at))
@@ -137,15 +105,15 @@ class Inbox:
             connection.execute(inbox.update().where(inbox.c.id.in_(retried)).values(available_at=now + LEASE))
         bodies = sa.select(inbox.c.id, inbox.c.project_id, inbox.c.body).where(inbox.c.id.in_(retried))
         return [
-            Delivery(id, project_id, body, retried[id])
+            Entry(id, project_id, body, retried[id])
             for id, project_id, body in self.database.all(bodies.order_by(inbox.c.id))
         ]
 
-    def finish(self, deliveries: Sequence[Delivery]) -> None:
-        self.database.change(inbox.delete().where(inbox.c.id.in_([each.id for each in deliveries])))
+    def finish(self, entries: Sequence[Entry]) -> None:
+        self.database.change(inbox.delete().where(inbox.c.id.in_([each.id for each in entries])))
 
-    def postpone(self, deliveries: Sequence[Delivery], delay: int) -> None:
-        chosen = inbox.c.id.in_([each.id for each in deliveries])
+    def postpone(self, entries: Sequence[Entry], delay: int) -> None:
+        chosen = inbox.c.id.in_([each.id for each in entries])
         self.database.change(inbox.update().where(chosen).values(available_at=now_micros() + delay))
 
     def end_leases(self) -> None:
@@ -157,14 +125,13 @@ class Inbox:
         totals = sa.select(
             sa.func.sum(inbox.c.event_count), sa.func.sum(inbox.c.size), sa.func.min(inbox.c.received_at)
         )
-        if project_id is not None:
-            totals = totals.where(inbox.c.project_id == project_id)
-        [(events, size, oldest)] = self.database.all(totals)
+        [(events, size, oldest)] = self.database.all(totals.where(_of(project_id)))
         return Backlog(int(events or 0), int(size or 0), oldest)
 
-    def oldest(self) -> int | None:
-        """When the first waiting request was received. Unlike `backlog`, this reads one row."""
-        row = self.database.first(sa.select(inbox.c.received_at).order_by(inbox.c.id).limit(1))
+    def oldest(self, project_id: int | None = None) -> int | None:
+        """When the first waiting request was received."""
+        first = sa.select(inbox.c.received_at).where(_of(project_id)).order_by(inbox.c.id).limit(1)
+        row = self.database.first(first)
         return row.received_at if row else None
 
     @contextmanager
@@ -215,6 +182,10 @@ class Inbox:
         if self._size >= self._max_size:
             raise Unavailable("Too many events wait to be scored. Send these again shortly.", code="backlog")
         self._size += size
+
+
+def _of(project_id: int | None) -> sa.ColumnElement[bool]:
+    return sa.true() if project_id is None else inbox.c.project_id == project_id
 
 
 def _fitting(rows: Iterable[sa.Row[int, int, bool]], max_size: int) -> dict[int, bool]:

@@ -5,7 +5,7 @@ import re
 import threading
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -98,9 +98,9 @@ class RemoteClickHouse(ClickHouse):
         with cancellable(lambda: threading.Thread(target=self._kill, args=(client, id), daemon=True).start()):
             return _call(lambda: client.raw_query(sql, settings=settings, transport_settings=headers))
 
-    def insert(self, table: str, rows: bytes) -> None:
-        settings = self._own_settings()
-        _call(lambda: self._writer.raw_insert(table, insert_block=rows, settings=settings, fmt="RowBinary"))
+    def insert(self, table: str, rows: Sequence[bytes]) -> None:
+        block, settings = b"".join(rows), self._own_settings()
+        _call(lambda: self._writer.raw_insert(table, insert_block=block, settings=settings, fmt="RowBinary"))
 
     def close(self) -> None:
         for client in (self._writer, self._reader):

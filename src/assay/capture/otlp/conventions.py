@@ -2,8 +2,7 @@
 
 from typing import NamedTuple
 
-from assay.capture.batch import EMBEDDING
-from assay.events.event import GENERATION
+from assay.events.event import EMBEDDING, GENERATION
 
 
 class Convention(NamedTuple):

@@ -4,11 +4,11 @@ import hashlib
 from typing import Any
 
 from assay.capture import limits
-from assay.capture.batch import EMBEDDING, Refusal, enrich, is_plausible, too_big
+from assay.capture.batch import Refusal, enrich, is_plausible, too_big
 from assay.capture.otlp import conventions
 from assay.capture.otlp.content import HIDDEN, add_content, parsed
 from assay.capture.otlp.span import Attributes, Span, unreadable
-from assay.events.event import GENERATION, Event
+from assay.events.event import EMBEDDING, GENERATION, MODEL_CALLS, SPAN, TRACE, Event
 from assay.events.exchange import Exchange
 
 MISSING_TEXT = "$assay_missing_text"
@@ -38,7 +38,7 @@ _STATE = _Table(conventions.STATE_PROPERTIES)
 def event_name(span: Span) -> str | None:
     """None for a span that has nothing to do with AI."""
     attributes = span.attributes
-    other = "$ai_span" if span.parent_id.strip("0") else "$ai_trace"
+    other = SPAN if span.parent_id.strip("0") else TRACE
     for marker, events in conventions.CONVENTIONS:
         if type(operation := attributes.get(marker)) is str:
             return events.get(operation.rpartition(".")[2].lower(), other)
@@ -57,7 +57,7 @@ def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
         attributes |= {key: value for key, value in details.items() if key.startswith("gen_ai.")}
     for key in conventions.DISCARDED:
         attributes.pop(key, None)
-    mapped = _call(attributes, name) if name in (GENERATION, EMBEDDING) else _states(attributes)
+    mapped = _call(attributes, name) if name in MODEL_CALLS else _states(attributes)
     if session_id := _first_id(attributes, conventions.SESSION_ID):
         mapped["$ai_session_id"] = session_id
     properties = {**mapped, **_span_properties(span), **attributes}

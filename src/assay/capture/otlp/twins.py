@@ -5,7 +5,7 @@ from bisect import bisect_right
 from assay.capture.otlp.conventions import PROVIDER_SDK_SCOPES
 from assay.capture.otlp.mapping import MISSING_TEXT, has_text
 from assay.capture.otlp.span import Span
-from assay.events.event import GENERATION, Event
+from assay.events.event import GENERATION, SPAN, Event
 
 _SLACK = 5_000_000
 """Nanoseconds by which a twin may seem to outlast the call around it."""
@@ -60,7 +60,7 @@ class _Calls:
 
 def _demote(event: Event) -> None:
     """Without tokens and cost, which the call around it reports too."""
-    event.event = "$ai_span"
+    event.event = SPAN
     counted = [
         key for key in event.properties if key.startswith("$ai_") and key.endswith(("_tokens", "_usd"))
     ]

@@ -102,7 +102,7 @@ class Judge:
         if isinstance(failure, NotReady) or (isinstance(failure, OverCap) and self._trigger == "backfill"):
             return Blocked(code, detail, _RETRY_SECONDS if seconds is None else seconds)
         if isinstance(failure, Outage) and self._trigger == "live":
-            return Blocked(code, f"{detail} The queue is kept, and is tried again.", seconds, passing=True)
+            return Blocked(code, f"{detail} The queue is kept, and is tried again.", seconds, transient=True)
         if isinstance(failure, Transient):
             return TryLater(detail, seconds)
         if usage is None:

@@ -6,7 +6,7 @@ from itertools import takewhile
 from assay.evaluations.settling import TargetKind
 from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target
-from assay.events.event import GENERATION, Event
+from assay.events.event import GENERATION, TRACE, Event
 from assay.events.exchange import Exchange, transcript
 from assay.events.messages import Message, Reasoning, as_text
 from assay.llm.prompts import Section, is_own_call
@@ -44,7 +44,7 @@ def _of_steps(events: Sequence[Event]) -> list[Section]:
     pairs = list(zip(events, exchanges, strict=True))
     replies = [
         exchange
-        for kind in (GENERATION, "$ai_trace")  # the trace's own output, if it has one, is the last word
+        for kind in (GENERATION, TRACE)  # the trace's own output, if it has one, is the last word
         for event, exchange in pairs
         if event.event == kind and exchange.output_text.strip()
     ]

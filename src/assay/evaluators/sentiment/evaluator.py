@@ -71,13 +71,15 @@ class Sentiment:
         while not loading.done():
             if time.monotonic() - self._loading_since > _PATIENCE_SECONDS:
                 detail = f"The model {self._name} is being downloaded. The server's log shows how far it is."
-                raise Blocked("sentiment_model_loading", f"{detail} If it stalls: {_ADVICE}", 2, passing=True)
+                raise Blocked(
+                    "sentiment_model_loading", f"{detail} If it stalls: {_ADVICE}", 2, transient=True
+                )
             await asyncio.sleep(0.05)
         if failure := loading.exception():
             # The hub's client reports a refusal as a network problem, and keeps the truth in the cause.
             cause = " ".join(str(failure.__cause__ or failure).split())[:300]
             detail = f"The sentiment model {self._name} cannot be loaded: {cause} {_ADVICE}"
-            raise Blocked("sentiment_model_unavailable", detail, _RETRY_SECONDS, passing=True)
+            raise Blocked("sentiment_model_unavailable", detail, _RETRY_SECONDS, transient=True)
         return loading.result()
 
     def _load(self, loading: Future[Classifier]) -> None:

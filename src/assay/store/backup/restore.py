@@ -37,7 +37,7 @@ def restore(store: Store, manifest: Manifest, pages: Iterable[Page], old_vault: 
     tables = {table.name: table for table in format.relational_tables()}
     for name, rows in pages:
         if name in DATA_TABLES:
-            store.clickhouse.insert(name, rows)
+            store.clickhouse.insert(name, [rows])
         elif name in tables:
             _insert(store, tables[name], format.decode_rows(tables[name], rows), old_vault)
         else:
