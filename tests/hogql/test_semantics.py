@@ -89,6 +89,7 @@ def test_expression_has_its_value(known, expression, value):
         ("uuid IN (SELECT properties.$ai_target_id FROM events WHERE properties.$ai_evaluation_result)", 1),
         ("properties.$ai_trace_id IN (SELECT trace_id FROM ai_events WHERE is_error)", 1),
         (f"toDate(timestamp) = '{DAY}'", 2),
+        ("toDate(timestamp) BETWEEN '1900-01-01' AND '2200-01-01'", 4),
         (f"timestamp BETWEEN '{DAY}T10:00:00Z' AND '{NEXT_DAY} 11:00:00+02:00'", 2),
     ],
 )
