@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Annotated, Any, Generic, TypeVar
 
-from pydantic import AliasChoices, BeforeValidator, Field, SkipValidation, create_model
+from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, SkipValidation, create_model
 from pydantic_core import from_json
 
 from assay.insights.period import Period
@@ -47,10 +47,15 @@ class Paged(Model):
     offset: int = Field(0, ge=0, le=1_000_000)
 
 
+# A class that is made at run time has no source, and pydantic's search for one is a fifth of the start.
+_WITHOUT_SOURCE = ConfigDict(use_attribute_docstrings=False)
+
+
 class Page(Model, Generic[Item]):
+    model_config = _WITHOUT_SOURCE
+
     count: int
-    next: str | None = None
-    """Over REST, the address of the next page."""
+    next: str | None = Field(None, description="Over REST, the address of the next page.")
     previous: str | None = None
     results: list[Item]
 
@@ -78,4 +83,4 @@ def patch_of(model: type[Model]) -> Any:
         )
         for name, field in model.model_fields.items()
     }
-    return create_model(f"{model.__name__}Patch", __base__=Patch, **fields)
+    return create_model(f"{model.__name__}Patch", __base__=Patch, __config__=_WITHOUT_SOURCE, **fields)
