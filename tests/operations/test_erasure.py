@@ -11,6 +11,7 @@ import pytest
 
 from assay.capture.encoding import zstd
 from assay.scoring.retention import Retention
+from assay.store.database import Database
 from assay.store.tables.queues import jobs
 from assay.times import DAY, MINUTE, now_micros
 from tests.support.client import eventually, generation
@@ -210,6 +211,17 @@ def test_the_command_asks_before_it_erases(assay, answer, code, left):
     ran = commands_of(assay)("erase", "--distinct-id", "ann", stdin=answer, code=code)
     assert "Erase 2 events?" in ran.err
     assert users(assay) == left
+
+
+@pytest.mark.one_machine
+def test_the_command_finishes_an_erasure_that_broke_off_after_the_rows(server, assay, secret, monkeypatch):
+    assay.send(said_by("ann", secret))
+    with monkeypatch.context() as broken:
+        broken.setattr(Database, "scrub", lambda _: 1 / 0)
+        commands_of(assay)("erase", "--distinct-id", "ann", "--yes", code=3)
+    assert (users(assay), bool(files_holding(server, secret))) == (set(), True)
+    commands_of(assay)("erase", "--distinct-id", "ann", stdin="y\n")
+    assert files_holding(server, secret) == set()
 
 
 def test_retention_deletes_what_is_older_soon_after_it_is_set(server, assay, secret):

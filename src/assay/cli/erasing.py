@@ -6,6 +6,8 @@ from assay.cli.client import DEFAULT, Client
 from assay.cli.output import counted, say
 from assay.errors import InvalidInput
 
+_NOTHING_FOUND = "Nothing is found. Clear what an interrupted erasure may have left on disk?"
+
 
 def erase(
     *,
@@ -31,10 +33,11 @@ def erase(
     whose = {"distinct_id": distinct_id or None, "trace_id": trace_id or None}
     if dry_run or not yes:
         found = client.post("erasures/", dry_run=True, **whose)
-        if dry_run or not any(found.values()):
+        if dry_run:
             client.show(found, lambda _: say(f"This would erase: {counted(found) or 'nothing'}."))
             return 0
-        if not confirmed(f"Erase {counted(found)}? This cannot be undone."):
+        question = f"Erase {counted(found)}? This cannot be undone." if counted(found) else _NOTHING_FOUND
+        if not confirmed(question):
             return CHECK_FAILED
     erased = client.post("erasures/", **whose)
     client.show(erased, lambda _: say(f"Erased: {counted(erased) or 'nothing'}."))
