@@ -1,24 +1,29 @@
-"""Every reading operation, and the usual commands and pages, on a nearly empty server and on a full one.
+"""Every operation over REST and MCP, and the commands and pages, on a nearly empty server and on a full one.
 
 python -m benchmarks.breadth [GENERATIONS]
 
 The full one has 200 evaluations and five results for each generation, all within the default week.
 """
 
+import json
+import math
 import os
 import subprocess
 import sys
 import time
+from contextlib import contextmanager, suppress
 
 from assay.operations.operation import all_operations
+from benchmarks import errands
 from benchmarks.harness import print_table, scratch_folder
 from benchmarks.pages import fill
 from tests.support.furnishing import furnish
 from tests.support.providers import Provider
+from tests.support.receivers import Slack
 from tests.support.servers import API_KEY, serving
 
 EVALUATIONS = 200
-COUNTING = "SELECT count() FROM events WHERE event = '$ai_evaluation'"
+_COUNTING = "SELECT count() FROM events WHERE event = '$ai_evaluation'"
 
 
 def grow(furnished, generations):
@@ -38,71 +43,105 @@ def grow(furnished, generations):
         time.sleep(0.5)
 
 
-def calls(furnished):
-    """By interface and name, a function that makes the call and says whether it succeeded."""
-    assay, id = furnished.assay, furnished.ids["evaluations"][0]
-    for operation in all_operations():
-        try:
-            arguments = furnished.calls(operation)[0] if operation.effect == "read" else None
-        except KeyError:
-            continue
-        if arguments is None:
-            continue
-        if "query" in arguments:
-            arguments["query"] = {"query": COUNTING} if operation.routes else COUNTING
-        for route in operation.routes[:1]:
-            yield (
-                ("REST", operation.name),
-                lambda r=route, a=arguments: furnished.send(assay, r, a).is_success,
+class Stopwatch:
+    """Makes calls that must succeed, and keeps the best milliseconds for each interface and name."""
+
+    def __init__(self, furnished):
+        self._furnished, self._assay = furnished, furnished.assay
+        self.best = {}
+
+    def rest(self, operation, arguments):
+        with self._timing("REST", operation.name):
+            reply = self._furnished.send(self._assay, operation.routes[0], arguments)
+        assert reply.is_success, (operation.name, reply.text)
+        return reply.text
+
+    def mcp(self, operation, arguments):
+        params = {"name": operation.tool, "arguments": arguments}
+        call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params}
+        headers = {"Accept": "application/json, text/event-stream"}
+        with self._timing("MCP", operation.tool):
+            result = self._assay.http.post("/mcp", json=call, headers=headers).json()["result"]
+        assert not result.get("isError"), (operation.tool, result)
+        return result["content"][0]["text"]
+
+    def command(self, arguments):
+        environment = os.environ | {"ASSAY_URL": self._assay.url, "ASSAY_API_KEY": API_KEY}
+        words = [word for word in arguments[:2] if str(word).isalpha()]
+        with self._timing("CLI", " ".join(words)):
+            ran = subprocess.run(
+                [sys.executable, "-m", "assay", *arguments], env=environment, capture_output=True
             )
-        if operation.tool:
-            yield ("MCP", operation.tool), lambda tool=operation.tool, a=arguments: _call_tool(assay, tool, a)
-    for command in (["status"], ["evaluations", "list"], ["evaluations", "summary", id], ["trace"]):
-        yield ("CLI", " ".join(command[:2])), lambda command=command: _run_command(assay, command)
-    for page in ("", f"/{id}", f"/{id}/results?outcome=fail", f"/{id}/edit"):
-        path = f"/ai-evals/evaluations{page}"
-        yield ("page", path.replace(id, "{id}")), lambda path=path: assay.http.get(path).is_success
-    yield ("page", "traces"), lambda: assay.http.get("/ai-observability/traces").is_success
+        assert ran.returncode in (0, 1), (arguments, ran.stderr)  # 1 is the answer no
 
+    def page(self, name, path):
+        with self._timing("page", name):
+            self._assay.http.get(path).raise_for_status()
 
-def _call_tool(assay, name, arguments):
-    call = {
-        "jsonrpc": "2.0",
-        "id": 1,
-        "method": "tools/call",
-        "params": {"name": name, "arguments": arguments},
-    }
-    reply = assay.http.post("/mcp", json=call, headers={"Accept": "application/json, text/event-stream"})
-    return not reply.json()["result"].get("isError")
-
-
-def _run_command(assay, command):
-    environment = os.environ | {"ASSAY_URL": assay.url, "ASSAY_API_KEY": API_KEY}
-    arguments = [sys.executable, "-m", "assay", *command]
-    return subprocess.run(arguments, env=environment, capture_output=True).returncode == 0
-
-
-def milliseconds(call):
-    """The better of two, or None if the call is refused."""
-    timings = []
-    for _ in range(2):
+    @contextmanager
+    def _timing(self, *key):
         began = time.perf_counter()
-        if not call():
-            return None
-        timings.append(1000 * (time.perf_counter() - began))
-    return min(timings)
+        yield
+        self.best[key] = min(1000 * (time.perf_counter() - began), self.best.get(key, math.inf))
+
+
+def read_everything(stopwatch, furnished):
+    _, judge, numeric = furnished.ids["evaluations"]
+    particular = {
+        "query": {"query": {"query": _COUNTING}},
+        "execute_sql": {"query": _COUNTING},
+        "count_imported": {"receipts": [1]},
+        "get_judge_prompt": {"id": judge},
+        "get_score_distribution": {"id": numeric},
+    }
+    for operation in all_operations():
+        if operation.effect == "read":
+            arguments = furnished.calls(operation)[0] | particular.get(operation.name, {})
+            if operation.routes:
+                stopwatch.rest(operation, arguments)
+            if operation.tool:
+                stopwatch.mcp(operation, arguments)
+
+
+def write_everything(stopwatch, errand, over_mcp):
+    """An operation that the chosen interface lacks goes over the other."""
+    operations = {operation.name: operation for operation in all_operations() if operation.effect != "read"}
+    reply = None
+    with suppress(StopIteration):
+        while True:
+            name, arguments = errand.send(reply)
+            operation = operations.pop(name)
+            use_mcp = operation.tool and (over_mcp or not operation.routes)
+            reply = json.loads((stopwatch.mcp if use_mcp else stopwatch.rest)(operation, arguments) or "null")
+    assert not operations, f"benchmarks/errands.py leaves out {list(operations)}"
+
+
+def time_everything(furnished, provider, slack, folder):
+    stopwatch = Stopwatch(furnished)
+    for _ in range(2):
+        read_everything(stopwatch, furnished)
+        for name, path in errands.pages(furnished).items():
+            stopwatch.page(name, path)
+        for arguments in errands.commands(furnished, folder):
+            stopwatch.command(arguments)
+        for over_mcp in (False, True):
+            write_everything(stopwatch, errands.writes(furnished, provider, slack), over_mcp)
+    return stopwatch.best
 
 
 def main(generations):
     with (
         scratch_folder() as folder,
-        serving(folder, sentiment_model="vader") as server,
         Provider() as provider,
+        Slack() as slack,
+        serving(folder / "data", sentiment_model="vader", slack_api_url=slack.api_url) as server,
     ):
         furnished = furnish(server, provider)
-        empty = {name: took for name, call in calls(furnished) if (took := milliseconds(call))}
+        for id in furnished.ids["evaluations"]:  # `assay export` needs names that differ
+            furnished.assay.edit({"id": id}, name=id)
+        empty = time_everything(furnished, provider, slack, folder)
         grow(furnished, generations)
-        full = {name: milliseconds(call) or float("inf") for name, call in calls(furnished) if name in empty}
+        full = time_everything(furnished, provider, slack, folder)
     print_table(
         ["Interface", "Call", "Nearly empty, ms", f"{generations:,} generations, ms"],
         [
