@@ -43,6 +43,21 @@ def test_kill_9_loses_no_accepted_event_and_repeats_none(tmp_path):
     assert results == len(accepted) + coverage["scored"]
 
 
+def test_a_request_sent_again_after_a_restart_adds_only_its_new_events(tmp_path):
+    earlier, later = generation("first"), generation("second")
+    with serving(tmp_path) as server:
+        client = Client(server.settings.url, API_KEY)
+        check = client.hog("return true")
+        client.send(earlier)
+    with serving(tmp_path) as server:
+        client = Client(server.settings.url, API_KEY)
+        client.edit(check, evaluation_config={"source": "return false"})
+        client.send(later, earlier, later)
+        assert client.sql("SELECT count() FROM events WHERE event = '$ai_generation'") == [[2]]
+        outcomes = {result["target_id"]: result["outcome"] for result in client.results(check)}
+        assert outcomes == {earlier["uuid"]: "pass", later["uuid"]: "fail"}
+
+
 def test_a_batch_that_fails_between_results_and_events_is_not_scored_again(tmp_path, monkeypatch):
     with serving(tmp_path) as server:
         client, clickhouse = Client(server.settings.url, API_KEY), server.services.store.clickhouse

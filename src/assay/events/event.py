@@ -86,7 +86,7 @@ _decode_properties = msgspec.json.Decoder(dict[str, Any]).decode
 
 
 class RawEvent(msgspec.Struct, array_like=True, gc=False):
-    """An Event whose properties are still JSON text.
+    """A stored Event whose properties are still JSON text.
 
     Thousands of these are cheap to hold. Decoded, they would crowd the processor's cache and keep the
     garbage collector busy, so each is decoded just before it is used.
@@ -99,7 +99,6 @@ class RawEvent(msgspec.Struct, array_like=True, gc=False):
     properties: msgspec.Raw
     received_at: int
     origin: Origin
-    stamped_on_arrival: bool = False
 
     def decoded(self) -> Event:
         return Event(
@@ -110,5 +109,4 @@ class RawEvent(msgspec.Struct, array_like=True, gc=False):
             _decode_properties(self.properties),
             self.received_at,
             self.origin,
-            self.stamped_on_arrival,
         )

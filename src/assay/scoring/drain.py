@@ -8,38 +8,26 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
-from dataclasses import dataclass, field
 
 from assay.errors import Unavailable
-from assay.events.event import GENERATION, Event, RawEvent
-from assay.scoring.live import LiveBatch
+from assay.scoring.intake import Intake
 from assay.scoring.repeats import Repeats
 from assay.scoring.results import Results
 from assay.scoring.roster import Roster
 from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS
-from assay.store.events import Decisions, encode_events
 from assay.store.inbox import Entry
 from assay.store.store import Store
-from assay.times import SECOND, now_micros
+from assay.times import SECOND
 
 log = logging.getLogger(__name__)
 
 BATCH_SIZE = 32 << 20
 _PACE_SECONDS = 0.2
 """Each batch makes new parts that ClickHouse must merge, so light traffic gathers this long."""
-_EVENTS_AT_ONCE = 200
-"""So few stay in the processor's cache from decoding, through every evaluation, to encoding."""
-_UNDECIDED = Decisions().encode()
-
-
-@dataclass
-class _Writes:
-    events: list[bytes] = field(default_factory=list)
-    scored: list[LiveBatch] = field(default_factory=list)
 
 
 class Drain:
@@ -105,57 +93,27 @@ class Drain:
         by_project: dict[int, list[Entry]] = defaultdict(list)
         for entry in entries:
             by_project[entry.project_id].append(entry)
-        writes = _Writes()
-        for project_id, its_entries in by_project.items():
-            self._prepare(project_id, its_entries, writes)
+        intakes = [self._prepare(project_id, its_entries) for project_id, its_entries in by_project.items()]
         wait(self._writing)
-        self._writing = [self._writer.submit(self._attempt, entries, lambda _: self._write(entries, writes))]
+        self._writing = [self._writer.submit(self._attempt, entries, lambda _: self._write(entries, intakes))]
 
-    def _prepare(self, project_id: int, entries: Sequence[Entry], writes: _Writes) -> None:
-        retried = any(entry.retried for entry in entries)
-        if retried:
-            wait(self._writing)  # memory is no guide here, so ClickHouse must be up to date
-        # Stamped before the probe, so that a node which freezes after it loses to the one that takes over.
-        scored_at = now_micros()
-        live: list[RawEvent] = []
-        others: list[RawEvent] = []
-        for event in self._new_events(project_id, entries):
-            (live if event.event == GENERATION and event.origin != "import" else others).append(event)
-        for events in _decoded(others):
-            writes.events.append(encode_events(project_id, events, [_UNDECIDED] * len(events)))
-        if live:
-            scored = self._results.scored_before(project_id, live) if retried else {}
-            batch = LiveBatch(self._roster, self._roster.enabled(project_id), scored, scored_at)
-            for events in _decoded(live):
-                writes.events.append(encode_events(project_id, events, batch.score(events)))
-            writes.scored.append(batch)
-
-    def _new_events(self, project_id: int, entries: Sequence[Entry]) -> list[RawEvent]:
+    def _prepare(self, project_id: int, entries: Sequence[Entry]) -> Intake:
         repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
-        events: list[RawEvent] = []
-        for entry in entries:
-            events += entry.events() if entry.retried else repeats.drop_remembered(entry.events())
-        if repeats.remembers_any(events):
-            wait(self._writing)  # ClickHouse judges these, so it must be up to date
-        new = repeats.drop_stored(events)
-        repeats.remember(events)
-        return new
+        intake = Intake(project_id, self._roster, self._results, repeats)
+        intake.prepare(entries)
+        return intake
 
-    def _write(self, entries: Sequence[Entry], writes: _Writes) -> None:
-        store, queueing = self._store, [batch for batch in writes.scored if batch.jobs]
-        for batch in queueing:
-            store.jobs.add(batch.jobs)
-        if rows := b"".join([row for batch in writes.scored for row in batch.rows]):
-            self._results.insert(rows).result()
-        if writes.events:
-            store.clickhouse.insert("events", writes.events)
-        for batch in queueing:
-            store.jobs.bring_forward(SCORE, {job.subject for job in batch.jobs}, batch.held_until)
+    def _write(self, entries: Sequence[Entry], intakes: Sequence[Intake]) -> None:
+        store, portions = self._store, [portion for intake in intakes for portion in intake.confirmed()]
+        if jobs := [job for portion in portions for job in portion.live.jobs]:
+            store.jobs.add(jobs)
+        if results := b"".join([row for portion in portions for row in portion.live.rows]):
+            self._results.insert(results).result()
+        if events := [portion.event_rows for portion in portions if portion.event_rows]:
+            store.clickhouse.insert("events", events)
+        if jobs:
+            for held_until in {portion.live.held_until for portion in portions}:
+                store.jobs.bring_forward(SCORE, {job.subject for job in jobs}, held_until)
             self._on_jobs()
         store.inbox.finish(entries)
         self._batch_size = min(BATCH_SIZE, self._batch_size * 16)
-
-
-def _decoded(events: Sequence[RawEvent]) -> Iterator[list[Event]]:
-    for start in range(0, len(events), _EVENTS_AT_ONCE):
-        yield [each.decoded() for each in events[start : start + _EVENTS_AT_ONCE]]

@@ -13,7 +13,7 @@ from assay.scoring.outcome import try_hog
 from assay.scoring.result_rows import Provenance, TargetCells
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import job_for
-from assay.store.events import Decision, Decisions
+from assay.store.events import UNDECIDED, Decision, Decisions
 from assay.store.jobs import NewJob
 from assay.times import SECOND, to_micros
 
@@ -59,7 +59,7 @@ class LiveBatch:
     def score(self, generations: Sequence[Event]) -> list[bytes]:
         """Adds to `rows` and `jobs`, and returns each generation's encoded Decisions."""
         if not self._enabled:
-            return [self._encoded()] * len(generations)
+            return [UNDECIDED] * len(generations)
         targets = [(target, TargetCells.of(target)) for target in map(Target.of, generations)]
         return list(map(self._encoded, *[self._score_all(ready, targets) for ready in self._enabled]))
 

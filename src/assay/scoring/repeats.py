@@ -1,10 +1,13 @@
 """Drops events that were accepted before: an SDK's retry, or a batch replayed after a crash."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from assay.events.event import RawEvent
+import msgspec
+
+from assay.events.event import Event, Origin
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import timestamp_among, uuid_in
+from assay.store.inbox import Entry
 from assay.times import DAY
 
 REMEMBERED = 100_000
@@ -12,39 +15,48 @@ REMEMBERED = 100_000
 _RETRY_WINDOW = 7 * DAY
 
 
+class Arrival(msgspec.Struct, gc=False):
+    """What it takes to look for an event in ClickHouse."""
+
+    uuid: str
+    event: str
+    timestamp: int
+    origin: Origin
+    stamped_on_arrival: bool
+
+    @classmethod
+    def of(cls, event: Event) -> "Arrival":
+        return cls(event.uuid, event.event, event.timestamp, event.origin, event.stamped_on_arrival)
+
+
 class Repeats:
-    """ClickHouse is the judge. Memory adds batches still being written, and repeats with a changed time."""
+    """ClickHouse is the judge. Memory adds the repeats whose time has changed."""
 
     def __init__(self, clickhouse: ClickHouse, project_id: int) -> None:
         self._clickhouse, self._project_id = clickhouse, project_id
         self._newer: set[str] = set()
         self._older: set[str] = set()
 
-    def drop_remembered(self, events: Sequence[RawEvent]) -> list[RawEvent]:
-        """Not imported ones: a user may import again what retention or erasure has deleted."""
+    def unseen(self, entry: Entry, taken: set[str]) -> Iterator[Event]:
+        """The entry's events that are neither remembered nor in `taken`, to which they are added.
+
+        Memory is no guide to an entry whose write may have failed, nor to an import, which may bring back
+        what retention or erasure has deleted.
+        """
         newer, older = self._newer, self._older
-        return [
-            event
-            for event in events
-            if (event.uuid not in newer and event.uuid not in older) or event.origin == "import"
-        ]
+        for event in entry.events():
+            uuid = event.uuid
+            remembered = (uuid in newer or uuid in older) and not entry.retried and event.origin != "import"
+            if not remembered and uuid not in taken:
+                taken.add(uuid)
+                yield event
 
-    def remembers_any(self, events: Sequence[RawEvent]) -> bool:
-        uuids = [event.uuid for event in events]
-        return not (self._newer.isdisjoint(uuids) and self._older.isdisjoint(uuids))
-
-    def drop_stored(self, events: Sequence[RawEvent]) -> list[RawEvent]:
-        first = {event.uuid: event for event in reversed(events)}
-        for uuid in self._stored(list(first.values())):
-            first.pop(uuid, None)
-        return list(reversed(first.values()))
-
-    def remember(self, events: Sequence[RawEvent]) -> None:
+    def remember(self, uuids: set[str]) -> None:
         if len(self._newer) >= REMEMBERED:
             self._older, self._newer = self._newer, set()
-        self._newer.update([event.uuid for event in events])
+        self._newer |= uuids
 
-    def _stored(self, events: Sequence[RawEvent]) -> list[str]:
+    def stored(self, events: Sequence[Arrival]) -> set[str]:
         timed = [event for event in events if not event.stamped_on_arrival]
         untimed = [event for event in events if event.stamped_on_arrival]
         found: list[str] = []
@@ -56,9 +68,9 @@ class Repeats:
             # A file may be imported again at any time.
             since = 0 if any(event.origin == "import" for event in untimed) else since
             found += self._find(untimed, f"timestamp >= {instant(since)}", use_indexes=True)
-        return found
+        return set(found)
 
-    def _find(self, events: Sequence[RawEvent], when: str, use_indexes: bool) -> list[str]:
+    def _find(self, events: Sequence[Arrival], when: str, use_indexes: bool) -> list[str]:
         sql = f"""
             SELECT uuid FROM events
             WHERE project = {self._project_id} AND event IN {literal({event.event for event in events})}

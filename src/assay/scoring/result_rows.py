@@ -30,7 +30,7 @@ TARGET_TYPES: dict[TargetKind, str] = {
     "session": "session_id",
 }
 _STATES = {state: bytes([code]) for code, state in enumerate(get_args(State))}
-_COPIED_PROPERTIES = frozenset({"$session_id", "$ai_prompt_name", "$ai_prompt_version"})
+_COPIED_PROPERTIES = ("$session_id", "$ai_prompt_name", "$ai_prompt_version")
 
 
 class Provenance(NamedTuple):
@@ -44,7 +44,7 @@ class Provenance(NamedTuple):
     """Where this is not the target's first result."""
 
 
-class TargetCells(NamedTuple):
+class TargetCells(msgspec.Struct, gc=False):
     """The part of a row that all evaluations of one target share."""
 
     encoded: bytes
@@ -53,7 +53,7 @@ class TargetCells(NamedTuple):
     @classmethod
     def of(cls, target: Target, timestamp: int | None = None) -> "TargetCells":
         event, properties = target.event, None
-        if not _COPIED_PROPERTIES.isdisjoint(event.properties):
+        if not event.properties.keys().isdisjoint(_COPIED_PROPERTIES):
             properties = {key: event.properties[key] for key in _COPIED_PROPERTIES if key in event.properties}
         if target.kind != "generation":
             extent = {
@@ -64,8 +64,8 @@ class TargetCells(NamedTuple):
         cells = (
             int64(event.timestamp if timestamp is None else timestamp),
             string(target.id),
-            string("" if target.kind == "session" else event.trace_id),
-            string(event.session_id),
+            string("" if target.kind == "session" else event.text("$ai_trace_id")),
+            string(event.text("$ai_session_id")),
             string(event.distinct_id),
         )
         return cls(b"".join(cells), properties)

@@ -1,6 +1,6 @@
 """Stores results so that each evaluation and target has one current result, and a history of the others."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
@@ -9,9 +9,9 @@ import msgspec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
-from assay.events.event import RawEvent
 from assay.scoring.fence import Erasable, Fence, erasables
 from assay.scoring.outcome import RESULT_STATES, Outcome, State
+from assay.scoring.repeats import Arrival
 from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
@@ -96,7 +96,7 @@ class Results:
         """
         return {standing.target_id: standing for standing in self._clickhouse.rows(sql, Standing)}
 
-    def scored_before(self, project_id: int, events: Collection[RawEvent]) -> Mapping[str, set[str]]:
+    def scored_before(self, project_id: int, events: Collection[Arrival]) -> dict[str, set[str]]:
         """By evaluation, the generations that an interrupted attempt left results for."""
         sql = f"""
             SELECT evaluation_id, groupArray(target_id) FROM results

@@ -16,7 +16,7 @@ _json = msgspec.json.Encoder().encode
 _repeated_string = lru_cache(maxsize=256)(string)
 _MAX_TIME_RANGES = 64
 _NO_HEAVY = [length(0), b""] * len(HEAVY_PROPERTIES)
-_HEAVY_CELLS = {key: 2 * position for position, key in enumerate(HEAVY_PROPERTIES)}
+_HEAVY_CELLS = [(key, 2 * position) for position, key in enumerate(HEAVY_PROPERTIES)]
 
 
 class Decision(IntEnum):
@@ -56,6 +56,9 @@ class Decisions(msgspec.Struct, frozen=True, array_like=True, gc=False):
         return uint32s(self.selected) + uint32s(self.sampled_out) + uint32s(self.filtered_out)
 
 
+UNDECIDED = Decisions().encode()
+
+
 class StoredEvent(msgspec.Struct, array_like=True, gc=False):
     event: Event
     decisions: Decisions
@@ -74,9 +77,9 @@ def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[
         text, number = event.text, event.number
         light = event.properties.copy()
         heavy = _NO_HEAVY.copy()
-        for key in light.keys() & _HEAVY_CELLS.keys():
-            if light[key] is not None:
-                payload, cell = _json(light.pop(key)), _HEAVY_CELLS[key]
+        for key, cell in _HEAVY_CELLS:
+            if key in light and light[key] is not None:
+                payload = _json(light.pop(key))
                 heavy[cell], heavy[cell + 1] = length(len(payload)), payload
         cells += (
             project,
@@ -88,8 +91,8 @@ def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[
             _repeated_string(event.origin),
             string(text("$ai_trace_id")),
             string(text("$ai_session_id")),
-            string(text("$ai_model")),
-            string(text("$ai_provider")),
+            _repeated_string(text("$ai_model")),
+            _repeated_string(text("$ai_provider")),
             nullable_float(number("$ai_latency")),
             nullable_float(number("$ai_total_cost_usd")),
             nullable_float(number("$ai_input_tokens")),

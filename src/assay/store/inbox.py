@@ -8,17 +8,17 @@ import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
 from assay.errors import Unavailable
-from assay.events.event import Event, RawEvent
+from assay.events.event import Event
 from assay.store.database import Database
 from assay.store.group_commit import GroupCommit
 from assay.store.jobs import LEASE
@@ -29,8 +29,9 @@ from assay.times import now_micros
 log = logging.getLogger(__name__)
 
 _MAX_ROWS_A_CLAIM = 5000
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(list[RawEvent]).decode
+# MessagePack copies text, where JSON would search it for characters to escape.
+_encode = msgspec.msgpack.Encoder().encode
+_decode = msgspec.msgpack.Decoder(list[Event]).decode
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,7 +44,7 @@ class Entry:
     retried: bool
     """It was claimed before, so part of its work may be stored already."""
 
-    def events(self) -> list[RawEvent]:
+    def events(self) -> list[Event]:
         return _decode(self.body)
 
 
@@ -55,16 +56,16 @@ class Backlog:
     """When the oldest waiting event was received."""
 
 
+def _content(events: Sequence[Event]) -> dict[str, Any]:
+    body = _encode(events)
+    return {"event_count": len(events), "size": len(body), "body": body}
+
+
 @dataclass(frozen=True, slots=True)
 class _Append:
-    project_id: int
-    events: Sequence[Event]
-    body: bytes
-    at: int
-
-    def row(self) -> dict[str, Any]:
-        content = {"event_count": len(self.events), "size": len(self.body), "body": self.body}
-        return content | {"project_id": self.project_id, "received_at": self.at, "available_at": self.at}
+    row: dict[str, Any]
+    to_stamp: Sequence[Event]
+    """Its events, where other nodes may get a retry of them."""
 
 
 class Inbox:
@@ -81,7 +82,9 @@ class Inbox:
 
     def append(self, project_id: int, events: Sequence[Event]) -> Future[None]:
         """The future completes after an fsync, or fails with Unavailable."""
-        return self._appends.submit(_Append(project_id, events, _encode(events), now_micros()))
+        at = now_micros()
+        row = _content(events) | {"project_id": project_id, "received_at": at, "available_at": at}
+        return self._appends.submit(_Append(row, events if self._stamps else ()))
 
     def claim(self, max_size: int) -> list[Entry]:
         """Lease the oldest entries, up to about `max_size` bytes."""
@@ -115,6 +118,26 @@ class Inbox:
     def postpone(self, entries: Sequence[Entry], delay: int) -> None:
         chosen = inbox.c.id.in_([each.id for each in entries])
         self.database.change(inbox.update().where(chosen).values(available_at=now_micros() + delay))
+
+    def remove(self, project_id: int, is_unwanted: Callable[[Event], bool], *, dry_run: bool) -> int:
+        """Count the events that will now never be stored. Those that are being stored are waited for."""
+        unstored, being_stored = 0, []
+        for (id,) in self.database.all(sa.select(inbox.c.id).where(_of(project_id))):
+            row = self.database.first(sa.select(inbox.c.body).where(inbox.c.id == id))
+            events = _decode(row.body) if row else []
+            kept = [event for event in events if not is_unwanted(event)]
+            if len(kept) == len(events):
+                continue
+            free_at = 0 if dry_run else self._replace(id, kept)
+            if free_at is not None and free_at > now_micros():
+                being_stored.append((id, free_at))
+            elif free_at is not None:
+                unstored += len(events) - len(kept)
+        for id, free_at in being_stored:
+            held = sa.select(inbox.c.id).where(inbox.c.id == id, inbox.c.available_at == free_at)
+            while now_micros() < free_at and self.database.first(held):
+                time.sleep(0.02)
+        return unstored
 
     def end_leases(self) -> None:
         """For a lone node at start: whoever held them is gone."""
@@ -154,11 +177,18 @@ class Inbox:
     def close(self) -> None:
         self._appends.close()
 
+    def _replace(self, id: int, events: list[Event]) -> int | None:
+        """When the entry's lease ends, or None if it has been stored meanwhile."""
+        changed = inbox.update().where(inbox.c.id == id).returning(inbox.c.available_at)
+        with self.database.write() as connection:
+            free_at: int | None = connection.scalar(changed.values(_content(events)))
+        return free_at
+
     def _write(self, appends: list[_Append]) -> None:
-        events = sum(len(each.events) for each in appends)
+        events = sum(each.row["event_count"] for each in appends)
         try:
-            self._reserve(sum(len(each.body) for each in appends))
-            rows = [each.row() for each in self._with_first_stamps(appends)]
+            self._reserve(sum(each.row["size"] for each in appends))
+            rows = self._with_first_stamps(appends)
             with self.database.write() as connection:
                 connection.execute(inbox.insert(), rows)
         except Unavailable as failure:
@@ -168,10 +198,10 @@ class Inbox:
         self.answers["accepted"] += events
         self.arrived.set()
 
-    def _with_first_stamps(self, appends: list[_Append]) -> list[_Append]:
-        if self._stamps and self._stamps.apply((each.project_id, each.events) for each in appends):
-            return [replace(each, body=_encode(each.events)) for each in appends]
-        return appends
+    def _with_first_stamps(self, appends: list[_Append]) -> list[dict[str, Any]]:
+        if self._stamps and self._stamps.apply((each.row["project_id"], each.to_stamp) for each in appends):
+            return [each.row | _content(each.to_stamp) for each in appends]
+        return [each.row for each in appends]
 
     def _reserve(self, size: int) -> None:
         # The running total only grows, so it is measured again when it looks full, and now and then

@@ -2,24 +2,22 @@
 
 import struct
 from collections.abc import Sequence
+from functools import lru_cache
 
-_float = struct.Struct("<d").pack
-_SHORT_LENGTHS = [bytes([length]) for length in range(128)]
+_nullable_float = struct.Struct("<xd").pack
+_ONE_BYTE_LENGTHS = [bytes([size]) for size in range(0x80)]
 
 uint32 = struct.Struct("<I").pack
 int64 = struct.Struct("<q").pack
-float64 = _float
+float64 = struct.Struct("<d").pack
 NULL = b"\x01"
 NULLABLE_BOOL = {None: NULL, False: b"\0\0", True: b"\0\1"}
 
 
+@lru_cache(maxsize=1 << 14)
 def length(size: int) -> bytes:
     """LEB128."""
-    if size < 0x80:
-        return _SHORT_LENGTHS[size]
-    if size < 0x4000:
-        return (size & 0x7F | 0x80 | size >> 7 << 8).to_bytes(2, "little")
-    return bytes([size & 0x7F | 0x80]) + length(size >> 7)
+    return bytes([size]) if size < 0x80 else bytes([size & 0x7F | 0x80]) + length(size >> 7)
 
 
 def blob(data: bytes) -> bytes:
@@ -27,9 +25,9 @@ def blob(data: bytes) -> bytes:
 
 
 def string(text: str) -> bytes:
-    data = text.encode(errors="replace")
+    data = text.encode("utf-8", "replace")
     size = len(data)
-    return (_SHORT_LENGTHS[size] if size < 0x80 else length(size)) + data
+    return (_ONE_BYTE_LENGTHS[size] if size < 0x80 else length(size)) + data
 
 
 def uuid(text: str) -> bytes:
@@ -39,7 +37,7 @@ def uuid(text: str) -> bytes:
 
 
 def nullable_float(number: float | None) -> bytes:
-    return NULL if number is None else b"\0" + _float(number)
+    return NULL if number is None else _nullable_float(number)
 
 
 def strings(texts: Sequence[str]) -> bytes:

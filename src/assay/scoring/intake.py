@@ -1,0 +1,90 @@
+"""Turns one project's inbox entries into the rows and jobs that store them.
+
+Entries are scored before ClickHouse is asked which of their events it holds already. That is nearly always
+none, and this way each event is decoded, scored and encoded while it is in the processor's cache.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from assay.events.event import GENERATION, Event
+from assay.scoring.live import LiveBatch
+from assay.scoring.repeats import Arrival, Repeats
+from assay.scoring.results import Results
+from assay.scoring.roster import Roster
+from assay.store.events import UNDECIDED, encode_events
+from assay.store.inbox import Entry
+from assay.times import now_micros
+
+_PORTION_SIZE = 512 << 10
+
+
+@dataclass(frozen=True)
+class Portion:
+    """A few entries, ready to be written."""
+
+    entries: Sequence[Entry]
+    arrivals: list[Arrival]
+    event_rows: bytes
+    live: LiveBatch
+
+
+class Intake:
+    """Takes one batch of one project."""
+
+    def __init__(self, project_id: int, roster: Roster, results: Results, repeats: Repeats) -> None:
+        self._project_id, self._roster, self._results, self._repeats = project_id, roster, results, repeats
+        self._enabled = roster.enabled(project_id)
+        # Stamped before the probe, so that a node which freezes after it loses to the one that takes over.
+        self._scored_at = now_micros()
+        self._portions: list[Portion] = []
+
+    def prepare(self, entries: Sequence[Entry]) -> None:
+        taken: set[str] = set()
+        for some in _portions_of(entries):
+            events = [event for entry in some for event in self._repeats.unseen(entry, taken)]
+            self._portions.append(self._portion(some, events, {}))
+        self._repeats.remember(taken)
+
+    def confirmed(self) -> list[Portion]:
+        """The portions, less whatever is stored already. Every earlier batch must have been written."""
+        arrivals = [arrival for portion in self._portions for arrival in portion.arrivals]
+        stored, scored = self._repeats.stored(arrivals), {}
+        if arrivals and any(entry.retried for portion in self._portions for entry in portion.entries):
+            scored = self._results.scored_before(self._project_id, arrivals)
+        if not (known := stored.union(*scored.values())):
+            return self._portions
+        return [
+            self._again(portion, stored, scored)
+            if any(each.uuid in known for each in portion.arrivals)
+            else portion
+            for portion in self._portions
+        ]
+
+    def _again(self, portion: Portion, stored: set[str], scored: Mapping[str, set[str]]) -> Portion:
+        first = {
+            event.uuid: event for entry in reversed(portion.entries) for event in reversed(entry.events())
+        }
+        new = [first[each.uuid] for each in portion.arrivals if each.uuid not in stored]
+        return self._portion(portion.entries, new, scored)
+
+    def _portion(
+        self, entries: Sequence[Entry], events: list[Event], scored: Mapping[str, set[str]]
+    ) -> Portion:
+        generations: list[Event] = []
+        others: list[Event] = []
+        for event in events:
+            (generations if event.event == GENERATION and event.origin != "import" else others).append(event)
+        live = LiveBatch(self._roster, self._enabled, scored, self._scored_at)
+        decisions = live.score(generations) + [UNDECIDED] * len(others)
+        rows = encode_events(self._project_id, generations + others, decisions)
+        return Portion(entries, list(map(Arrival.of, events)), rows, live)
+
+
+def _portions_of(entries: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
+    start = size = 0
+    for end, entry in enumerate(entries, start=1):
+        size += len(entry.body)
+        if size >= _PORTION_SIZE or end == len(entries):
+            yield entries[start:end]
+            start, size = end, 0
