@@ -97,12 +97,12 @@ class Backfills:
             self._jobs.add([job], connection)
         return backfill
 
-    def advance(self, backfill: Backfill, cursor: Cursor, scored: int, passed_over: int) -> None:
+    def advance(self, id: str, cursor: Cursor, scored: int, passed_over: int) -> None:
         self._update(
-            backfill.id,
+            id,
             cursor=tuple(cursor),
-            dispatched_count=backfill.dispatched_count + scored,
-            skipped_count=backfill.skipped_count + passed_over,
+            dispatched_count=backfills.c.dispatched_count + scored,
+            skipped_count=backfills.c.skipped_count + passed_over,
             status_detail=None,
         )
 

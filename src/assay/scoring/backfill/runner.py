@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 from assay.evaluations.evaluation import Evaluation
+from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Blocked, TryLater
 from assay.scoring.backfill.page_run import PageRun
 from assay.scoring.backfill.records import Backfill, Backfills
@@ -49,6 +50,7 @@ class BackfillRunner:
         try:
             if backfill.status == "running":
                 await self._walk(evaluation, backfill)
+                await to_thread(self._complete, evaluation, backfill)
         except _Interrupted:
             return 0
         except Blocked as cause:
@@ -67,42 +69,51 @@ class BackfillRunner:
         evaluator = await to_thread(
             self.roster.evaluators.build, evaluation.project_id, evaluation, "backfill"
         )
+        # A trace may be on the next page too, and a judge's results are too dear to hold back.
+        saves_meanwhile = evaluation.target == "generation" and isinstance(evaluator, HogEvaluator)
         start, size, runaway = to_micros(backfill.window_start), _FIRST_PAGE, Runaway()
+        saving: list[asyncio.Task[None]] = []
         page = await to_thread(selection.page, start, Cursor(*backfill.cursor), size)
-        while page.next:
-            reading = asyncio.create_task(to_thread(selection.page, start, page.next, size))
-            began, run = time.monotonic(), PageRun(self.results, evaluation, backfill, page)
-            try:
-                await self._see_through(run, run.score(evaluator, runaway), evaluation, backfill)
-            except BaseException:
-                reading.cancel()
-                raise
-            await to_thread(self.backfills.advance, backfill, page.next, run.scored, run.passed_over)
-            backfill = await to_thread(self._still_wanted, evaluation, backfill)
-            quick = time.monotonic() - began < _PAGE_SECONDS
-            size = min(_LARGEST_PAGE, size * 2) if quick else max(4 * evaluator.concurrency, size // 2)
-            page = await reading
-        scored = await to_thread(self.results.count_of_backfill, evaluation, backfill.id)
-        await to_thread(
-            self.backfills.end, backfill.id, "completed", total_count=scored, dispatched_count=scored
-        )
+        try:
+            while page.next:
+                reading = asyncio.create_task(to_thread(selection.page, start, page.next, size))
+                began, run = time.monotonic(), PageRun(self.results, evaluation, backfill, page)
+                try:
+                    await self._watch(run.score(evaluator, runaway), evaluation, backfill)
+                    await asyncio.gather(*saving)
+                except BaseException:
+                    reading.cancel()
+                    await to_thread(run.finish)  # what it has paid for is stored
+                    raise
+                saving = [asyncio.create_task(to_thread(self._save, run, backfill, page.next))]
+                if not saves_meanwhile:
+                    await asyncio.gather(*saving)
+                quick = time.monotonic() - began < _PAGE_SECONDS
+                size = min(_LARGEST_PAGE, size * 2) if quick else max(4 * evaluator.concurrency, size // 2)
+                page = await reading
+        finally:
+            await asyncio.gather(*saving)
 
-    async def _see_through(
-        self, run: PageRun, scoring: Awaitable[None], evaluation: Evaluation, backfill: Backfill
-    ) -> None:
-        """Whatever interrupts it, the outcomes that it has paid for are stored."""
+    async def _watch(self, scoring: Awaitable[None], evaluation: Evaluation, backfill: Backfill) -> None:
+        """Waits for `scoring` for as long as the backfill is wanted."""
         work = asyncio.ensure_future(scoring)
         try:
-            while not (await asyncio.wait([work], timeout=_WATCH_SECONDS))[0]:
-                await to_thread(self._still_wanted, evaluation, backfill)
+            while not work.done():
+                await asyncio.wait([work], timeout=_WATCH_SECONDS)
+                await to_thread(self._check_wanted, evaluation, backfill)
             work.result()
         finally:
             work.cancel()
-            await to_thread(run.finish)
 
-    def _still_wanted(self, evaluation: Evaluation, backfill: Backfill) -> Backfill:
-        current = self.backfills.get(backfill.id)
+    def _check_wanted(self, evaluation: Evaluation, backfill: Backfill) -> None:
         latest = self.roster.evaluations.get(evaluation.project_id, evaluation.id, deleted=True)
-        if current.status != "running" or latest.updated_at != evaluation.updated_at:
+        if self.backfills.get(backfill.id).status != "running" or latest.updated_at != evaluation.updated_at:
             raise _Interrupted
-        return current
+
+    def _save(self, run: PageRun, backfill: Backfill, cursor: Cursor) -> None:
+        run.finish()
+        self.backfills.advance(backfill.id, cursor, run.scored, run.passed_over)
+
+    def _complete(self, evaluation: Evaluation, backfill: Backfill) -> None:
+        scored = self.results.count_of_backfill(evaluation, backfill.id)
+        self.backfills.end(backfill.id, "completed", total_count=scored, dispatched_count=scored)
