@@ -72,11 +72,10 @@ def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
 
 
 def has_text(event: Event) -> bool:
-    match event.properties.get("$ai_output_choices"):
-        case [{"role": "assistant", "content": str(reply)}] if (
-            reply
-        ):  # the usual case, at a tenth of the cost
-            return True
+    choices = event.properties.get("$ai_output_choices")
+    first = choices[0] if type(choices) is list and choices and type(choices[0]) is dict else {}
+    if first.get("role") == "assistant" and type(reply := first.get("content")) is str and reply:
+        return True  # the usual case, at a tenth of the cost
     exchange = Exchange(event.properties)
     return bool(exchange.reply_text or exchange.tool_calls or exchange.user_text)
 
