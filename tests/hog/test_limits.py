@@ -40,7 +40,6 @@ def limit_hit(source, **options):
         (f"{LOOPED} print(a)", "depth"),
         (f"{LOOPED} jsonStringify(a)", "depth"),
         ("fun f() { f() } f()", "depth"),
-        ("jsonParse('[' * 100000)", "depth"),
     ],
 )
 def test_a_limit_ends_the_run_and_is_not_caught(source, limit):

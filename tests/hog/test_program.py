@@ -85,6 +85,33 @@ def test_a_filter_is_one_expression():
         hog.compile_expression("a b")
 
 
+@pytest.mark.parametrize(
+    ("source", "advice"),
+    [
+        ("let n := 0; n = n + 1; return n > 0", ":="),
+        (r"return match(text, '\bsorry\b')", r"\\b"),
+        ("return text == 'a' || text == 'b'", "`or`"),
+        ("if (empty(text) || match(text, 'a')) { return false }", "`or`"),
+        ("return (text == 'a') || (text == 'b')", "`or`"),
+    ],
+)
+def test_a_slip_that_would_give_wrong_verdicts_is_refused_in_an_evaluator(source, advice):
+    hog.compile(source)
+    with pytest.raises(hog.HogCompileError) as refusal:
+        hog.compile(source, globals=["text"])
+    assert advice in str(refusal.value)
+
+
+def test_a_verdict_can_be_joined_to_text():
+    source = "return [empty(text) || ': ' || text, f'{empty(text)}{text}', text == 'a' || 'b']"
+    assert hog.compile(source, globals=["text"]).run({"text": "ab"}).result == ["false: ab", "falseab", True]
+
+
+def test_a_reply_stuck_on_brackets_is_not_json():
+    source = "try { jsonParse(text) } catch (e) { return [isValidJSON(text), matchesSchema(text, {})] }"
+    assert hog.compile(source).run({"text": "[" * 100_000}).result == [False, False]
+
+
 def test_the_library_loads_nothing_of_the_server():
     heavy = "pydantic", "sqlalchemy", "starlette", "chdb", "jsonschema", "assay.store"
     code = f"import sys, assay.hog; print([name for name in {heavy} if name in sys.modules])"

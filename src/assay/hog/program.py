@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from assay.hog import failures
+from assay.hog.compiler.slips import refuse_slips
 from assay.hog.compiler.statements import Compiler
 from assay.hog.errors import HogCompileError, LimitHit
 from assay.hog.execution import DEFAULT_TIME_LIMIT, Execution
@@ -63,7 +64,7 @@ class Program:
 
 
 def compile(source: str, *, globals: Collection[str] | None = None) -> Program:
-    """Compile a program, or raise `HogCompileError`. Given `globals`, any other global is refused."""
+    """Compile a program, or raise `HogCompileError`. Given `globals`, it refuses others, and slips too."""
     return _compile(source, globals, is_filter=False)
 
 
@@ -76,6 +77,8 @@ def _compile(source: str, globals: Collection[str] | None, is_filter: bool) -> P
     try:
         tree = Block((Return(parse_expression(source)),)) if is_filter else parse_program(source)
         _check_size(tree, source)
+        if globals is not None:
+            refuse_slips(tree, source)
         compiler = Compiler(source, tree, globals, is_filter)
         return Program(source, compiler.program(tree), frozenset(compiler.globals_used))
     except ParseError as error:

@@ -28,6 +28,8 @@ def parse(run: Execution, text: str) -> Any:
     except msgspec.DecodeError as error:
         reason = str(error).removeprefix("JSON is malformed: ")
         raise Failure(f"Not valid JSON: {reason}", "Test it with `isValidJSON`, or use `try`.") from None
+    except RecursionError:
+        raise Failure("Not valid JSON: it is nested too deeply") from None
 
 
 @builtin("isValidJSON", on_null=False)
@@ -40,7 +42,7 @@ def _parsed(run: Execution, text: str) -> Any:
     run.reserve(len(text) * _BYTES_PER_CHARACTER)
     try:
         return _decode(text)
-    except msgspec.DecodeError:
+    except (msgspec.DecodeError, RecursionError):
         return _ABSENT
 
 
