@@ -1,4 +1,5 @@
 import random
+import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
@@ -141,6 +142,19 @@ def test_an_edit_that_changed_nothing_is_cleared_even_at_the_moment_of_the_chang
     assert (found["edit"]["replay"]["differing"], found["edit"]["replay"]["confirms"]) == (0, False)
 
 
+def test_an_edit_does_not_hide_the_model_that_came_with_it(assay):
+    def swap(properties, after, dice):
+        properties["$ai_model"] = "new" if after else "old"
+        return "Sorry" if after and dice.random() < 0.4 else "Yes!" if dice.random() < 0.35 else None
+
+    evaluation = assay.hog(CHECK)
+    edit = {"source": CHECK.replace("< 3", "< 5")}
+    send_around_an_edit(assay, evaluation, traffic(swap, 600), evaluation_config=edit)
+    headline = diagnose(assay, evaluation)["headline"]
+    assert "only partly because the evaluator was edited" in headline
+    assert "traffic with $ai_model = new appeared then too" in headline
+
+
 def test_a_new_prompt_version_is_named_and_not_the_flag_that_the_evaluator_reads(assay):
     def rollout(properties, after, dice):
         properties |= {"$ai_prompt_version": 2 if after else 1, "release": "b" if after else "a"}
@@ -192,6 +206,51 @@ def test_categories_without_a_rule_are_diagnosed_on_the_commonest(assay):
     assay.send(*traffic(small_model_refuses, 400))
     found = diagnose(assay, evaluation)
     assert found["headline"].startswith("The answer share of traffic with $ai_model = small fell from 100")
+
+
+def test_a_shift_among_rarer_categories_is_found(assay):
+    def handoffs_become_refusals(properties, after, dice):
+        return "answer" if dice.random() < 0.7 else "refusal" if after else "handoff"
+
+    config = {"options": [{"key": key, "label": key} for key in ("answer", "refusal", "handoff")]}
+    evaluation = assay.hog("return reply_text", output_type="categorical", output_config=config)
+    assay.send(*traffic(handoffs_become_refusals, 400))
+    assert re.match("The (refusal share rose|handoff share fell)", diagnose(assay, evaluation)["headline"])
+
+
+@pytest.mark.parametrize(
+    ("is_bad", "over"), [(lambda n: not 100 < n < 520, False), (lambda n: 250 < n < 350, True)]
+)
+def test_the_headline_says_whether_a_drop_is_still_going_on(assay, is_bad, over):
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(lambda each, _, dice: is_bad(each["order"]) and dice.random() < 0.6 and "Sorry", 600))
+    found = diagnose(assay, evaluation)
+    assert (found["direction"], bool(found["ended_at"]), found["graded"]) == ("worse", over, 600)
+    assert ("that ended around" in found["headline"]) == over
+
+
+def test_an_outage_that_only_makes_skips_is_not_passed_over(assay):
+    evaluation = assay.hog("return jsonParse(reply_text)")
+    assay.send(*traffic(lambda _, after, dice: "{" if after else "true", 240))
+    assert re.search("nothing has been graded since .* 120 skips", diagnose(assay, evaluation)["headline"])
+
+
+def test_a_gap_in_traffic_leaves_the_start_open(assay):
+    evaluation = assay.hog(CHECK)
+    events = list(traffic(lambda _, after, dice: "Sorry" if after else None, 120))
+    assay.send(*events[:40], *events[80:])
+    assert "at some time between" in diagnose(assay, evaluation)["headline"]
+
+
+def test_one_customer_among_hundreds_is_named(assay):
+    def a_customer_joins(properties, after, dice):
+        joined = after and dice.random() < 0.025
+        properties["customer"] = "new" if joined else dice.randrange(300)
+        return "Sorry" if joined else None
+
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(a_customer_joins, 1500))
+    assert diagnose(assay, evaluation)["segments"][0]["filters"] == {"customer": "new"}
 
 
 def test_sentiment_is_diagnosed_on_the_negative_share(assay):

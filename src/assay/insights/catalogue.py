@@ -27,7 +27,7 @@ _EVENT_COLUMNS = (
 _NAMED_PROPERTIES = (
     *("trace_id", "session_id", "span_id", "parent_id", "generation_id", "span_name", "trace_name"),
     *("model", "provider", "framework", "prompt_name", "prompt_version", "stop_reason", "tools_called"),
-    *("is_error", "error", "http_status", "latency", "time_to_first_token", *TOKEN_COUNTS, *COSTS),
+    *("error", "http_status", "latency", "time_to_first_token", *TOKEN_COUNTS, *COSTS),
 )
 _AI_COLUMNS = (
     *_EVENT_COLUMNS,
@@ -35,6 +35,7 @@ _AI_COLUMNS = (
         Column(name, PROPERTY_TYPES[key].kind if key in PROPERTY_TYPES else Kind.JSON, f"{key}.", True, key)
         for name, key in ((name, f"$ai_{name}") for name in _NAMED_PROPERTIES)
     ),
+    Column("is_error", Kind.BOOL, "$ai_is_error, and false where that is missing."),
     *(Column(name, Kind.JSON, f"{key}, as JSON text.", nullable=True) for key, name in HEAVY_COLUMNS.items()),
 )
 _ADVICE = {

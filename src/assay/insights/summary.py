@@ -9,8 +9,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.insights.coverage import Accounting, account_for
 from assay.insights.distribution import Distribution, distribution
 from assay.insights.period import EARLIEST, Period, point_sql
-from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, rate_of
-from assay.scoring.results import of_evaluation
+from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, counted_in, rate_of
 from assay.scoring.targets import IS_GENERATION
 from assay.store.clickhouse import ClickHouse, literal
 from assay.times import from_micros
@@ -42,9 +41,7 @@ _Cells = dict[int | None, list[Cell]]
 
 def summarize(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> Summary:
     [trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
-    spread = distribution(
-        clickhouse, evaluation, f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
-    )
+    spread = distribution(clickhouse, evaluation, counted_in(evaluation, period))
     return Summary(**dict(trend), **dict(account_for(clickhouse, evaluation, period)), **dict(spread))
 
 

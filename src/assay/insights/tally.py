@@ -5,11 +5,13 @@ from typing import NamedTuple
 
 from pydantic import ConfigDict, Field
 
+from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import Grade, NumericOutput, Output, SentimentOutput
+from assay.insights.period import Period
 from assay.insights.statistics.intervals import wilson
 from assay.model import Model
 from assay.percent import percentage
-from assay.scoring.results import IS_RESULT
+from assay.scoring.results import IS_RESULT, of_evaluation
 
 COUNTED = f"counted AND {IS_RESULT}"
 """The rows that rates are made of: results of targets that live scoring or a backfill selected."""
@@ -61,6 +63,11 @@ class Cell(NamedTuple):
     negatives: int | None
     score_sum: float | None
     cost_usd: float | None
+
+
+def counted_in(evaluation: Evaluation, period: Period) -> str:
+    """The SQL condition for the results that an evaluation's rate over a period is made of."""
+    return f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
 
 
 def has_grade(output: Output, grade: Grade) -> str:

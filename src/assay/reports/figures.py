@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.coverage import Coverage, account_for
 from assay.insights.diagnosis.failure_groups import Sides, failure_groups
-from assay.insights.diagnosis.measure import Measure, measure_of
+from assay.insights.diagnosis.measure import Measure, badness
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Distribution, distribution
 from assay.insights.links import Links
@@ -109,7 +109,7 @@ class Figures:
 
     @cached_property
     def _measure(self) -> Measure:
-        return measure_of(self.evaluation.output_config, self.clickhouse, self._scope(self.period))
+        return badness(self.evaluation.output_config)
 
     def _rate(self, period: Period) -> Rate:
         sql = f"""

@@ -2,13 +2,18 @@
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
+from assay.insights.diagnosis.measure import measures_of
 from assay.insights.diagnosis.models import Diagnosis
 from assay.insights.links import Links
 from assay.insights.period import Period
+from assay.insights.tally import counted_in
 from assay.scoring.engine import Scoring
 from assay.store.clickhouse import ClickHouse
 
 __all__ = ["Diagnosis", "diagnose"]
+
+# The chance of a false report that the categories after the commonest share.
+_OTHERS_ALPHA = 0.01
 
 
 def diagnose(
@@ -24,4 +29,13 @@ def diagnose(
 
     versions = evaluations.versions(evaluation.project_id, evaluation.id)
     specs = {version.version: version.evaluator for version in versions}
-    return Analysis(clickhouse, scoring, evaluation, specs, period, links).conclude()
+    measures = measures_of(evaluation.output_config, clickhouse, counted_in(evaluation, period))
+    diagnoses = (
+        Analysis(clickhouse, scoring, evaluation, specs, measure, period, links).diagnosis()
+        for measure in measures
+    )
+    first = next(diagnoses)
+    if first.status != "unchanged":
+        return first
+    limit = _OTHERS_ALPHA / len(measures)
+    return next((other for other in diagnoses if other.p_value is not None and other.p_value < limit), first)

@@ -12,25 +12,26 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.failure_groups import Sides, failure_groups
 from assay.insights.diagnosis.headline import headline
-from assay.insights.diagnosis.measure import measure_of
-from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Segment, VersionMark
+from assay.insights.diagnosis.measure import Measure
+from assay.insights.diagnosis.models import Conclusion, Diagnosis, Edit, Movement, Segment, VersionMark
 from assay.insights.diagnosis.reading import Reader
 from assay.insights.diagnosis.replay import can_replay, replay
 from assay.insights.links import Links
 from assay.insights.period import Period
 from assay.insights.statistics.attribution import ChangedSegment, Finding, NoChange, Shift, explain
+from assay.insights.statistics.observations import HOUR
 from assay.insights.summary import trends
-from assay.insights.tally import COUNTED
+from assay.insights.tally import counted_in
 from assay.percent import percentage
 from assay.scoring.engine import Scoring
-from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse, literal
-from assay.times import SECOND, from_micros
+from assay.times import SECOND, from_micros, now
 
 # Finding nothing means little with fewer results than this, or if a rate could have moved this far unseen.
 _ENOUGH_RESULTS = 100
 _COARSEST_CHANGE = 0.25
 _MOST_REPLAYS = 3
+_LONG_PAUSE = 2 * HOUR  # a session is graded an hour after its last event
 
 
 class Analysis:
@@ -40,13 +41,14 @@ class Analysis:
         scoring: Scoring,
         evaluation: Evaluation,
         specs: dict[int, EvaluatorSpec],
+        measure: Measure,
         period: Period,
         links: Links,
     ) -> None:
         self._clickhouse, self._scoring, self._links = clickhouse, scoring, links
         self._evaluation, self._specs, self._period = evaluation, specs, period
-        self._scope = f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
-        self._measure = measure_of(evaluation.output_config, clickhouse, self._scope)
+        self._scope = counted_in(evaluation, period)
+        self._measure = measure
         [self._trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
         self._reader = Reader(clickhouse, evaluation, self._scope, self._measure, self._trend.graded)
         self._observed = self._reader.observations()
@@ -56,11 +58,11 @@ class Analysis:
             if _without_rule(specs[version]) == _without_rule(specs[version - 1]):
                 self._alike[version] = self._alike[version - 1]
 
-    def conclude(self) -> Diagnosis:
-        found, edit = self._explain()
+    def diagnosis(self) -> Diagnosis:
+        conclusion = self._conclude()
         diagnosis = Diagnosis(
             headline="",
-            **(self._of_change(found, edit) if isinstance(found, Finding) else self._of_no_change(found)),
+            **dict(self._relapse(conclusion) or conclusion),
             evaluation_id=self._evaluation.id,
             date_from=self._trend.date_from,
             date_to=self._trend.date_to,
@@ -75,14 +77,39 @@ class Analysis:
                 for version, first in zip(*np.unique(self._observed.versions, return_index=True), strict=True)
             ],
         )
+        diagnosis.headline = headline(diagnosis, self._measure.name, self._period.zone, self._silent_since())
+        return diagnosis
+
+    def _conclude(self) -> Conclusion:
+        found, edit = self._explain()
+        conclusion = self._of_change(found, edit) if isinstance(found, Finding) else self._of_no_change(found)
         if self._measure.counts_failures and len(self._observed):
             link = partial(self._links.target, self._evaluation.target)
             sides = self._sides(found)
-            diagnosis.failure_groups = failure_groups(
+            conclusion.failure_groups = failure_groups(
                 self._clickhouse, self._scope, self._measure, sides, link
             )
-        diagnosis.headline = headline(diagnosis, self._measure.name, self._period.zone)
-        return diagnosis
+        return conclusion
+
+    def _relapse(self, spell: Conclusion) -> Conclusion | None:
+        """A good spell that outlasted what came before it is the usual level, and its end is the news."""
+        if not (spell.direction == "better" and spell.changed_at and spell.ended_at):
+            return None
+        if spell.ended_at - spell.changed_at < spell.changed_at - self._instant(self._observed.times[0]):
+            return None
+        since = replace(self._period, start=spell.changed_at)
+        later = Analysis(
+            self._clickhouse, self._scoring, self._evaluation, self._specs, self._measure, since, self._links
+        )._conclude()
+        return later if later.direction == "worse" else None
+
+    def _silent_since(self) -> datetime | None:
+        """The time of the last verdict, if the pause since then is far longer than any before it."""
+        times = self._observed.times
+        if len(times) < _ENOUGH_RESULTS:
+            return None
+        pause = min(self._period.end, now()).timestamp() - times[-1]
+        return self._instant(times[-1]) if pause > max(2 * np.diff(times).max(), _LONG_PAUSE) else None
 
     def _explain(self) -> tuple[Finding | NoChange, Edit | None]:
         """If a replay clears an edit, its versions count as one, and the causes are compared again."""
@@ -117,36 +144,36 @@ class Analysis:
             )
         return Edit(from_version=old, to_version=new, replay=replayed)
 
-    def _of_change(self, found: Finding, edit: Edit | None) -> dict[str, Any]:
+    def _of_change(self, found: Finding, edit: Edit | None) -> Conclusion:
         lead = found.segments[0].shift if found.cause == "segment" else found.overall
         rose = _difference(lead) > 0
-        directions = ("better", "worse") if self._measure.counts_failures else ("down", "up")
-        return {
-            "status": "changed",
-            "changed": True,
-            "changed_at": self._instant(found.start),
-            "changed_between": tuple(map(self._instant, found.start_range)),
-            "ended_at": None if found.end is None else self._instant(found.end),
-            "direction": directions[rose],
-            "cause": found.cause,
-            "segments": [self._segment(segment) for segment in found.segments],
-            "edit": edit,
-            "overall": self._movement(found.overall),
-            "p_value": float(f"{found.p_value:.2g}"),
-        }
+        earliest, latest = map(self._instant, found.start_range)
+        return Conclusion(
+            status="changed",
+            changed=True,
+            changed_at=self._instant(found.start),
+            changed_between=(earliest, latest),
+            ended_at=None if found.end is None else self._instant(found.end),
+            direction=self._measure.direction(rose=rose),
+            cause=found.cause,
+            segments=[self._segment(segment) for segment in found.segments],
+            edit=edit,
+            overall=self._movement(found.overall),
+            p_value=float(f"{found.p_value:.2g}"),
+        )
 
-    def _of_no_change(self, found: NoChange) -> dict[str, Any]:
+    def _of_no_change(self, found: NoChange) -> Conclusion:
         if found.detectable is None:
-            return {"status": "too_little_data"}
+            return Conclusion(status="too_little_data")
         is_rate = self._measure.metric != "mean_score"
         too_little = len(self._observed) < _ENOUGH_RESULTS or (
             is_rate and found.detectable > _COARSEST_CHANGE
         )
         detectable = min(found.detectable, 1) * 100 if is_rate else found.detectable
-        return {
-            "status": "too_little_data" if too_little else "unchanged",
-            "detectable_change": float(f"{detectable:.2g}"),
-        }
+        return Conclusion(
+            status="too_little_data" if too_little else "unchanged",
+            detectable_change=float(f"{detectable:.2g}"),
+        )
 
     def _value(self) -> float | None:
         trend, observed = self._trend, self._observed

@@ -1,16 +1,19 @@
 """Says a diagnosis in one sentence."""
 
 import json
-from datetime import datetime, tzinfo
+from collections.abc import Iterator
+from datetime import datetime, timedelta, tzinfo
 
-from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Segment
+from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Replay, Segment
 from assay.percent import percent
 from assay.wording import plural
 
+_VAGUE = timedelta(days=1)
 
-def headline(diagnosis: Diagnosis, name: str, zone: tzinfo) -> str:
+
+def headline(diagnosis: Diagnosis, name: str, zone: tzinfo, silent_since: datetime | None) -> str:
     """`name` is what the metric is called, such as "pass rate"."""
-    return _Sentence(diagnosis, name, zone).whole() + "."
+    return "; ".join(_Sentence(diagnosis, name, zone).clauses(silent_since)) + "."
 
 
 def _describe(segment: Segment) -> str:
@@ -27,22 +30,41 @@ def _short(value: object) -> str:
     return text if len(text) <= 60 else text[:59] + "…"
 
 
+def _falls_short(replay: Replay, overall: Movement) -> bool:
+    """Whether the edit's own effect is clearly less than the least change that fits the results."""
+    if replay.old is None or replay.new is None or not overall.interval:
+        return False
+    low, high = overall.interval
+    return abs(replay.new - replay.old) < 0.75 * max(low, -high)
+
+
 class _Sentence:
     def __init__(self, diagnosis: Diagnosis, name: str, zone: tzinfo) -> None:
         self._diagnosis, self._name, self._zone = diagnosis, name, zone
 
-    def whole(self) -> str:
+    def clauses(self, silent_since: datetime | None) -> Iterator[str]:
         found = self._diagnosis
-        if not (found.overall and found.changed_at):
-            return self._no_change()
-        when = f"around {self._time(found.changed_at)}"
+        yield self._finding()
         if found.ended_at:
-            when = f"between {self._time(found.changed_at)} and {self._time(found.ended_at)}"
+            yield f"that ended around {self._time(found.ended_at)}"
+        if silent_since:
+            skipped = sum(point.counts.skipped for point in found.series)
+            skips = f", and the period has {plural(skipped, 'skip')}" if skipped else ""
+            yield f"but nothing has been graded since {self._time(silent_since)}{skips}"
+
+    def _finding(self) -> str:
+        found = self._diagnosis
+        if not (found.overall and found.changed_at and found.changed_between):
+            return self._no_change()
+        earliest, latest = found.changed_between
+        when = f"around {self._time(found.changed_at)}"
+        if latest - earliest > _VAGUE:
+            when = f"at some time between {self._time(earliest)} and {self._time(latest)}"
         if found.cause == "segment":
             return self._segment(found.segments, found.overall, when)
         moved = f"The {self._name} {self._moved(found.overall)} {when}"
         if found.cause == "evaluator" and found.edit:
-            return f"{moved}{self._edit(found.edit)}"
+            return f"{moved}{self._edit(found.edit, found.overall)}"
         if found.cause == "traffic_mix":
             kind = found.segments[0]
             return (
@@ -72,14 +94,22 @@ class _Sentence:
             )
         return f"The {self._name} of traffic {traffic} {self._moved(first)} {when}; {total}"
 
-    def _edit(self, edit: Edit) -> str:
-        versions = f"(version {edit.from_version} to {edit.to_version})"
+    def _edit(self, edit: Edit, overall: Movement) -> str:
+        edited = f"the evaluator was edited (version {edit.from_version} to {edit.to_version})"
         if not edit.replay:
-            return f", when the evaluator was edited {versions}"
-        return (
-            f" because the evaluator was edited {versions}: on the same traffic the old version gives"
+            return f", when {edited}{self._arrival()}"
+        proof = (
+            f"because {edited}: on the same traffic the old version gives"
             f" {self._figure(edit.replay.old)} and the new one {self._figure(edit.replay.new)}"
         )
+        return (
+            f", only partly {proof}{self._arrival()}" if _falls_short(edit.replay, overall) else f" {proof}"
+        )
+
+    def _arrival(self) -> str:
+        """The other suspect, where an edit is not known to account for the whole change."""
+        new = [segment for segment in self._diagnosis.segments if segment.is_new]
+        return f"; traffic with {_describe(new[0])} appeared then too" if new else ""
 
     def _cleared_edit(self) -> str:
         edit = self._diagnosis.edit

@@ -1,11 +1,13 @@
-"""The one number that a diagnosis follows, for each kind of output."""
+"""The number that a diagnosis follows, for each kind of output."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 from assay.evaluations.outputs import CategoricalOutput, NumericOutput, Output, Verdict
-from assay.insights.diagnosis.models import Metric
+from assay.insights.diagnosis.models import Direction, Metric
 from assay.store.clickhouse import ClickHouse, literal
+
+_MOST_CATEGORIES = 5
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,11 @@ class Measure:
         """What a difference of mean values is multiplied by for users."""
         return {"pass_rate": -100, "mean_score": 1}.get(self.metric, 100)
 
+    def direction(self, *, rose: bool) -> Direction:
+        if self.counts_failures:
+            return "worse" if rose else "better"
+        return "up" if rose else "down"
+
     def shown(self, mean: float | None) -> float | None:
         return None if mean is None else self.rounded((self.metric == "pass_rate") * 100 + self.scale * mean)
 
@@ -33,22 +40,28 @@ class Measure:
         return float(f"{figure:.6g}") if self.metric == "mean_score" else round(figure, 3) + 0.0
 
 
-def measure_of(output: Output, clickhouse: ClickHouse, scope: str) -> Measure:
+def badness(output: Output) -> Measure:
+    """Of an output that has a passing rule, or else of sentiment."""
     if fails := output.fails_sql():
         return Measure("pass_rate", "pass rate", f"ifNull({fails}, 0)", lambda v: bool(output.fails(v)))
-    if isinstance(output, NumericOutput):
+    return Measure("negative_share", "negative share", "sentiment = 'negative'", lambda v: v == "negative")
+
+
+def measures_of(output: Output, clickhouse: ClickHouse, scope: str) -> list[Measure]:
+    """One, except for categories without a rule: there the shares of the commonest, in that order."""
+    if isinstance(output, NumericOutput) and not output.has_rule:
         # Sums of squares must stay finite.
         sql = "clamp(ifNull(score, 0), -1e100, 1e100)"
-        return Measure("mean_score", "mean score", sql, lambda v: v if isinstance(v, float) else 0)
-    if isinstance(output, CategoricalOutput):
-        common = clickhouse.rows(
-            f"""
+        return [Measure("mean_score", "mean score", sql, lambda v: v if isinstance(v, float) else 0)]
+    if isinstance(output, CategoricalOutput) and not output.has_rule:
+        sql = f"""
             SELECT arrayJoin(categories) AS key FROM results FINAL WHERE {scope}
-            GROUP BY key ORDER BY count() DESC, key LIMIT 1
-            """,
-            tuple[str],
-        )
-        key = common[0][0] if common else output.keys[0]
-        sql = f"has(categories, {literal(key)})"
-        return Measure("category_share", f"{key} share", sql, lambda v: isinstance(v, list) and key in v)
-    return Measure("negative_share", "negative share", "sentiment = 'negative'", lambda v: v == "negative")
+            GROUP BY key ORDER BY count() DESC, key LIMIT {_MOST_CATEGORIES}
+        """
+        return [_share_of(key) for (key,) in clickhouse.rows(sql, tuple[str]) or [(output.keys[0],)]]
+    return [badness(output)]
+
+
+def _share_of(key: str) -> Measure:
+    sql = f"has(categories, {literal(key)})"
+    return Measure("category_share", f"{key} share", sql, lambda v: isinstance(v, list) and key in v)

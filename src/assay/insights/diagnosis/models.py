@@ -9,6 +9,7 @@ from assay.insights.summary import Point
 from assay.model import Model
 
 Metric = Literal["pass_rate", "negative_share", "category_share", "mean_score"]
+Direction = Literal["worse", "better", "up", "down"]
 
 
 class Movement(Model):
@@ -89,9 +90,7 @@ class VersionMark(Model):
     """The time of its first result in the period."""
 
 
-class Diagnosis(Model):
-    headline: str
-    """The answer in one sentence."""
+class Conclusion(Model):
     status: Literal["changed", "unchanged", "too_little_data"]
     changed: bool = False
     changed_at: datetime | None = None
@@ -99,7 +98,7 @@ class Diagnosis(Model):
     """The earliest and the latest start that fit the data."""
     ended_at: datetime | None = None
     """Set if things have gone back to what they were."""
-    direction: Literal["worse", "better", "up", "down"] | None = None
+    direction: Direction | None = None
     """`up` and `down` are for results without a passing rule."""
     cause: Literal["evaluator", "segment", "traffic_mix", "broad"] | None = None
     segments: list[Segment] = Field([])
@@ -112,6 +111,14 @@ class Diagnosis(Model):
     """Where nothing changed, about the smallest change of the total that would have been found."""
     failure_groups: list[FailureGroup] = Field([])
 
+
+class _Opening(Model):
+    headline: str
+    """The answer in one sentence."""
+
+
+# The fields of the last base come first.
+class Diagnosis(Conclusion, _Opening):
     evaluation_id: str
     date_from: datetime
     date_to: datetime

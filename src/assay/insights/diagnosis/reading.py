@@ -22,6 +22,8 @@ MOST_PROPERTIES = 24
 MOST_VALUES = 60
 _PROPERTY_SAMPLE = 1500
 """The properties to examine are chosen on this many results."""
+_LEAST_SHARE = 0.005
+"""Of the commonest value. With less, the property is an id."""
 _LONGEST_VALUE = 300
 
 # These come first, so that of two properties that say the same, the one that is more likely a cause is named.
@@ -154,7 +156,7 @@ def _can_segment(name: str, values: Counter[str], generations: int) -> bool:
     commonest, count = values.most_common(1)[0]
     if _ID_OR_MEASURE.fullmatch(name) or _DATE.match(commonest) or count == generations:
         return False
-    return count >= max(3, values.total() / MOST_VALUES)
+    return count >= max(3, values.total() * _LEAST_SHARE)
 
 
 def _shortened(value: str) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import msgspec
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.diagnosis.measure import measure_of
+from assay.insights.diagnosis.measure import badness
 from assay.insights.statistics.sequential import Monitor
 from assay.insights.tally import HAS_VERDICT, WEIGHT
 from assay.reports.alerts.configuration import Alert
@@ -80,7 +80,7 @@ class Rates:
     def _is_bad(self) -> str:
         if self.alert.kind == "skips":
             return "state = 'skipped'"
-        return measure_of(self.evaluation.output_config, self.clickhouse, "false").sql
+        return badness(self.evaluation.output_config).sql
 
     def _hours(self, start: datetime, end: datetime) -> list[Hour]:
         """Results that were scored hours late, as after a pause, are put in the order that they happened."""

@@ -109,7 +109,7 @@ def _rate_reading(alert: Alert, evaluation: Evaluation, memory: Memory) -> _Read
     if monitor.alarmed:
         moved = "is down" if name == "pass rate" else "is up"
         title = f"{name.capitalize()} {moved} to {shown(monitor.incident_rate)}"
-        lead = f"The {name} of recent live traffic is {shown(monitor.incident_rate)}, against {normal}."
+        lead = f"In recent live traffic the {name} is {shown(monitor.incident_rate)}, against {normal}."
         lead += " That is more than chance explains. You will hear once more, when it is over."
     elif memory.recovered:
         title = f"{name.capitalize()} has recovered"
