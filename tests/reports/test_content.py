@@ -87,9 +87,15 @@ def test_a_run_has_figures_coverage_and_grouped_failures(assay):
     groups = [(each["pattern"], each["count"], len(each["examples"])) for each in content["failure_groups"]]
     assert groups == [("Too long by <n> words", 3, 2), ("No source", 1, 1)]
     assert {each["generation_id"] for each in content["citations"]} & {each["uuid"] for each in long}
-    assert content["title"] == "Pass rate 60.0%, down 40.0 points"
+    assert content["title"] == "Pass rate 60.0%"
     assert "no narrative: no model is chosen" in section(run, "Coverage")
     assert run["delivery_status"] == "generated"
+
+
+def test_the_title_tells_of_a_move_that_is_more_than_chance(assay, check):
+    assay.send(*replies(ok=6, bad=4), *replies(ok=40, ago=timedelta(days=8)))
+    title = generate(assay, add_report(assay, check))["content"]["title"]
+    assert title == "Pass rate 60.0%, down 40.0 points"
 
 
 def test_an_agent_sets_up_generates_and_reads_a_report(assay, check, mail, address):

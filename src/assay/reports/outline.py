@@ -11,6 +11,7 @@ from assay.insights.coverage import Coverage
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Scores
 from assay.insights.period import EARLIEST
+from assay.insights.statistics.intervals import rate_difference
 from assay.percent import percent
 from assay.reports.content import Content, Metrics, Narrative
 from assay.wording import plural
@@ -71,9 +72,20 @@ def title_of(metrics: Metrics) -> str:
     name, rate, before = _rate(metrics)
     if rate is None:
         return "Nothing was graded" if metrics.total_runs + metrics.skipped else "No results in this period"
-    change = 0 if before is None else round(rate - before, 1)
+    change = round(rate - before, 1) if before is not None and _differ(metrics, before, rate) else 0
     moved = f", {'up' if change > 0 else 'down'} {abs(change):.1f} points" if change else ""
     return f"{name} {percent(rate)}{moved}"
+
+
+def _differ(metrics: Metrics, before: float, rate: float) -> bool:
+    """By more than chance: a title must not cry "down 8 points" against a period with one result."""
+    earlier = metrics.previous_total_runs - metrics.previous_result_counts.get("na", 0)
+    low, high = rate_difference(before / 100, earlier, rate / 100, _graded(metrics))
+    return low > 0 or high < 0
+
+
+def _graded(metrics: Metrics) -> int:
+    return metrics.total_runs - metrics.result_counts.get("na", 0)
 
 
 def period_of(content: Content) -> str:
@@ -119,7 +131,7 @@ def _rate(metrics: Metrics) -> tuple[str, float | None, float | None]:
 def _results(metrics: Metrics) -> Part:
     (name, rate, before), counts = _rate(metrics), metrics.result_counts
     bad = "negative" if metrics.output_type == "sentiment" else "fail"
-    graded = metrics.total_runs - counts.get("na", 0)
+    graded = _graded(metrics)
     interval = "95% interval {} to {}".format(*map(percent, metrics.interval)) if metrics.interval else ""
     earlier = plural(metrics.previous_total_runs, "result") if metrics.previous_total_runs else "no results"
     figures = [
@@ -191,7 +203,7 @@ def _spread(metrics: Metrics) -> Part:
             f"Mean {scores.mean:.4g}, median {scores.median:.4g}, from {scores.min:.4g} to {scores.max:.4g}."
         )
         return Part("Scores", _bars(_coarse(scores), scores.count), [_line(note, "note")])
-    graded = metrics.total_runs - metrics.result_counts.get("na", 0)
+    graded = _graded(metrics)
     if metrics.output_type == "sentiment":
         return Part("Sentiment", _bars(list(metrics.result_counts.items()), graded))
     labels = {option["key"]: option["label"] for option in metrics.output_config.get("options", [])}
