@@ -6,6 +6,9 @@ from tests.hogql.known import DAY, EVENTS, NEXT_DAY, TIMES, UUIDS, iso
 
 GENERATIONS = "FROM events WHERE event = '$ai_generation'"
 RESULTS = "FROM events WHERE event = '$ai_evaluation'"
+UNTYPED = """(SELECT arrayJoin(JSONExtractArrayRaw(
+    '[{"n": 10, "m": true}, {"n": "b"}, {}, {"n": 9, "m": true, "k": 11}, {"n": "a"}]'
+)) AS j)"""
 
 
 @pytest.mark.parametrize(
@@ -37,6 +40,7 @@ RESULTS = "FROM events WHERE event = '$ai_evaluation'"
         ("arrayJoin(JSONExtractArrayRaw('[{\"a\": 1}]'))['a']", "1"),
         ("0 / 0", None),
         ("toInt('9007199254740993')", 9007199254740993),
+        ("[toInt(1.9), CAST(-7 / 2 AS Int), toInt(0 / 0), toInt('1.9')]", [1, -3, None, None]),
         ("1 - -1", 2),
         ("NOT (1 + 1) > 2", 1),
         ("not(0) * 5", 5),
@@ -75,7 +79,10 @@ def test_expression_has_its_value(known, expression, value):
         ("ifNull(properties.$ai_is_error, 'false') = 'false'", 3),
         ("properties.$ai_model != ''", 4),
         ("properties.$ai_session_id != 'x'", 4),
-        ("properties.$ai_session_id = ''", 0),
+        ("properties.$ai_session_id = ''", 4),
+        ("properties.$ai_session_id != ''", 0),
+        ("properties.$ai_session_id IN (SELECT '')", 4),
+        ("properties.feature = ''", 0),
         ("properties.$ai_input ILIKE '%be kind%'", 1),
         ("properties.$ai_output_choices[1].content = 'Found'", 1),
         ("JSONLength(properties, '$ai_input') = 3", 1),
@@ -102,6 +109,13 @@ def test_condition_matches_so_many_generations(known, condition, count):
     [
         ("SELECT sum(latency) AS latency, max(latency) FROM ai_events WHERE latency < 3", [[3.25, 2]]),
         ("SELECT uuid AS a, 1 AS uuid FROM ai_events ORDER BY timestamp LIMIT 1", [[UUIDS[0], 1]]),
+        ("SELECT avg(is_error), countIf(NOT is_error), countIf(is_error = 0) FROM ai_events", [[0.2, 4, 4]]),
+        ("SELECT count() FROM (SELECT session_id AS s FROM ai_events) WHERE s != ''", [[0]]),
+        (f"SELECT j.n FROM {UNTYPED} ORDER BY j.n", [["9"], ["10"], ["a"], ["b"], [None]]),
+        (f"SELECT min(j.n), max(j.n), maxIf(j.n, j.m), min(j.none) FROM {UNTYPED}", [["9", "b", "10", None]]),
+        (f"SELECT argMin(j.m, j.n), min(toString(j.n)) FROM {UNTYPED}", [["true", "10"]]),
+        (f"SELECT j.n FROM {UNTYPED} WHERE j.n > '9' AND j.n <= 'a' ORDER BY 1", [["10"], ["a"]]),
+        (f"SELECT greatest(j.n, j.k), j.n < j.k FROM {UNTYPED} WHERE j.k = 11", [["11", 1]]),
         (f"SELECT round(avg(properties.score), 2) {GENERATIONS}", [[0.55]]),
         (f"SELECT 7 AS k, count() {GENERATIONS} GROUP BY k ORDER BY k", [[7, 4]]),
         (f"SELECT count() FILTER (WHERE properties.beta), sum(DISTINCT 2) {GENERATIONS}", [[1, 2]]),
@@ -111,7 +125,7 @@ def test_condition_matches_so_many_generations(known, condition, count):
             [["gpt-4o", 1, 2], [None, 0, 1]],
         ),
         (
-            "SELECT is_error, is_error = true, count() FROM ai_events GROUP BY ROLLUP(is_error)"
+            "SELECT properties.$ai_is_error AS e, e = true, count() FROM ai_events GROUP BY ROLLUP(e)"
             " ORDER BY 3, 1",
             [[False, 0, 1], [True, 1, 1], [None, 0, 3], [None, 0, 5]],
         ),

@@ -18,8 +18,10 @@ from assay.hogql.conversions import (
     to_bool,
     to_date,
     to_float,
+    to_int,
     to_text,
     to_time,
+    untyped_numbers,
     written_uuid,
 )
 from assay.hogql.functions import Function, find_function
@@ -29,6 +31,8 @@ from assay.syntax.expressions import INTERVAL_UNITS
 
 Arguments = Sequence[Value]
 Rewrite = Callable[[Arguments, ZoneInfo], Value]
+
+_EXTREMES = {"min": "argMinIf", "argMin": "argMinIf", "max": "argMaxIf", "argMax": "argMaxIf"}
 
 
 def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: Arguments = ()) -> Value:
@@ -41,12 +45,21 @@ def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: 
     split = len(arguments) - function.conditions
     values, conditions = arguments[:split], arguments[split:]
     arguments = [*(_prepared(function, value, zone) for value in values), *map(as_condition, conditions)]
+    if (extreme := _EXTREMES.get(function.name.removesuffix("If"))) and untyped_numbers(values[-1:]):
+        return _extreme(extreme, arguments[0], arguments[split - 1], arguments[split:])
     if "textual" in function.traits and arguments[0].kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID):
         arguments[0] = to_text(arguments[0])
     if "zone" in function.traits and len(arguments) == function.fewest:
         arguments.append(constant(zone.key))
     name = f"{function.clickhouse}({comma_separated(parameters)})" if parameters else function.clickhouse
     return _result(name, function.result, arguments, zone)
+
+
+def _extreme(name: str, value: Value, key: Value, conditions: Arguments) -> Value:
+    """The value in the row whose untyped key is lowest or highest. Numbers come before other text."""
+    rank = call("tuple", call("ifNull", to_float(key), Value("inf")), key)
+    counted = comparisons.all_of([call("isNotNull", key), *conditions])
+    return call(name, value, rank, counted, kind=value.kind)
 
 
 def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
@@ -109,6 +122,14 @@ def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
     if stored_list(values[0]) and [other.text for other in values[1:]] == ["[]"]:
         return replace(value, stored=values[0].stored, stored_is_partial=True)
     return value
+
+
+def _bound(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
+    """`least` and `greatest`, which pass over nulls."""
+    value = _result(name, "common", arguments, zone)
+    if not (numbers := untyped_numbers(arguments)):
+        return value
+    return call("coalesce", to_text(call(name, *numbers)), value, kind=value.kind)
 
 
 def _null_if(arguments: Arguments, zone: ZoneInfo) -> Value:
@@ -191,15 +212,13 @@ def _to_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
 
 
 def _to_string(arguments: Arguments, _: ZoneInfo) -> Value:
-    return call("toString", *arguments, kind=Kind.TEXT) if arguments[1:] else to_text(arguments[0])
+    if arguments[1:]:
+        return call("toString", *arguments, kind=Kind.TEXT)
+    return replace(to_text(arguments[0]), kind=Kind.TEXT, blank_is_null=False)
 
 
 def _to_uuid(value: Value) -> Value:
     return written_uuid(value.text or "") or cast_or_null(value, "UUID", Kind.UUID)
-
-
-def _to_int(value: Value) -> Value:
-    return cast_or_null(value, "Int64", Kind.NUMBER)
 
 
 def _to_decimal(arguments: Arguments, _: ZoneInfo) -> Value:
@@ -234,6 +253,7 @@ REWRITES: dict[str, Rewrite] = {
     **dict.fromkeys(("if", "multiIf"), _choice),
     **dict.fromkeys(("ifNull", "coalesce"), _coalesce),
     "nullIf": _null_if,
+    **{name: partial(_bound, name) for name in ("least", "greatest")},
     "JSONExtract": _json_extract,
     "plus": partial(_add, "plus"),
     "minus": partial(_add, "minus"),
@@ -252,9 +272,9 @@ REWRITES: dict[str, Rewrite] = {
     "toUUID": _converting(_to_uuid),
     "toDecimal": _to_decimal,
     **dict.fromkeys(("toFloat", "toFloat64", "toFloatOrNull", "toFloat64OrNull"), _converting(to_float)),
-    **dict.fromkeys(("toInt", "toIntOrNull", "toInt64OrNull"), _converting(_to_int)),
+    **dict.fromkeys(("toInt", "toIntOrNull", "toInt64OrNull"), _converting(to_int)),
     **dict.fromkeys(("toFloatOrZero", "toFloat64OrZero", "toFloatOrDefault"), _or_default(to_float)),
-    **dict.fromkeys(("toIntOrZero", "toInt64OrZero", "toIntOrDefault"), _or_default(_to_int)),
+    **dict.fromkeys(("toIntOrZero", "toInt64OrZero", "toIntOrDefault"), _or_default(to_int)),
     "lag": partial(_neighbour, "lag"),
     "lead": partial(_neighbour, "lead"),
 }

@@ -10,6 +10,7 @@ from assay.hogql.conversions import (
     null_if_unmatched,
     stored_list,
     to_text,
+    untyped_numbers,
     written_uuid,
 )
 from assay.hogql.values import TEXTUAL, Kind, Origin, Value, call, constant
@@ -81,6 +82,8 @@ def _bare(name: str, left: Value, right: Value, zone: ZoneInfo) -> Value:
         return _test("match", to_text(left), call("concat", constant("(?i)"), to_text(right)))
     if name in PATTERNS:
         return _test(name, to_text(left), to_text(right))
+    if name in ORDERINGS and (pair := untyped_numbers([left, right])):
+        return _test("coalesce", _test(name, *pair), _test(name, left, right))
     return _test(name, *map(instant_as_stored, aligned([left, right], zone)))
 
 
@@ -115,6 +118,8 @@ def _is_one_row(value: Value, collection: Value) -> bool:
 def _among(value: Value, constants: Sequence[Value], zone: ZoneInfo) -> Value:
     """Equality with any of some constants, none of them null."""
     test = _indexed(*aligned([value, *constants], zone))
+    if value.blank_is_null and constant("") in constants:
+        return any_of([test, is_null(value)])
     texts = [each.text for each in constants if each.text]
     if value.origin and len(texts) == len(constants):
         return replace(test, admits={value.origin: frozenset(texts)})

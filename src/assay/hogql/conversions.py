@@ -31,6 +31,15 @@ def to_float(value: Value) -> Value:
     return cast_or_null(value, "Float64", Kind.NUMBER)
 
 
+def to_int(value: Value) -> Value:
+    whole = cast_or_null(value, "Int64", Kind.NUMBER)
+    if value.kind not in (Kind.NUMBER, Kind.JSON, Kind.ANY):
+        return whole
+    # A float cannot hold every large integer, so it serves only where there is a fraction to drop.
+    truncated = cast_or_null(call("trunc", to_float(value)), "Int64", Kind.NUMBER)
+    return call("coalesce", whole, truncated, kind=Kind.NUMBER)
+
+
 def to_bool(value: Value) -> Value:
     if value.kind not in TEXTUAL:
         return cast_or_null(value, "Bool", Kind.BOOL)
@@ -90,6 +99,16 @@ def as_number(value: Value) -> Value:
     if value.kind is not Kind.JSON:
         return value
     return call("coalesce", to_float(value), to_float(to_bool(value)), kind=Kind.NUMBER)
+
+
+def untyped_numbers(values: Sequence[Value]) -> list[Value]:
+    """Untyped properties as the numbers that they may hold, by which they are ordered before their text.
+
+    Empty unless all are such properties, or stand in quotes beside one.
+    """
+    untyped = [value for value in values if value.kind is Kind.JSON]
+    quoted = [value for value in values if value.text is not None]
+    return list(map(to_float, values)) if untyped and len(untyped + quoted) == len(values) else []
 
 
 def as_condition(value: Value) -> Value:

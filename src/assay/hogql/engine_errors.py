@@ -31,7 +31,7 @@ _ADVICE = {
 _PREFIX = re.compile(r"^.*?DB::\w*Exception: ", re.DOTALL)
 _QUOTED_SQL = re.compile(
     r"[:.,]?\s*\b(?:in scope|in query|while executing|while processing|in expression|look at http|SELECT\s)"
-    r".*|\s*\([A-Z_]+\).*|(?<=its signature) \(.*",
+    r".*|\s+\([A-Z_]+\).*|(?<=its signature) \(.*",
     re.DOTALL | re.IGNORECASE,
 )
 _NEEDS_ARRAY = re.compile("must be (?:an )?array", re.IGNORECASE)

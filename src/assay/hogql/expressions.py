@@ -6,7 +6,15 @@ from dataclasses import replace
 
 from assay.hogql import calls, comparisons, properties
 from assay.hogql.compilation import QueryError
-from assay.hogql.conversions import aligned, alike, as_condition, as_written_moment, to_text, to_time
+from assay.hogql.conversions import (
+    aligned,
+    alike,
+    as_condition,
+    as_written_moment,
+    to_text,
+    to_time,
+    untyped_numbers,
+)
 from assay.hogql.functions import Function, find_function
 from assay.hogql.normal_forms import as_call, split_path, step_key
 from assay.hogql.relations import QueryRelation
@@ -284,7 +292,8 @@ class Resolver:
 
     def _ordering(self, ordering: sql.Ordering, key: Value) -> str:
         if not (fill := ordering.fill):
-            return f"{comparisons.instant_as_stored(key).sql} {ordering.direction}"
+            keys = [*untyped_numbers([key]), comparisons.instant_as_stored(key)]
+            return ", ".join(f"{each.sql} {ordering.direction}" for each in keys)
         bounds = zip(("FROM", "TO", "STEP"), (fill.start, fill.stop, fill.step), strict=True)
         written = "".join(f" {word} {self._fill_bound(bound, key).sql}" for word, bound in bounds if bound)
         return f"{key.sql} {ordering.direction} WITH FILL{written}"

@@ -50,7 +50,8 @@ def read_property(properties: Value, key: str, compilation: Compilation) -> Valu
     read, label = _reader(properties), f"properties.{key}"
     value = Value(read(lambda source: _typed(source, key, type), label), type.kind)
     if type.blank_is_null:
-        value = Value(f"nullIf({value.sql}, '')", type.kind, stored=Value(value.sql, Kind.TEXT, False))
+        stored = Value(value.sql, Kind.TEXT, False)
+        value = Value(f"nullIf({value.sql}, '')", type.kind, stored=stored, blank_is_null=True)
     if type.shortcut:
         shortcut = Value(read(lambda source: _shortcut(source, key, type), label), type.shortcut, False)
         value = replace(value, stored=shortcut, stored_is_partial=True)

@@ -118,7 +118,8 @@ class SelectRelation(Relation):
         output = self.outputs[position]
         inner = output.value
         origin = inner.origin if self.only_filters else None
-        value = Value(output.name, inner.kind, inner.nullable, origin=origin, padded=inner.padded)
+        value = Value(output.name, inner.kind, inner.nullable, origin=origin)
+        value = replace(value, blank_is_null=inner.blank_is_null, padded=inner.padded)
         if inner.stored:
             stored = Value(
                 self.expose(inner.stored.sql, output.label), inner.stored.kind, inner.stored.nullable

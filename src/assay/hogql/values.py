@@ -73,6 +73,8 @@ class Value:
     """On a table's own column: which one it is."""
     admits: Mapping[Origin, frozenset[str]] = field(default_factory=dict)
     """On a condition: the only texts in these columns that can satisfy it."""
+    blank_is_null: bool = False
+    """Empty text was stored as null, so comparing it with '' asks whether it is missing."""
     padded: bool = False
     """A column of an outer join, which holds its type's default where the join found no row."""
 
