@@ -1,5 +1,8 @@
 """Provider keys, and where their secrets may go."""
 
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 
 from tests.support.client import Client, eventually, generation
@@ -88,6 +91,31 @@ def test_deleting_the_key_pauses_until_there_is_another(assay, provider, key):
 
     add_key(assay, provider)
     assert assay.settled(judge)["counts"]["pass"] == 1
+
+
+@pytest.mark.parametrize("change", ["edit", "replace"])
+def test_an_outdated_key_finishes_its_call_and_hangs_up(assay, provider, key, change):
+    judge, event, moved = create_judge(assay, key, enabled=False), generation(), threading.Event()
+    provider.answer = lambda _: moved.wait(30) and None
+    assay.send(event)
+
+    def outcome():
+        body = {"evaluation_id": judge["id"], "target_event_id": event["uuid"]}
+        return assay.post("evaluation_runs/", body, 202)["result"]["outcome"]
+
+    with Provider() as other, ThreadPoolExecutor(1) as pool:
+        under_way = pool.submit(outcome)
+        eventually(lambda: provider.calls)
+        if change == "edit":
+            assay.patch(f"{KEYS}{key['id']}/", {"base_url": other.url, "api_key": None})
+        else:
+            add_key(assay, other)
+            assay.delete(f"{KEYS}{key['id']}/")
+        assert outcome() == "pass"
+        moved.set()
+
+        assert (under_way.result(), len(provider.calls), len(other.calls)) == ("pass", 1, 1)
+        eventually(lambda: provider.connections == 0, seconds=10)
 
 
 def test_models_come_from_the_provider_or_else_from_the_price_table(assay, key):

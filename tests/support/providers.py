@@ -102,6 +102,10 @@ class Provider:
         self._server.should_exit = self._server.force_exit = True
         self._thread.join()
 
+    @property
+    def connections(self):
+        return len(self._server.server_state.connections)
+
     async def _serve(self, scope, receive, send):
         data, more = b"", True
         while more:

@@ -62,7 +62,7 @@ class Client:
     def __init__(self, key: ProviderKey, secret: str, model: str) -> None:
         self._key, self._secret = key, secret
         # It follows no redirect, so the secret goes to the key's address alone.
-        http = httpx2.AsyncClient(
+        self._http = http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(key.timeout_seconds + 1, connect=min(10, key.timeout_seconds / 2)),
             limits=httpx2.Limits(max_connections=None, max_keepalive_connections=key.concurrency),
         )
@@ -96,6 +96,9 @@ class Client:
         except Exception as error:
             raise self._failure(error) from None
         return _reply(response)
+
+    async def close(self) -> None:
+        await self._http.aclose()
 
     def _output(self, request: Request) -> ModelRequestParameters:
         if "schema" in request.without:

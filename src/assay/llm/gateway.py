@@ -1,12 +1,11 @@
 """Every model call goes through here, and so under approval, redaction and the caps."""
 
-import asyncio
 import json
 import re
 from asyncio import to_thread
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
@@ -19,8 +18,9 @@ from assay.llm.keys import Health, Keyring, KeyState, ProviderKey, ProviderKeys
 from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, Section, render
 from assay.llm.redaction import redactor
 from assay.llm.replies import objects_in
-from assay.llm.requests import OVERFLOW, Reply, Request, provider_message
+from assay.llm.requests import OVERFLOW, Reply, Request
 from assay.llm.route import Bill, Route
+from assay.llm.routes import Routes
 from assay.llm.usage import Usage, prices_of
 from assay.store.accounts import Project
 from assay.store.store import Store
@@ -96,8 +96,7 @@ class Models:
         self.budget = Budget(store.database)
         # Read afresh for every question, so that a change on any node holds from the next call.
         self._project_states = Batches(self._read_project_states)
-        self._routes: dict[tuple[str, str], tuple[datetime | None, Route]] = {}
-        self._connecting = asyncio.Lock()
+        self._routes = Routes(self.keys, self.budget)
 
     def default_model(self, project_id: int) -> ModelChoice | None:
         """The `default_model` of the project's active key."""
@@ -124,11 +123,11 @@ class Models:
         if not state.approved:
             raise not_approved()
         key = state.keyring.key_for(model.provider, model.provider_key_id)
-        route = await self._route(key, model.model)
         request, prices = await to_thread(_prepare, state.project, key, model, question)
         bill = Bill(state.project, payer, prices, Usage(key.provider, model.model, key.id))
         try:
-            value = await _answer(route, request, question, bill)
+            async with self._routes.using(project_id, state.keyring, key, model.model) as route:
+                value = await _answer(route, request, question, bill)
         except ModelFailure as failure:
             failure.usage = bill.usage if bill.usage.calls else None
             if failure.code in _KEY_STATES:
@@ -144,24 +143,6 @@ class Models:
             for id in set(project_ids)
         }
         return [read[id] for id in project_ids]
-
-    async def _route(self, key: ProviderKey, model: str) -> Route:
-        async with self._connecting:
-            made_for, route = self._routes.get((key.id, model), (None, None))
-            if route is None or made_for != key.updated_at:
-                route = await to_thread(self._connect, key, model)
-                self._routes[key.id, model] = key.updated_at, route
-            return route
-
-    def _connect(self, key: ProviderKey, model: str) -> Route:
-        from assay.llm.client import Client
-
-        secret = self.keys.secret(key)
-        try:
-            return Route(Client(key, secret, model), self.budget, key.concurrency)
-        except Exception as failure:
-            detail = f"{model!r} cannot be used with {key.name!r}: {provider_message(failure, secret)}"
-            raise NotReady("model_not_supported", detail) from None
 
     async def _record_use(self, key: ProviderKey, health: Health) -> None:
         is_recent = key.last_used_at and now() - key.last_used_at < timedelta(minutes=1)

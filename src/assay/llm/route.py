@@ -82,6 +82,9 @@ class Route:
             bill.usage.dropped_options = sorted(wanted & request.without - {"max_tokens"})
             return reply
 
+    async def close(self) -> None:
+        await self._client.close()
+
     def _simplified(self, request: Request, rejection: Unanswerable, is_untried: bool) -> Request:
         if simpler := request.simplified(rejection.provider_said, guess=is_untried):
             return simpler
