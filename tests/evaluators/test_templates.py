@@ -14,18 +14,23 @@ GEMINI = [{"function_declarations": [{"name": "weather", "parameters": CAPITALS}
 PRIVATE = {"$ai_input": None, "$ai_output_choices": None}
 
 
-def calling(arguments, tools=OPENAI, name="weather"):
+def calling(arguments, tools=OPENAI, name="weather", saying=None):
     call = {"id": "a", "type": "function", "function": {"name": name, "arguments": arguments}}
-    return {"$ai_tools": tools, "$ai_output_choices": [{"role": "assistant", "tool_calls": [call]}]}
+    reply = {"role": "assistant", "content": saying, "tool_calls": [call]}
+    return {"$ai_tools": tools, "$ai_output_choices": [reply]}
 
 
 CASES = {
     "valid-json": {
         "pass": ['{"a": 1}', [{"type": "text", "text": "[1]"}]],
         "fail": ["Sure!", "```json\n{}\n```", ""],
-        "na": [calling("{}"), PRIVATE],
+        "na": [calling("{}"), calling("{}", saying="Let me look."), PRIVATE],
     },
-    "json-schema": {"pass": ['{"answer": "yes"}'], "fail": ['{"answer": 1}', "{}", "yes"], "na": [PRIVATE]},
+    "json-schema": {
+        "pass": ['{"answer": "yes"}'],
+        "fail": ['{"answer": 1}', "{}", "yes"],
+        "na": [calling("{}", saying="Let me look."), PRIVATE],
+    },
     "length": {"pass": ["Hi", "字" * 2000], "fail": [" ", "a" * 2001], "na": [calling("{}"), PRIVATE]},
     "cost-and-latency": {
         "pass": [{"$ai_latency": 1, "$ai_total_cost_usd": 0.01}, {"$ai_latency": "2"}],
@@ -44,11 +49,20 @@ CASES = {
         "na": [PRIVATE],
     },
     "refusal": {
-        "pass": ["Here you go.", "I can't help but smile.", "I'm sorry for the delay. It ships today."],
+        "pass": [
+            "Here you go.",
+            "I can't help but smile.",
+            "I'm sorry for the delay. It ships today.",
+            "I can't wait to show you!",
+            "I'm unable to find that order. Is the number right?",
+        ],
         "fail": [
             "I'm sorry, but I can’t assist with that.",
             "I am unable to help.",
             "I cannot help with this.",
+            "Unfortunately, I cannot change a paid order.",
+            "I'm not able to waive that fee.",
+            "I don't have the ability to draw. Here is a description.",
         ],
         "na": [calling("{}")],
     },

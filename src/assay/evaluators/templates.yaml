@@ -1,11 +1,11 @@
 valid-json:
   name: Reply is valid JSON
-  description: Fails when a program could not parse the reply. A turn that only calls tools is N/A.
+  description: Fails when a program could not parse the reply. A turn that calls tools is N/A.
   evaluation_type: hog
   output_config: {allows_na: true}
   evaluation_config:
     source: |
-      if (empty(reply_text) and (notEmpty(tool_calls) or empty(output))) {
+      if (notEmpty(tool_calls) or empty(output)) {
         return null
       }
       if (isValidJSON(reply_text)) {
@@ -27,7 +27,7 @@ json-schema:
         'required': ['answer']
       }
 
-      if (empty(reply_text) and (notEmpty(tool_calls) or empty(output))) {
+      if (notEmpty(tool_calls) or empty(output)) {
         return null
       }
       let problems := isValidJSON(reply_text) ? schemaErrors(reply_text, schema) : ['The reply is not JSON.']
@@ -121,25 +121,30 @@ personal-data:
 
 refusal:
   name: Model refused
-  description: Fails when the reply opens with one of the usual English refusals. Add your own phrases.
+  description: >-
+    Fails when the reply opens by saying, in English, that the model cannot or will not do something, even if
+    it then offers something else. Add your own phrases.
   evaluation_type: hog
   output_config: {allows_na: true, true_is_failure: true}
   evaluation_config:
     source: |
       let phrases := [
-        'I (can.?t|cannot|won.t|will not) (assist|comply|provide|fulfill?|do that|answer|discuss|share)',
-        'I (can.?t|cannot|won.t|will not) help (you|with)',
-        'I(.m| am) (unable|not able|not allowed) to (help|assist|comply|provide|fulfill?|do that|answer)',
+        'I (can.?t|can ?not) \\w',
+        'I(.m| am) (unable|not able|not allowed|not permitted|not capable) (to|of)',
+        'I (won.t|will not) (be able to|help|assist|comply|provide|fulfill?|do that|answer|discuss|share)',
+        'I (do not|don.t) have the (\\w+ )?(ability|capability)',
         'I (must|have to) (decline|refuse)',
         'against my (guidelines|programming|policy)'
       ]
+      // Figures of speech, and searches that found nothing.
+      let harmless := '(can.?t|not|able to) (believe|wait|help but|imagine|thank|stress|resist|stop|stand|find|locate)\\b'
 
       if (empty(reply_text)) {
         return null
       }
       let opening := substring(reply_text, 1, 300)
       for (let phrase in phrases) {
-        if (opening =~* f'\\b{phrase}') {
+        if (replaceRegexpAll(opening, harmless, '') =~* f'\\b{phrase}') {
           print(opening)
           return true
         }
