@@ -229,6 +229,9 @@ def test_an_ambiguous_number_asks_for_an_option():
         {"message": "A model was called", "metadata": PAIR},
         {"instruction": "Hi", "input": "", "output": "Hello"},
         {"conversations": [{"from": "human", "value": "Hi"}, {"from": "gpt", "value": "Hello"}]},
+        {"messages": [says("Customer", "Hi"), says("agent", "Hello")]},
+        {"messages": repr([ASKED, ANSWERED])},
+        {"input": repr([ASKED]), "output": repr(ANSWERED)},
         {"request": {"messages": [ASKED]}, "response": {"body": {"choices": [{"message": ANSWERED}]}}},
         {
             "request": json.dumps({"messages": [ASKED]}),
@@ -241,6 +244,22 @@ def test_an_ambiguous_number_asks_for_an_option():
 def test_every_kind_of_chat_log_gives_the_same_exchange(row, indent):
     [event] = events_of(json.dumps(row, indent=indent), "log.json")
     assert exchange(event) == ([ASKED], [ANSWERED])
+
+
+@pytest.mark.parametrize(
+    ("answer", "text"), [(0, "0"), (False, "false"), ("{'a': 1}", "{'a': 1}"), ("{'a' or {1}", "{'a' or {1}")]
+)
+def test_an_answer_that_is_no_message_is_kept_as_text(answer, text):
+    [event] = events_of(lines({"prompt": "Hi", "response": answer}), "log.jsonl")
+    assert exchange(event)[1] == [says("assistant", text)]
+
+
+def test_messages_whose_text_has_an_unknown_key_are_refused():
+    turns = [{"role": "user", "body": "Hi"}, {"role": "assistant", "body": "Hello"}]
+    assert read(lines({"messages": turns}), "log.jsonl") == (
+        [],
+        ["line 1: A message has the keys 'role, body'. Put its text under `content`."],
+    )
 
 
 def test_a_request_and_response_give_model_tokens_and_time():

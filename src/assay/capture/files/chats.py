@@ -1,16 +1,19 @@
 """The input and output of a chat log, as an SDK would have sent them."""
 
+import ast
+import json
+from contextlib import suppress
 from typing import Any
 
 from assay.capture.files.columns import is_turn
-from assay.capture.files.rows import BadRow
-from assay.events.messages import message_items, read_message
+from assay.capture.files.rows import BadRow, shown
+from assay.events.messages import as_text, message_items, read_message
 from assay.events.strict_json import parse_or_keep
 
-_SHAREGPT_ROLES = {
-    "human": "user",
+_SPEAKERS = {
+    **dict.fromkeys(("human", "customer"), "user"),
     "observation": "tool",
-    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "bot", "function_call"), "assistant"),
+    **dict.fromkeys(("gpt", "chatgpt", "bing", "bard", "bot", "agent", "function_call"), "assistant"),
 }
 _PROMPT_KEYS = ("messages", "contents", "input", "prompt")
 _REPLY_KEYS = ("choices", "candidates", "output")
@@ -32,6 +35,8 @@ def exchange_properties(known: dict[str, Any], *, failed: bool) -> dict[str, Any
         asked = asked[:-1]
     if not asked and not answered:
         raise BadRow("The row has neither an input nor an output.")
+    if all(map(_lacks_content, turns := asked + answered)):
+        raise BadRow(f"A message has the keys {shown(', '.join(turns[0]))}. Put its text under `content`.")
     if not answered and "output" not in known and not failed:
         raise BadRow("The row has no output, and no message from the assistant. Name its key with --output.")
     if system := known.get("system"):
@@ -59,9 +64,17 @@ def _structure(value: Any) -> Any:
     """Messages, a request or a response out of its JSON text. A model's own JSON answer stays text."""
     if type(value) is not str or not value.startswith(("[", "{")):
         return value
-    parsed = parse_or_keep(value)
+    parsed = parse_or_keep(_python_as_json(value))
     is_traffic = any(map(is_turn, map(_message, message_items(_body(parsed))[:1])))
     return parsed if is_traffic else value
+
+
+def _python_as_json(text: str) -> str:
+    """pandas and the csv module write a list or a dict as Python spells it."""
+    if text.startswith(("[{'", "{'")):
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return json.dumps(ast.literal_eval(text))
+    return text
 
 
 def _body(value: Any) -> Any:
@@ -106,7 +119,8 @@ def _turns(value: Any, role: str) -> list[Any]:
         return []
     if type(value) is list:
         return [_turn(_message(item)) for item in value]
-    return [_turn(value)] if is_turn(value) else [{"role": role, "content": value}]
+    content = as_text(value) if isinstance(value, int | float) else value
+    return [_turn(value)] if is_turn(value) else [{"role": role, "content": content}]
 
 
 def _message(choice: Any) -> Any:
@@ -114,10 +128,16 @@ def _message(choice: Any) -> Any:
 
 
 def _turn(item: Any) -> Any:
-    if not is_turn(item) or "role" in item:
+    if not is_turn(item):
         return item
-    speaker = str(item["from"]).lower()
-    return {"role": _SHAREGPT_ROLES.get(speaker, speaker), "content": item["value"]}
+    if "role" not in item:
+        item = {"role": str(item["from"]).lower(), "content": item["value"]}
+    role = _SPEAKERS.get(str(item["role"]).lower())
+    return item | {"role": role} if role else item
+
+
+def _lacks_content(turn: Any) -> bool:
+    return is_turn(turn) and "content" not in turn and not read_message(turn, "user").parts
 
 
 def _split_at_last_reply(turns: list[Any]) -> tuple[list[Any], list[Any], list[Any]]:
