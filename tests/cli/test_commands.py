@@ -99,6 +99,11 @@ def test_a_capture_token_is_replaced_only_after_a_yes(assay, cli):
     assert cli("projects", "reset-token", "--json", stdin="y\n").json["api_token"] != token
 
 
+def test_an_evaluation_that_cannot_fail_is_not_said_to_have_no_failures(cli):
+    cli("templates", "use", "sentiment")
+    assert "no passing rule" in cli("evaluations", "failures", "User sentiment", code=2).err
+
+
 def test_results_are_shown_to_people(cli, polite):
     assert "75.0% (95% interval" in cli("evaluations", "summary", "Polite", "--since", "-24h").out
     assert cli("evaluations", "summary", "Polite", "--since", "24h", "--json").json["counts"]["fail"] == 1
@@ -319,7 +324,9 @@ def test_a_bad_setting_is_named(name, value):
 
 
 def test_hog_runs_without_a_server():
-    Path("check.hog").write_text("print(user_text)\nreturn reply_text contains 'Hello'")
+    Path("check.hog").write_text(
+        "// Any line end will do.\rprint(user_text)\r\nreturn reply_text contains 'Hello'"
+    )
     Path("events.jsonl").write_text(f"{json.dumps(generation())}\n{json.dumps(generation('Bye', 'So?'))}\n")
     assert command("hog", "run", "check.hog", "--events", "events.jsonl").out == "Hi\ntrue\nSo?\nfalse\n"
     whole = ["--events", "events.jsonl", "--target", "trace"]

@@ -1,5 +1,6 @@
 """The files that commands read and write. `-` is standard input."""
 
+import io
 import json
 import re
 import sys
@@ -20,7 +21,7 @@ def read_text(path: Path) -> str:
     content = sys.stdin.buffer.read() if str(path) == "-" else path.read_bytes()
     try:
         # It goes by the byte order mark, which Windows and spreadsheets write, and otherwise says UTF-8.
-        return content.decode(json.detect_encoding(content)).replace("\r\n", "\n")
+        return io.TextIOWrapper(io.BytesIO(content), json.detect_encoding(content)).read()
     except UnicodeDecodeError:
         raise InvalidInput(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
 

@@ -17,6 +17,7 @@ from assay.cli.output import (
     verdict,
     with_interval,
 )
+from assay.errors import InvalidInput
 from assay.percent import percent
 from assay.wording import dollars
 
@@ -86,7 +87,13 @@ def results(
         if page["results"]:
             say(f"\n{len(page['results'])} of {page['count']:,}. `assay trace TARGET` shows what was said.")
 
-    path = client.evaluation_path(evaluation, "results/")
+    saved = client.evaluation(evaluation)
+    if outcome in ("pass", "fail") and not saved["fail_predicate"]:
+        raise InvalidInput(
+            f"{saved['name']!r} has no passing rule, so nothing passes or fails. `assay evaluations results`"
+            " lists all its results."
+        )
+    path = f"evaluations/{saved['id']}/results/"
     reply = client.get(path, outcome=outcome, search=search, limit=limit, **period(since, until))
     client.show(reply, for_people)
 

@@ -9,7 +9,8 @@ if TYPE_CHECKING:
 
 APPROVAL_ADVICE = (
     "The organisation has not approved sending evaluated text to a model. An administrator can approve it on"
-    ' the settings page, or with PATCH /api/organizations/@current/ {"is_ai_data_processing_approved": true}.'
+    " the settings page, with `assay approval grant`, or with PATCH /api/organizations/@current/"
+    ' {"is_ai_data_processing_approved": true}.'
 )
 
 

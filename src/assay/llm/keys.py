@@ -130,8 +130,8 @@ class Keyring(NamedTuple):
         variables = PROVIDERS[provider].key_variables if provider in PROVIDERS else ()
         raise NotReady(
             "provider_key_required",
-            f"This project has no key for {provider}. Add one on the settings page or with POST"
-            " llm_analytics/provider_keys/"
+            f"This project has no key for {provider}. Add one on the settings page, with"
+            " `assay providers add` or with POST llm_analytics/provider_keys/"
             + (f", or set {variables[0]} where the server runs." if variables else "."),
         )
 

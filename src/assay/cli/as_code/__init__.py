@@ -53,7 +53,7 @@ def apply(*paths: Path, dry_run: bool = False, prune: bool = False, client: Clie
     for note in files.notes + files.left_out:
         warn(note)
     for step in steps:
-        if not client.json and step.action != "unchanged":
+        if not client.json and step.action not in ("unchanged", "keep"):
             say(f"{step.action.capitalize()}: {step.name}", "bold")
             say_diff(step.diff)
         if not dry_run:

@@ -67,7 +67,8 @@ class Judge:
         if self._model is None:
             raise NotReady(
                 "no_default_model",
-                'This judge has no model. Set `model_configuration` to {"provider": ..., "model": ...}.',
+                'This judge has no model. Set `model_configuration` to {"provider": ..., "model": ...},'
+                " or pass --model on the command line.",
             )
         return self._model
 
