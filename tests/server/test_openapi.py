@@ -48,6 +48,19 @@ def test_replies_with_real_content_follow_the_document(furnished, document):
                 Draft202012Validator(schema | {"components": document["components"]}).validate(reply.json())
 
 
+def test_what_a_list_gives_can_be_sent_back(assay):
+    assay.send(event := generation())
+    labels = f"evaluations/{assay.hog('return true')['id']}/labels/"
+    assay.post(labels, {"labels": [{"target_id": event["uuid"], "label": "fail"}]})
+    assert assay.post(labels, {"labels": assay.get(labels)["results"]})["saved"] == 1
+    directory = assay.post("evaluation_directories/", {"name": "Old"})
+    assert (
+        assay.patch(f"evaluation_directories/{directory['id']}/", directory | {"name": "New"})["name"]
+        == "New"
+    )
+    assert assay.post("evaluation_directories/", directory)["id"] != directory["id"]
+
+
 def test_the_page_shows_every_route_and_loads_nothing(furnished, document):
     page = httpx2.get(f"{furnished.assay.url}/api/docs", timeout=60).text
     assert all(f"<code>{path}</code>" in page for path in document["paths"])

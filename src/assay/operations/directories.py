@@ -4,7 +4,7 @@ from pydantic import RootModel
 
 from assay.evaluations.directories import Directories, Directory
 from assay.evaluations.evaluation import Evaluation
-from assay.model import Model
+from assay.model import Editable, Model
 from assay.operations.context import Context
 from assay.operations.evaluations import edit
 from assay.operations.operation import operation
@@ -25,12 +25,14 @@ class OfDirectory(Model):
     """The directory's id."""
 
 
-class NameDirectory(Model):
+class NameDirectory(Editable):
+    read_only = frozenset(DirectoryView.model_fields) - {"name"}
+
     name: Name
 
 
 class RenameDirectory(OfDirectory, NameDirectory):
-    pass
+    read_only = NameDirectory.read_only - {"id"}
 
 
 @operation("GET evaluation_directories/", scope="evaluation:read", tool="llma-evaluation-directory-list")

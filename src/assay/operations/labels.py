@@ -16,7 +16,7 @@ from assay.insights.calibration import Agreement, Calibration, agreement, calibr
 from assay.insights.label_sheet import read_sheet
 from assay.insights.labels import Label, Labels, LabelValue, NewLabel
 from assay.insights.results import read_results
-from assay.model import Model
+from assay.model import Editable, Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, page_of
@@ -119,8 +119,12 @@ def list_labels(context: Context, request: ListLabels) -> Page[Label]:
     return page_of(_open(context, request)[1].all(), request)
 
 
+class GivenLabel(NewLabel, Editable):
+    read_only = frozenset(Label.model_fields) - set(NewLabel.model_fields)
+
+
 class SaveLabels(OfEvaluation):
-    labels: list[NewLabel] = Field(min_length=1, max_length=MAX_LABELS)
+    labels: list[GivenLabel] = Field(min_length=1, max_length=MAX_LABELS)
     reviewed: bool = False
     """They were changed after seeing the verdict, so the corrected pass rate keeps the earlier labels."""
 

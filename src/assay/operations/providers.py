@@ -39,6 +39,8 @@ def list_provider_keys(context: Context, request: Paged) -> Page[ProviderKey]:
 
 
 class NewProviderKey(KeySettings):
+    read_only = frozenset(ProviderKey.model_fields) - set(KeySettings.model_fields)
+
     api_key: Secret | None = None
     """Stored encrypted, and never shown again. A server of your own may need none."""
     set_as_active: bool = False
@@ -67,10 +69,7 @@ def get_provider_key(context: Context, request: OfProviderKey) -> ProviderKey:
 
 
 class UpdateProviderKey(patch_of(NewProviderKey), OfProviderKey):  # type: ignore[misc]
-    read_only: ClassVar[frozenset[str]] = frozenset(ProviderKey.model_fields) - {
-        "id",
-        *KeySettings.model_fields,
-    }
+    read_only: ClassVar[frozenset[str]] = NewProviderKey.read_only - {"id"}
 
     azure_endpoint: str | None = None
     """The same as `base_url`."""
