@@ -71,20 +71,23 @@ def test_a_filtered_count_that_stopped_early_says_so(assay, reader, monkeypatch)
     assert "51 to 60 of 60 Newer" in reader.follow("Older").text
 
 
-def test_the_diagnosis_links_to_the_failures_of_its_segment(assay, reader):
+@pytest.mark.parametrize(
+    "worse", ["b", "Be brief.\n" * 50, ["b", "c"], {"b": 1}], ids=["short", "long", "list", "object"]
+)
+def test_the_diagnosis_links_to_the_failures_of_its_segment(assay, reader, worse):
     evaluation = assay.hog(PASSES_WHEN_OK)
     events = [
         generation(
-            "Off topic" if model == "b" and hours < 40 else "ok",
+            "Off topic" if prompt == worse and hours < 40 else "ok",
             ago=timedelta(hours=hours),
-            properties={"$ai_model": model},
+            prompt=prompt,
         )
         | {"distinct_id": str(uuid.uuid4())}
         for hours in range(100)
-        for model in "aab"
+        for prompt in ("a", "a", worse)
     ]
     assay.send(*events)
-    assert "$ai_model = b" in reader.open(home_of(evaluation)).follow("Looking for a change").text
+    assert "prompt = " in reader.open(home_of(evaluation)).follow("Looking for a change").text
     assert "1 to 40 of 40" in reader.follow("See failures").text
 
 

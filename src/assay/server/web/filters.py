@@ -1,6 +1,9 @@
 """A property filter in a page's address, as `key`, `operator` and `value`, repeated for each filter."""
 
+import re
 from itertools import zip_longest
+
+import msgspec
 
 from assay.server.web.forms import Fields, typed_value, value_text
 from assay.server.web.visit import Visit
@@ -23,6 +26,8 @@ OPERATOR_NAMES = {
     "is_not_set": "is not set",
 }
 _METADATA = ("distinct_id", "event")
+_SHORTENED = re.compile(r'"?([^\\]*).*… [0-9A-F]{2,16}', re.DOTALL)
+"""A long value in a diagnosis: the start of its JSON, taken here up to the first escape, then a hash."""
 
 
 def property_filters(visit: Visit) -> list[Fields]:
@@ -48,8 +53,17 @@ def filter_query(filters: list[Fields]) -> Fields:
     }
 
 
-def segment_filters(segment: Fields) -> list[Fields]:
-    return [
-        {"key": key, "operator": "is_not_set" if value is None else "exact", "value": value}
-        for key, value in segment.items()
-    ]
+def segment_filters(segment: Fields, target: str) -> list[Fields]:
+    """Filters that find a diagnosis's segment, and as little else as the page's operators allow."""
+    return [_segment_filter(value, target) | {"key": key} for key, value in segment.items()]
+
+
+def _segment_filter(value: object, target: str) -> Fields:
+    if value is None:
+        return {"operator": "is_not_set", "value": None}
+    # A trace or session lists the values of its generations, where they differ.
+    values = [value, *value] if isinstance(value, list) and target != "generation" else [value]
+    texts = [each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in values]
+    starts = [found[1] if (found := _SHORTENED.fullmatch(text)) else text for text in texts]
+    wanted = starts if starts[1:] else value if isinstance(value, int | float) else starts[0]
+    return {"operator": "exact" if starts == texts else "starts_with", "value": wanted}
