@@ -177,3 +177,9 @@ def test_other_requests_are_answered_while_the_prices_load(assay, monkeypatch):
         answered.set()
         sending.result()
     assert assay.sql("SELECT total_cost_usd > 0 FROM ai_events") == [[1]]
+
+
+def test_the_token_in_the_body_counts_where_the_bearer_is_an_api_key(assay, stored):
+    assay.post("/batch/", {"api_key": assay.token, "batch": [generation()]})
+    assay.post("/batch/", {"batch": [generation()]}, 401)
+    assert len(stored()) == 1

@@ -27,6 +27,8 @@ Reader = Callable[[bytes, str], tuple[Batch, Response]]
 _SMALL_BODY = 1 << 20
 """Up to this, reading a body takes less time than handing it to a thread would save."""
 _TOKEN_CACHE_SECONDS = 2
+_NO_TOKEN = "Send the project's token as a bearer token, or as `api_key` in the body."
+_UNKNOWN_TOKEN = "No project has this token. An API key (phx_...) cannot send events."
 
 
 def _posthog_v1(body: bytes, content_type: str) -> tuple[Batch, Response]:
@@ -87,7 +89,7 @@ class Capture:
 
     async def accept(self, read: Reader, request: Request) -> Response:
         token = bearer_token(request)
-        project_id = await self._project_of(token) if token else None
+        project_id = await self._project_of(token)
         body = b""
         try:
             body = await _body_of(request)
@@ -96,7 +98,9 @@ class Capture:
             if project_id := project_id or await run_in_threadpool(self._project_named_in, body):
                 await self._count(project_id, [(failure.code, failure.detail)])
             raise
-        project_id = project_id or await self._project_of(batch.token)
+        # A script with one client for everything sends an API key as the bearer, and the token in the body.
+        if not (project_id := project_id or await self._project_of(batch.token)):
+            raise NotAuthenticated(_UNKNOWN_TOKEN if token or batch.token else _NO_TOKEN)
         if batch.events:
             await asyncio.wrap_future(self._store.inbox.append(project_id, batch.events))
         if batch.refusals:
@@ -107,15 +111,14 @@ class Capture:
         token = token_in(body)
         return self._store.accounts.project_id_of(token) if token else None
 
-    async def _project_of(self, token: str | None) -> int:
+    async def _project_of(self, token: str | None) -> int | None:
         if not token:
-            raise NotAuthenticated("Send the project's token as a bearer token, or as `api_key` in the body.")
+            return None
         if (known := self._projects.get(token)) and time.monotonic() < known[1]:
             return known[0]
         project_id = await run_in_threadpool(self._store.accounts.project_id_of, token)
-        if project_id is None:
-            raise NotAuthenticated("No project has this token. An API key (phx_...) cannot send events.")
-        self._projects[token] = project_id, time.monotonic() + _TOKEN_CACHE_SECONDS
+        if project_id:
+            self._projects[token] = project_id, time.monotonic() + _TOKEN_CACHE_SECONDS
         return project_id
 
     async def _count(self, project_id: int, refused: list[tuple[str, str]]) -> None:
