@@ -47,3 +47,13 @@ def test_a_cancelled_backfill_hangs_up_and_says_how_many_it_scored(assay, provid
     assay.post(f"{path}cancel/")
     eventually(lambda: assay.get(path)["dispatched_count"] == 3 and not provider.running)
     assert (assay.summary(judge)["total"], len(provider.calls)) == (3, 4)
+
+
+def test_what_it_has_paid_for_is_stored_before_a_slow_page_ends(assay, provider):
+    assay.send(*(generation() for _ in range(10)))
+    judge = create_judge(assay, add_key(assay, provider, concurrency=2))
+    provider.answer = lambda call: HANG if len(provider.calls) > 3 else None
+    path = f"evaluations/{judge['id']}/backfills/{start(assay, judge)['id']}/"
+    eventually(lambda: assay.get(path)["dispatched_count"] == 3)
+    assert (assay.get(path)["status"], assay.summary(judge)["total"]) == ("running", 3)
+    assay.post(f"{path}cancel/")

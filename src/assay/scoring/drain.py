@@ -16,6 +16,7 @@ from assay.errors import Unavailable
 from assay.scoring.intake import Intake
 from assay.scoring.repeats import Repeats
 from assay.scoring.results import Results
+from assay.scoring.right_of_way import right_of_way
 from assay.scoring.roster import Roster
 from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS
@@ -100,7 +101,8 @@ class Drain:
     def _prepare(self, project_id: int, entries: Sequence[Entry]) -> Intake:
         repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
         intake = Intake(project_id, self._roster, self._results, repeats)
-        intake.prepare(entries)
+        with right_of_way():
+            intake.prepare(entries)
         return intake
 
     def _write(self, entries: Sequence[Entry], intakes: Sequence[Intake]) -> None:

@@ -7,12 +7,14 @@ from asyncio import to_thread
 from dataclasses import dataclass
 from datetime import timedelta
 
+from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Blocked, TryLater
 from assay.llm.budget import CALL_CAP, COST_CAP
 from assay.scoring.admission import Admitted, Admitter
 from assay.scoring.notices import notify_once_a_day
 from assay.scoring.outcome import Outcome, run
 from assay.scoring.results import Results
+from assay.scoring.right_of_way import give_way_async
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import SCORE
 from assay.store.background import RENEW_SECONDS
@@ -116,6 +118,8 @@ class Lane:
 
     async def _evaluate(self, admitted: Admitted) -> Outcome:
         async with self._slots:
+            if isinstance(self._ready.evaluator, HogEvaluator):
+                await give_way_async()
             if self._stopped or self._blocked:
                 raise asyncio.CancelledError
             try:

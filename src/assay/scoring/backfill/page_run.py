@@ -1,6 +1,7 @@
 """Scores one page of a backfill."""
 
 import asyncio
+import threading
 from asyncio import to_thread
 from collections import defaultdict
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from assay.scoring.backfill.records import Backfill
 from assay.scoring.outcome import Outcome, run, run_hog, skipped
 from assay.scoring.result_rows import Provenance, ResultEncoder
 from assay.scoring.results import EncodedResult, NewResult, Results, Standing
+from assay.scoring.right_of_way import give_way
 from assay.scoring.roster import Runaway
 from assay.scoring.selection import Page
 from assay.scoring.targets import Found
@@ -41,8 +43,8 @@ class PageRun:
         self._encoder = ResultEncoder(evaluation)
         self._provenance = cache(partial(_provenance, backfill.id, now_micros()))
         self._encoded: list[EncodedResult] = []
+        self._storing = threading.Lock()
         self._finished = False
-        self.scored = 0
         self.passed_over = 0
         """Targets that were scored already."""
 
@@ -52,12 +54,18 @@ class PageRun:
         else:
             await self._run_calls(evaluator, iter(await to_thread(list, self._to_score())))
 
-    def finish(self) -> None:
-        """Stops what is still running, and stores the results so far."""
+    def store(self) -> int:
+        """Stores and counts the results that have come since the last call."""
+        with self._storing:
+            done = self._encoded.copy()
+            self._results.store_encoded(self._evaluation, done)
+            del self._encoded[: len(done)]
+        return len(done)
+
+    def finish(self) -> int:
+        """As `store`, and stops what is still running."""
         self._finished = True
-        done = self._encoded.copy()
-        self._results.store_encoded(self._evaluation, done)
-        self.scored = len(done)
+        return self.store()
 
     def _to_score(self) -> Iterator[_Item]:
         evaluation, backfill = self._evaluation, self._backfill
@@ -93,6 +101,7 @@ class PageRun:
         """Each target is decoded, scored, encoded and freed before the next is touched."""
         output = self._evaluation.output_config
         for item in self._to_score():
+            give_way()
             if self._finished:
                 return
             problem = item.found.problem

@@ -106,6 +106,9 @@ class Backfills:
             status_detail=None,
         )
 
+    def add_scored(self, id: str, scored: int) -> None:
+        self._update(id, dispatched_count=backfills.c.dispatched_count + scored, status_detail=None)
+
     def correct_count(self, id: str, scored: int) -> None:
         too_low = backfills.update().where(backfills.c.id == id, backfills.c.dispatched_count < scored)
         self._database.change(too_low.values(dispatched_count=scored))

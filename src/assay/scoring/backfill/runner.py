@@ -79,7 +79,7 @@ class BackfillRunner:
                 reading = asyncio.create_task(to_thread(selection.page, start, page.next, size))
                 began, run = time.monotonic(), PageRun(self.results, evaluation, backfill, page)
                 try:
-                    await self._watch(run.score(evaluator, runaway), evaluation, backfill)
+                    await self._watch(run, run.score(evaluator, runaway), evaluation, backfill)
                     await asyncio.gather(*saving)
                 except BaseException:
                     reading.cancel()
@@ -94,13 +94,20 @@ class BackfillRunner:
         finally:
             await asyncio.gather(*saving)
 
-    async def _watch(self, scoring: Awaitable[None], evaluation: Evaluation, backfill: Backfill) -> None:
+    async def _watch(
+        self, run: PageRun, scoring: Awaitable[None], evaluation: Evaluation, backfill: Backfill
+    ) -> None:
         """Waits for `scoring` for as long as the backfill is wanted."""
-        work = asyncio.ensure_future(scoring)
+        work, stored_at = asyncio.ensure_future(scoring), time.monotonic()
         try:
             while not work.done():
                 await asyncio.wait([work], timeout=_WATCH_SECONDS)
                 await to_thread(self._check_wanted, evaluation, backfill)
+                # Pages grow over traffic that needs no scoring, so the next may take a judge an hour.
+                if not work.done() and time.monotonic() - stored_at > _PAGE_SECONDS:
+                    if scored := await to_thread(run.store):
+                        await to_thread(self.backfills.add_scored, backfill.id, scored)
+                    stored_at = time.monotonic()
             work.result()
         finally:
             work.cancel()
@@ -111,8 +118,7 @@ class BackfillRunner:
             raise _Interrupted
 
     def _save(self, run: PageRun, backfill: Backfill, cursor: Cursor) -> None:
-        run.finish()
-        self.backfills.advance(backfill.id, cursor, run.scored, run.passed_over)
+        self.backfills.advance(backfill.id, cursor, run.finish(), run.passed_over)
 
     def _complete(self, evaluation: Evaluation, backfill: Backfill) -> None:
         scored = self.results.count_of_backfill(evaluation, backfill.id)
