@@ -68,6 +68,15 @@ def test_bad_settings_are_refused_by_name(assay, provider, fields, attr):
     assert SECRET not in error["detail"]
 
 
+def test_edits_of_a_key_at_once_are_all_kept(assay, key):
+    path = f"llm_analytics/provider_keys/{key['id']}/"
+    for number in range(1, 6):
+        edits = {"name": str(number), "concurrency": number, "timeout_seconds": number}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda edit: assay.patch(path, dict([edit])), edits.items()))
+        assert edits.items() <= assay.get(path).items()
+
+
 def test_the_active_key_serves_judges_that_pin_none(assay, provider):
     first, second = (add_key(assay, provider, api_key=name) for name in ("first", "second"))
     free = create_judge(assay, first, enabled=False)

@@ -172,18 +172,18 @@ class ProviderKeys:
         self._database.change(provider_keys.insert().values(identity | self._row(settings, secret, health)))
         return id
 
-    def replace(self, id: str, settings: KeySettings, secret: str, health: Health) -> None:
+    def replace(self, before: ProviderKey, settings: KeySettings, secret: str, health: Health) -> bool:
+        """False, with nothing saved, if the key was edited since `before` was read."""
         row = self._row(settings, secret, health)
-        self._database.change(provider_keys.update().where(provider_keys.c.id == id).values(row))
+        return bool(self._database.change(provider_keys.update().where(_unchanged(before)).values(row)))
 
     def delete(self, id: str) -> None:
         self._database.change(provider_keys.delete().where(provider_keys.c.id == id))
 
     def record_use(self, key: ProviderKey, health: Health) -> None:
         """Does nothing to a key that was edited since it was read."""
-        unchanged = (provider_keys.c.id == key.id) & (provider_keys.c.updated_at == key.updated_at)
         self._database.change(
-            provider_keys.update().where(unchanged).values(last_used_at=now(), **health._asdict())
+            provider_keys.update().where(_unchanged(key)).values(last_used_at=now(), **health._asdict())
         )
 
     def activate(self, project_id: int, id: str) -> None:
@@ -201,6 +201,10 @@ class ProviderKeys:
             "api_key_masked": _masked(secret),
             "updated_at": now(),
         }
+
+
+def _unchanged(key: ProviderKey) -> sa.ColumnElement[bool]:
+    return (provider_keys.c.id == key.id) & (provider_keys.c.updated_at == key.updated_at)
 
 
 def usual_url(provider: str) -> str | None:

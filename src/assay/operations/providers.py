@@ -78,6 +78,12 @@ class UpdateProviderKey(patch_of(NewProviderKey), OfProviderKey):  # type: ignor
 @operation(f"PATCH {_KEYS}{{id}}/", f"PUT {_KEYS}{{id}}/", scope="llm_provider_key:write")
 def update_provider_key(context: Context, request: UpdateProviderKey) -> ProviderKey:
     """Change a key or its settings. A stored secret never goes to a new address: send `api_key` with it."""
+    while not (after := _try_update(context, request)):
+        pass  # Another edit came between, so this one is made again on top of it.
+    return _saved(context, request.id, after)
+
+
+def _try_update(context: Context, request: UpdateProviderKey) -> NewProviderKey | None:
     keys, before, changes = _keys(context), _stored(context, request.id), request.changes()
     if "azure_endpoint" in changes:
         changes["base_url"] = changes.pop("azure_endpoint")
@@ -93,8 +99,7 @@ def update_provider_key(context: Context, request: UpdateProviderKey) -> Provide
         )
     secret = after.secret if has_new_secret else keys.secret(before)
     health = _tested(after, secret) if moved or has_new_secret else Health(before.state, before.error_message)
-    keys.replace(before.id, after, secret, health)
-    return _saved(context, before.id, after)
+    return after if keys.replace(before, after, secret, health) else None
 
 
 @operation(f"DELETE {_KEYS}{{id}}/", scope="llm_provider_key:write", status=204)
