@@ -109,6 +109,7 @@ def test_condition_matches_so_many_generations(known, condition, count):
     [
         ("SELECT sum(latency) AS latency, max(latency) FROM ai_events WHERE latency < 3", [[3.25, 2]]),
         ("SELECT uuid AS a, 1 AS uuid FROM ai_events ORDER BY timestamp LIMIT 1", [[UUIDS[0], 1]]),
+        (f"SELECT max(length(toString(properties.$ai_evaluation_categorical_result))) {RESULTS}", [[19]]),
         ("SELECT avg(is_error), countIf(NOT is_error), countIf(is_error = 0) FROM ai_events", [[0.2, 4, 4]]),
         ("SELECT count() FROM (SELECT session_id AS s FROM ai_events) WHERE s != ''", [[0]]),
         (f"SELECT j.n FROM {UNTYPED} ORDER BY j.n", [["9"], ["10"], ["a"], ["b"], [None]]),

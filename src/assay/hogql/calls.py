@@ -214,7 +214,8 @@ def _to_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
 def _to_string(arguments: Arguments, _: ZoneInfo) -> Value:
     if arguments[1:]:
         return call("toString", *arguments, kind=Kind.TEXT)
-    return replace(to_text(arguments[0]), kind=Kind.TEXT, blank_is_null=False)
+    text = to_text(arguments[0])
+    return Value(text.sql, Kind.TEXT) if text.kind is Kind.JSON else replace(text, blank_is_null=False)
 
 
 def _to_uuid(value: Value) -> Value:
