@@ -1,0 +1,80 @@
+"""What the pages of reports and alerts share: targets, test messages and paging."""
+
+from collections.abc import Sequence
+
+from starlette.responses import Response
+
+from assay.errors import InvalidInput
+from assay.operations.integrations import list_integrations
+from assay.operations.reports import TestOutcome
+from assay.reports.subscriptions import Subscription
+from assay.reports.targets import MASK, Target, WebhookTarget
+from assay.server.web.forms import Fields, Posted
+from assay.server.web.pages.evaluations import evaluation_of
+from assay.server.web.visit import Visit
+
+PAGE_SIZE, _LATEST = 25, 5
+
+
+def paging(visit: Visit) -> Fields:
+    """The latest messages of each, or all those of the one that the address names."""
+    return {"limit": PAGE_SIZE} | visit.given("offset") if visit.query("only") else {"limit": _LATEST}
+
+
+def after_test(visit: Visit, outcome: TestOutcome) -> Response:
+    if failures := [f"{each.target}: {each.error}" for each in outcome.results if each.error]:
+        raise InvalidInput("\n".join(["The test message did not reach every target.", *failures]))
+    return visit.redirect(notice="The test message reached every target.")
+
+
+def tab_url(visit: Visit, path: str) -> str:
+    return visit.url(path.format(id=visit.path("id")))
+
+
+def show_form(visit: Visit, template: str, saved: Subscription | None, **values: object) -> Response:
+    sent = visit.posted.text("form") == "save"
+    targets = saved.delivery_targets if saved else []
+    return visit.render(
+        template,
+        evaluation=evaluation_of(visit),
+        saved=saved,
+        targets=_posted_rows(visit.posted) if sent else list(map(_row_of, targets)),
+        integrations=visit.ask(list_integrations).results,
+        **values,
+    )
+
+
+def after_saving(visit: Visit, tab: str, targets: Sequence[Target]) -> Response:
+    if made := [each for each in targets if isinstance(each, WebhookTarget) and each.secret != MASK]:
+        return visit.render("webhook_secrets.html", targets=made, onward=tab_url(visit, tab))
+    return visit.redirect(tab_url(visit, tab), "Saved.")
+
+
+def shared_fields(posted: Posted) -> Fields:
+    targets = list(map(_target_of, _posted_rows(posted)))
+    return {"name": posted.text("name"), "enabled": "enabled" in posted, "delivery_targets": targets}
+
+
+def _posted_rows(posted: Posted) -> list[Fields]:
+    """In the form, every kind of target is one address."""
+    names = ("id", "kind", "address", "integration_id")
+    rows = [
+        {name: posted.text(f"{row}__{name}") for name in names} for row in posted.rows("delivery_targets")
+    ]
+    return [*rows, dict.fromkeys(names, "")] if posted.adds_to("delivery_targets") else rows
+
+
+def _row_of(target: Target) -> Fields:
+    fields = dict(target)
+    address = next(filter(None, map(fields.get, ("value", "channel", "webhook_url", "url"))))
+    kind = "channel" if fields.get("channel") else target.type
+    return {"id": target.id, "kind": kind, "address": address, "integration_id": fields.get("integration_id")}
+
+
+def _target_of(row: Fields) -> Fields:
+    address, saved = row["address"].strip(), {"id": row["id"]} if row["id"] else {}
+    if row["kind"] == "channel":
+        return saved | {"type": "slack", "channel": address, "integration_id": row["integration_id"] or None}
+    if row["kind"] == "webhook" and address.endswith(MASK):
+        saved["secret"] = MASK
+    return saved | {"type": row["kind"], "value" if row["kind"] == "email" else "url": address}
