@@ -99,6 +99,19 @@ def test_a_capture_token_is_replaced_only_after_a_yes(assay, cli):
     assert cli("projects", "reset-token", "--json", stdin="y\n").json["api_token"] != token
 
 
+def test_a_filter_takes_values_as_sql_and_python_spell_them(cli):
+    where = ["--where", "a='pro'", "--where", "b=True", "--where", 'c="True"']
+    [condition] = cli("evaluations", "create", "Mood", "--sentiment", *where, "--json").json["conditions"]
+    assert [each["value"] for each in condition["properties"]] == ["pro", "true", "True"]
+
+
+def test_a_prompt_is_read_from_a_file_of_any_name(cli):
+    Path("rubric.prompt").write_text(prompt := "Is it polite? " * 30 + "Say so.")
+    for given in ("rubric.prompt", prompt):
+        saved = cli("evaluations", "create", "Polite", "--prompt", given, "--json").json
+        assert saved["evaluation_config"]["prompt"] == prompt
+
+
 def test_an_evaluation_that_cannot_fail_is_not_said_to_have_no_failures(cli):
     cli("templates", "use", "sentiment")
     assert "no passing rule" in cli("evaluations", "failures", "User sentiment", code=2).err

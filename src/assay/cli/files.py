@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import re
 import sys
 from collections.abc import Iterator
@@ -57,6 +58,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def text_or_file(given: str, *suffixes: str) -> str:
-    """An argument that is the text itself, unless it is `-` or one word that ends like a file's name."""
-    names_file = given.lower().endswith(suffixes) and (" " not in given or Path(given[:255]).is_file())
+    """An argument that is the text itself, unless it is `-`, a file, or one word that ends like a file."""
+    is_file = os.path.isfile(given)  # noqa: PTH113, as Path.is_file raises on a long text
+    names_file = is_file or (given.lower().endswith(suffixes) and " " not in given)
     return read_text(Path(given)) if given == "-" or names_file else given

@@ -18,9 +18,7 @@ Until = Annotated[str | None, Parameter(allow_leading_hyphen=True, help="The sam
 Hog = Annotated[
     str, Parameter(allow_leading_hyphen=True, help="Hog code, a .hog file, or - for standard input.")
 ]
-Prompt = Annotated[
-    str | None, Parameter(help="A judge's rubric, a .txt or .md file, or - for standard input.")
-]
+Prompt = Annotated[str | None, Parameter(help="A judge's rubric, its file, or - for standard input.")]
 JudgeModel = Annotated[str | None, Parameter(help="The judge's model, as PROVIDER/MODEL.")]
 Sample = Annotated[float | None, Parameter(help="The per cent of matching generations to score.")]
 TargetKind = Literal["generation", "trace", "session"]
@@ -70,7 +68,14 @@ def _filter(text: str) -> dict[str, str]:
     if not (found := _FILTER.fullmatch(text.strip())):
         raise InvalidInput(f"Write {text!r} as NAME=VALUE. In a shell, a name with $ needs single quotes.")
     key, operator, value = map(str.strip, found.groups())
-    return {"key": key, "operator": _OPERATORS[operator], "value": value}
+    return {"key": key, "operator": _OPERATORS[operator], "value": _filter_value(value)}
+
+
+def _filter_value(text: str) -> str:
+    """As SQL and Python spell it, too. Taken literally, `'pro'` and `True` would match nothing."""
+    if quoted := re.fullmatch(r"(['\"])(.*)\1", text, re.DOTALL):
+        return quoted[2]
+    return text.lower() if text.lower() in ("true", "false") else text
 
 
 def evaluator_fields(hog: str | None, prompt: str | None, model: str | None) -> dict[str, Any]:
