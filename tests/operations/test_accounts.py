@@ -1,3 +1,5 @@
+from concurrent.futures import ThreadPoolExecutor
+
 from tests.support.client import Client, generation
 from tests.support.servers import new_project
 
@@ -49,6 +51,14 @@ def test_project_settings_are_checked(assay):
     assert assay.patch("", {"timezone": "Tokyo"}, 400)["attr"] == "timezone"
     assert assay.patch("", {"redaction_patterns": ["(?<=a)b"]}, 400)["attr"] == "redaction_patterns"
     assert assay.get("")["daily_cost_cap_usd"] == 10
+
+
+def test_edits_of_different_settings_at_once_are_all_kept(assay):
+    for number in range(100, 105):
+        edits = {"name": str(number), "daily_call_cap": number, "retention_days": number}
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda edit: assay.patch("", dict([edit])), edits.items()))
+        assert edits.items() <= assay.get("").items()
 
 
 def test_refused_events_are_counted_where_the_user_can_see_them(assay):

@@ -30,10 +30,11 @@ class UpdateOrganization(patch_of(Organization)):  # type: ignore[misc]
 @operation("PATCH /api/organizations/@current/", scope="organization:write", whole_organization=True)
 def update_organization(context: Context, request: UpdateOrganization) -> Organization:
     """Approve AI data processing, or withdraw the approval, which stops model calls at once."""
-    changed = Organization.parse(context.store.accounts.organization().model_dump() | request.changes())
-    context.store.accounts.save_organization(changed)
+    accounts, changes = context.store.accounts, request.changes()
+    changed = Organization.parse(accounts.organization().model_dump() | changes)
+    saved = accounts.save_organization(changed, set(changes))
     context.services.reconsider(None)
-    return changed
+    return saved
 
 
 @operation("GET /api/projects/", scope="project:read")
@@ -63,10 +64,12 @@ class UpdateProject(patch_of(ProjectSettings)):  # type: ignore[misc]
 @operation("PATCH /api/projects/{project_id}/", scope="project:write")
 def update_project(context: Context, request: UpdateProject) -> Project:
     """Change a project's name, time zone, daily caps, retention or redaction patterns."""
-    current = context.project.model_dump(include=set(ProjectSettings.model_fields))
-    saved = context.store.accounts.save_project(
-        context.project.id, _checked(ProjectSettings.parse(current | request.changes()))
+    current, changes = (
+        context.project.model_dump(include=set(ProjectSettings.model_fields)),
+        request.changes(),
     )
+    changed = _checked(ProjectSettings.parse(current | changes))
+    saved = context.store.accounts.save_project(context.project.id, changed, set(changes))
     context.services.reconsider(context.project.id)
     return saved
 

@@ -67,8 +67,11 @@ class Accounts:
         columns = (organization.c[name] for name in Organization.model_fields)
         return Organization(**self._database.all(sa.select(*columns))[0]._mapping)
 
-    def save_organization(self, changed: Organization) -> None:
-        self._database.change(organization.update().values(changed.model_dump()))
+    def save_organization(self, changed: Organization, fields: set[str]) -> Organization:
+        """Only `fields` are written, so that an edit of the others at the same time is kept."""
+        if fields:
+            self._database.change(organization.update().values(changed.model_dump(include=fields)))
+        return self.organization()
 
     def projects(self) -> list[Project]:
         return [_project(row) for row in self._database.all(projects.select().order_by(projects.c.id))]
@@ -86,9 +89,15 @@ class Accounts:
         with self._database.write() as connection:
             return add_project(connection, settings)
 
-    def save_project(self, id: int, settings: ProjectSettings) -> Project:
-        saved = settings.model_dump(mode="json")
-        self._database.change(projects.update().where(projects.c.id == id).values(settings=saved))
+    def save_project(self, id: int, settings: ProjectSettings, fields: set[str]) -> Project:
+        """Only `fields` are written, so that an edit of the others at the same time is kept."""
+        own = projects.c.id == id
+        with self._database.write() as connection:
+            saved = connection.execute(
+                sa.select(projects.c.settings).where(own).with_for_update()
+            ).scalar_one()
+            saved |= settings.model_dump(mode="json", include=fields)
+            connection.execute(projects.update().where(own).values(settings=saved))
         return self.project(id)
 
     def replace_token(self, id: int) -> Project:
