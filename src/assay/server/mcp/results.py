@@ -77,7 +77,8 @@ class _Cutter:
 
     def explain(self) -> str:
         notes = "; ".join(list(self.notes.values())[:5])
-        return f"Cut to fit: {notes}. For the rest, narrow the request or use `limit` and `offset`."
+        advice = "narrow the request, page a list with `limit` and `offset`, or read events with execute-sql"
+        return f"Cut to fit: {notes}. For the rest, {advice}."
 
     def _first(self, items: list[Any], most: int, key: str) -> list[Any]:
         if len(items) > most:
