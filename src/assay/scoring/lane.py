@@ -24,6 +24,8 @@ from assay.times import DAY, SECOND, now, now_micros
 
 _TICK_SECONDS = 0.2
 _MAX_CLAIM = 1000
+_MAX_WHOLES_TO_CALL_OFF = 100
+"""Every event of a claimed trace or session is read, even to call its job off."""
 _MAX_BACKOFF_SECONDS = 4
 """Short, so that a backlog clears as soon as it can. The evaluator shields a provider that is down."""
 
@@ -102,7 +104,8 @@ class Lane:
         evaluation, jobs = self._ready.evaluation, self._parts.store.jobs
         # Enough to stay busy through the next tick, and no more, so that other nodes get their share.
         wanted = 1 if evaluation.status_reason else 2 * (self._concurrency + finished) + 8
-        room = min(wanted - len(self._running), _MAX_CLAIM) if evaluation.enabled else _MAX_CLAIM
+        to_call_off = _MAX_CLAIM if evaluation.target == "generation" else _MAX_WHOLES_TO_CALL_OFF
+        room = min(wanted - len(self._running), _MAX_CLAIM) if evaluation.enabled else to_call_off
         if room <= 0:
             return False
         due_by = None if evaluation.enabled else now_micros() + 365 * DAY

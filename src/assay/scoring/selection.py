@@ -1,5 +1,6 @@
 """Applies conditions to stored traffic, newest first, for dry runs and backfills."""
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from assay.store.clickhouse import instant, literal
 from assay.store.events import Decision
 
 _PAGE_SIZE = 24 << 20
+_REMEMBERED = 200_000
 
 
 class Cursor(NamedTuple):
@@ -41,6 +43,8 @@ class Page:
 
 
 class Selection:
+    """Serves one walk."""
+
     def __init__(
         self,
         targets: Targets,
@@ -53,38 +57,54 @@ class Selection:
         self._targets, self._project_id, self._kind = targets, project.id, kind
         self._selector = Selector(conditions, salt, project.zone)
         self._gates = [evaluations.get(project.id, id, deleted=True) for id in self._selector.gates]
+        self._given: set[str] = set()
+        """Traces and sessions, which would else be read again for each page that they reach into."""
 
     def page(self, start: int, before: Cursor, limit: int) -> Page:
-        """The targets chosen among up to `limit` generations. A trace may be on several pages."""
+        """The targets chosen among up to `limit` generations. In a long walk a trace may come twice."""
         end = instant(before.timestamp)
         where = f"""
             timestamp >= {instant(start)} AND timestamp <= {end}
             AND (timestamp < {end} OR uuid < toUUID({literal(before.uuid)}))
         """
         order = f"ORDER BY timestamp DESC, uuid DESC LIMIT {limit}"
-        return self._page_of(self._targets.generations(self._project_id, where, order, _PAGE_SIZE))
+        generations = self._targets.generations(self._project_id, where, order, _PAGE_SIZE)
+        return self._page_of(generations, _PAGE_SIZE)
 
     def choose(self, generations: Sequence[Found]) -> list[tuple[Found, Choice]]:
         return list(self._page_of(generations).take())
 
-    def _page_of(self, generations: Sequence[Found]) -> Page:
+    def _page_of(self, generations: Sequence[Found], max_size: float = math.inf) -> Page:
         grades = self._targets.gate_grades(self._gates, generations)
 
         def choose(generation: Found) -> Choice:
             event = generation.target.event
             return self._selector.choose(event, target_id(self._kind, event), grades)
 
-        cursor = Cursor(generations[-1].timestamp, generations[-1].id) if generations else None
+        cursor = _cursor_at(generations[-1]) if generations else None
         page = Page(deque(generations), choose, len(generations), cursor)
-        return page if self._kind == "generation" else self._as_wholes(page)
+        return page if self._kind == "generation" else self._as_wholes(page, max_size)
 
-    def _as_wholes(self, page: Page) -> Page:
-        """The traces or sessions of the page's chosen generations."""
-        chosen = {
-            target_id(self._kind, generation.target.event): (generation.timestamp, choice)
-            for generation, choice in page.take()
-        }
-        near = [timestamp for timestamp, _ in chosen.values()]
-        wholes = self._targets.load(self._project_id, self._kind, chosen.keys(), near)
-        candidates = deque(wholes[id] for id in chosen if id in wholes)
-        return Page(candidates, lambda whole: chosen[whole.id][1], page.looked_at, page.next)
+    def _as_wholes(self, page: Page, max_size: float) -> Page:
+        """The traces or sessions of the chosen generations. The page ends where they reach `max_size`."""
+        positions = {generation.id: position for position, generation in enumerate(page.candidates, start=1)}
+        newest: dict[str, Cursor] = {}
+        choices: dict[str, Choice] = {}
+        for generation, choice in page.take():
+            if (id := target_id(self._kind, generation.target.event)) not in self._given:
+                newest.setdefault(id, _cursor_at(generation))
+                choices[id] = choice
+        near = [cursor.timestamp for cursor in newest.values()]
+        wholes = self._targets.load(self._project_id, self._kind, newest.keys(), near, max_size)
+        candidates = deque(wholes[id] for id in newest if id in wholes)
+        if len(self._given) > _REMEMBERED:
+            self._given.clear()
+        self._given.update(wholes)
+        if 0 < len(candidates) < len(newest):
+            page.next = newest[candidates[-1].id]
+            page.looked_at = positions[page.next.uuid]
+        return Page(candidates, lambda whole: choices[whole.id], page.looked_at, page.next)
+
+
+def _cursor_at(generation: Found) -> Cursor:
+    return Cursor(generation.timestamp, generation.id)

@@ -1,5 +1,6 @@
 """Reads stored generations, traces and sessions as targets."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
@@ -79,9 +80,17 @@ class Targets:
         return [Found(each.event, (each.decisions,)) for each in stored]
 
     def load(
-        self, project_id: int, kind: TargetKind, ids: Collection[str], near: Collection[int] = ()
+        self,
+        project_id: int,
+        kind: TargetKind,
+        ids: Collection[str],
+        near: Collection[int] = (),
+        max_size: float = math.inf,
     ) -> dict[str, Found]:
-        """`near` holds a generation's timestamp for each target, where that is known."""
+        """`near` holds a generation's timestamp for each target, where that is known.
+
+        Of traces and sessions, only the first `ids` are read, up to about `max_size` bytes.
+        """
         if not ids:
             return {}
         if kind == "generation":
@@ -95,7 +104,9 @@ class Targets:
                 if near
                 else "true"
             )
-            found = self._wholes(project_id, kind, ids, f"{IS_IN_A_TRACE} AND {when}")
+            scope = f"{IS_IN_A_TRACE} AND {when}"
+            extents = self._extents(project_id, kind, ids, scope)
+            found = self._wholes(project_id, kind, _fitting(ids, extents, max_size), scope)
         return {each.id: each for each in found}
 
     def gate_grades(self, gates: Iterable[Evaluation], found: Collection[Found]) -> dict[str, dict[str, str]]:
@@ -111,11 +122,12 @@ class Targets:
             }
         return grades
 
-    def _wholes(self, project_id: int, kind: TargetKind, ids: Collection[str], scope: str) -> list[Found]:
+    def _extents(self, project_id: int, kind: TargetKind, ids: Collection[str], scope: str) -> list[_Extent]:
         column = ID_COLUMNS[kind]
-        extents = self._clickhouse.rows(
+        return self._clickhouse.rows(
             f"""
-            SELECT {column}, count(), sum(byteSize(input, output, output_choices, input_state, output_state)),
+            SELECT {column}, count(),
+                sum(byteSize(properties, input, output, output_choices, input_state, output_state, tools)),
                 argMinIf(uuid, (timestamp, uuid), {IS_GENERATION})
             FROM {self._clickhouse.events}
             WHERE project = {project_id} AND {scope} AND {column} IN {text_set(ids)}
@@ -123,6 +135,9 @@ class Targets:
             """,
             _Extent,
         )
+
+    def _wholes(self, project_id: int, kind: TargetKind, extents: list[_Extent], scope: str) -> list[Found]:
+        column = ID_COLUMNS[kind]
         too_large = {each.id: each for each in extents if each.events > MAX_EVENTS or each.size > MAX_SIZE}
         # Of one that is too large, only the generation that its skipped result needs is read.
         stand_ins = uuid_in(each.first_generation for each in too_large.values())
@@ -137,6 +152,16 @@ class Targets:
             Found(_whole(kind, id, events[id]), decisions[id], _too_large(kind) if id in too_large else None)
             for id in events
         ]
+
+
+def _fitting(ids: Iterable[str], extents: Iterable[_Extent], room: float) -> list[_Extent]:
+    by_id = {each.id: each for each in extents}
+    fitting = []
+    for id in ids:
+        if id in by_id and room > 0:
+            fitting.append(by_id[id])
+            room -= by_id[id].size
+    return fitting
 
 
 def _whole(kind: TargetKind, id: str, events: list[Event]) -> Target:

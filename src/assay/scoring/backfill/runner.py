@@ -88,8 +88,10 @@ class BackfillRunner:
                 saving = [asyncio.create_task(to_thread(self._save, run, backfill, page.next))]
                 if not saves_meanwhile:
                     await asyncio.gather(*saving)
-                quick = time.monotonic() - began < _PAGE_SECONDS
-                size = min(_LARGEST_PAGE, size * 2) if quick else max(4 * evaluator.concurrency, size // 2)
+                if time.monotonic() - began < _PAGE_SECONDS:
+                    size = min(_LARGEST_PAGE, 2 * size, 4 * page.looked_at)  # its bytes may have cut it short
+                else:
+                    size = max(4 * evaluator.concurrency, size // 2)
                 page = await reading
         finally:
             await asyncio.gather(*saving)
