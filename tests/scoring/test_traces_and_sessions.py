@@ -1,7 +1,8 @@
 import time
 from datetime import timedelta
 
-from assay.scoring import targets
+from assay.scoring import selection, targets
+from assay.times import now_micros
 from tests.scoring.test_backfill import backfill
 from tests.support.client import eventually, generation
 
@@ -56,6 +57,27 @@ def test_a_backfill_grades_each_session_once_across_pages(assay):
     assert [each["score"] for each in assay.results(check)] == [20] * 7
     assert assay.summary(check)["coverage"]["seen"] == 7
     assert assay.sql("SELECT count() FROM superseded_results") == [[0]]
+    assert backfill(assay, check)["skipped_count"] == 7
+
+
+def test_a_page_ends_where_its_sessions_fill_it_and_the_next_has_the_rest(assay, server, monkeypatch):
+    old_turns = [step("t", timedelta(hours=2), session_id=f"s{n}", input="x" * 30_000) for n in range(6)]
+    assay.send(*old_turns, *(step("t", timedelta(minutes=n), session_id=f"s{n}") for n in range(6)))
+    monkeypatch.setattr(selection, "_PAGE_SIZE", 50_000)
+    project = server.services.store.accounts.project(assay.project_id)
+    walk = server.services.scoring.selection(project, "session", [])
+    cursor, pages = selection.Cursor(now_micros()), []
+    while cursor:
+        page = walk.page(0, cursor, limit=6)
+        cursor, pages = page.next, [*pages, [found.id for found, _ in page.take()]]
+    assert list(filter(None, pages)) == [["s0", "s1"], ["s2", "s3"], ["s4", "s5"]]
+
+
+def test_ids_too_long_for_a_query_are_shortened_and_stay_apart(assay):
+    check = assay.hog(**COUNTS_EVENTS, target="trace", target_config={"window_seconds": 1})
+    assay.send(step("x" * 6_000_000 + "a"), step("x" * 6_000_000 + "b"), step("x" * 6_000_000 + "c"))
+    assert assay.settled(check)["coverage"]["scored"] == 3
+    assert {len(each["target_id"]) for each in assay.results(check)} == {167}
 
 
 def test_a_manual_run_grades_the_trace_that_the_generation_is_in(assay, monkeypatch):

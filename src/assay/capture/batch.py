@@ -1,5 +1,6 @@
 """What a request held, and the steps that every wire format shares."""
 
+import hashlib
 from typing import Any, Literal
 
 import msgspec
@@ -80,6 +81,10 @@ def is_plausible(timestamp: int, received_at: int) -> bool:
 
 def enrich(event: Event, repairs: set[str]) -> Event:
     """Add what is computed on arrival. A value that the client sent is kept."""
+    for key in ("$ai_trace_id", "$ai_session_id"):
+        if len(id := event.text(key)) > limits.MAX_ID_LENGTH:
+            event.properties[key] = f"{id[:100]}...{hashlib.sha256(id.encode()).hexdigest()}"
+            repairs.add("long_id")
     if repairs:
         event.properties[REPAIRS] = sorted(repairs)
     if event.event == GENERATION:

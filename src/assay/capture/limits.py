@@ -12,6 +12,8 @@ MAX_BATCH_EVENTS = 50_000
 MAX_VALUES = 5_000_000
 """In one body. Parsed, a tiny value takes twenty times its size."""
 MAX_NAME_LENGTH = 200
+MAX_ID_LENGTH = 1000
+"""Of a trace or session. Thousands of ids must fit in one query."""
 MAX_CLOCK_LEAD = 23 * 60 * MINUTE
 """How far a timestamp may lie after its arrival."""
 
