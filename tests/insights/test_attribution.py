@@ -289,6 +289,14 @@ def test_an_incident_that_is_over_has_an_end():
     assert explain(flow.observe()).end == pytest.approx(0.55 * flow.times[-1], abs=HOUR)
 
 
+@pytest.mark.parametrize("spells", [[(0.2, 0.4), (0.93, 2)], [(0.1, 0.2), (0.5, 0.6), (0.9, 2)]])
+def test_incidents_do_not_pass_for_each_others_noise(spells):
+    flow = traffic(World(results=4000), 2)
+    for start, end in spells:
+        flow.chance[between(flow, start, end)] = 0.3
+    assert explain(flow.observe()).cause == "broad"
+
+
 def test_two_segments_that_changed_are_both_listed():
     flow = traffic(BUSY, 3)
     flow.chance[np.isin(flow.codes["p3"], (1, 2)) & flow.after] = 0.4

@@ -155,6 +155,38 @@ def test_an_edit_does_not_hide_the_model_that_came_with_it(assay):
     assert "traffic with $ai_model = new appeared then too" in headline
 
 
+def test_a_model_is_new_though_it_had_a_few_trial_calls(assay):
+    def swap(properties, after, dice):
+        properties["$ai_model"] = "new" if after or properties["order"] in (3, 90) else "old"
+        return "Sorry" if after and dice.random() < 0.3 else None
+
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(swap, 400))
+    found = diagnose(assay, evaluation)
+    assert found["headline"].startswith("Traffic with $ai_model = new appeared")
+    assert datetime.fromisoformat(found["changed_at"]) == CHANGE
+
+
+def test_a_long_value_is_named_by_its_opening_words(assay):
+    def new_prompt(properties, after, dice):
+        properties["prompt"] = 'Say "hello".\n' * 30 + str(after)
+        return "Sorry" if after and dice.random() < 0.5 else None
+
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(new_prompt, 200))
+    assert 'with prompt = Say "hello". Say "hello". ' in diagnose(assay, evaluation)["headline"]
+
+
+def test_a_segment_that_got_better_does_not_hide_one_that_got_worse(assay):
+    def diverge(properties, after, dice):
+        failing = {"small": 0, "large": 0.8}.get(properties["$ai_model"], 0.4) if after else 0.4
+        return "Sorry" if dice.random() < failing else "Fine"
+
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(diverge))
+    assert re.search("small rose .* large it fell", diagnose(assay, evaluation)["headline"])
+
+
 def test_a_new_prompt_version_is_named_and_not_the_flag_that_the_evaluator_reads(assay):
     def rollout(properties, after, dice):
         properties |= {"$ai_prompt_version": 2 if after else 1, "release": "b" if after else "a"}
@@ -219,20 +251,33 @@ def test_a_shift_among_rarer_categories_is_found(assay):
 
 
 @pytest.mark.parametrize(
-    ("is_bad", "over"), [(lambda n: not 100 < n < 520, False), (lambda n: 250 < n < 350, True)]
+    ("is_bad", "over", "ending"),
+    [
+        (lambda n: not 100 < n < 520, False, "accounts for it."),
+        (lambda n: 250 < n < 350, True, "that ended around"),
+        (lambda n: 250 < n < 400 or n > 560, False, "it was also worse from"),
+    ],
 )
-def test_the_headline_says_whether_a_drop_is_still_going_on(assay, is_bad, over):
+def test_a_drop_that_is_still_going_on_comes_first(assay, is_bad, over, ending):
     evaluation = assay.hog(CHECK)
     assay.send(*traffic(lambda each, _, dice: is_bad(each["order"]) and dice.random() < 0.6 and "Sorry", 600))
     found = diagnose(assay, evaluation)
     assert (found["direction"], bool(found["ended_at"]), found["graded"]) == ("worse", over, 600)
-    assert ("that ended around" in found["headline"]) == over
+    assert ending in found["headline"]
+
+
+def test_trouble_that_keeps_coming_back_is_not_called_steady(assay):
+    evaluation = assay.hog(CHECK)
+    assay.send(*traffic(lambda each, _, __: "Sorry" if each["order"] % 90 < 30 else None, 540))
+    assert diagnose(assay, evaluation)["headline"].endswith("swings far more than chance explains.")
 
 
 def test_an_outage_that_only_makes_skips_is_not_passed_over(assay):
     evaluation = assay.hog("return jsonParse(reply_text)")
     assay.send(*traffic(lambda _, after, dice: "{" if after else "true", 240))
-    assert re.search("nothing has been graded since .* 120 skips", diagnose(assay, evaluation)["headline"])
+    assert re.search(
+        "nothing has been graded since .* 120 skipped results", diagnose(assay, evaluation)["headline"]
+    )
 
 
 def test_a_gap_in_traffic_leaves_the_start_open(assay):

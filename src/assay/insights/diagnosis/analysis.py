@@ -31,6 +31,8 @@ from assay.times import SECOND, from_micros, now
 _ENOUGH_RESULTS = 100
 _COARSEST_CHANGE = 0.25
 _MOST_REPLAYS = 3
+_MOST_LATER_LOOKS = 2
+_LATER_ALPHA = 0.002  # strict, for what is found takes the place of a sure finding
 _LONG_PAUSE = 2 * HOUR  # a session is graded an hour after its last event
 
 
@@ -59,10 +61,11 @@ class Analysis:
                 self._alike[version] = self._alike[version - 1]
 
     def diagnosis(self) -> Diagnosis:
-        conclusion = self._conclude()
+        strongest = self._conclude()
+        ongoing = self._drop_since(strongest)
         diagnosis = Diagnosis(
             headline="",
-            **dict(self._relapse(conclusion) or conclusion),
+            **dict(ongoing or strongest),
             evaluation_id=self._evaluation.id,
             date_from=self._trend.date_from,
             date_to=self._trend.date_to,
@@ -77,7 +80,10 @@ class Analysis:
                 for version, first in zip(*np.unique(self._observed.versions, return_index=True), strict=True)
             ],
         )
-        diagnosis.headline = headline(diagnosis, self._measure.name, self._period.zone, self._silent_since())
+        earlier = strongest if ongoing and strongest.direction == "worse" else None
+        diagnosis.headline = headline(
+            diagnosis, self._measure.name, self._period.zone, earlier, self._silent_since()
+        )
         return diagnosis
 
     def _conclude(self) -> Conclusion:
@@ -91,17 +97,21 @@ class Analysis:
             )
         return conclusion
 
-    def _relapse(self, spell: Conclusion) -> Conclusion | None:
-        """A good spell that outlasted what came before it is the usual level, and its end is the news."""
-        if not (spell.direction == "better" and spell.changed_at and spell.ended_at):
+    def _drop_since(self, past: Conclusion, looks: int = _MOST_LATER_LOOKS) -> Conclusion | None:
+        """A drop that is still going on, behind a stronger change that has ended."""
+        if not (looks and self._measure.counts_failures and past.changed_at and past.ended_at):
             return None
-        if spell.ended_at - spell.changed_at < spell.changed_at - self._instant(self._observed.times[0]):
-            return None
-        since = replace(self._period, start=spell.changed_at)
-        later = Analysis(
+        # A good spell that outlasted what came before it is the usual level, and its end is the drop.
+        earlier = past.changed_at - self._instant(self._observed.times[0])
+        is_usual = past.direction == "better" and past.ended_at - past.changed_at > earlier
+        since = replace(self._period, start=past.changed_at if is_usual else past.ended_at)
+        rest = Analysis(
             self._clickhouse, self._scoring, self._evaluation, self._specs, self._measure, since, self._links
-        )._conclude()
-        return later if later.direction == "worse" else None
+        )
+        later = rest._conclude()
+        if later.ended_at:
+            return rest._drop_since(later, looks - 1)
+        return later if later.direction == "worse" and (later.p_value or 0) < _LATER_ALPHA else None
 
     def _silent_since(self) -> datetime | None:
         """The time of the last verdict, if the pause since then is far longer than any before it."""
@@ -167,12 +177,13 @@ class Analysis:
             return Conclusion(status="too_little_data")
         is_rate = self._measure.metric != "mean_score"
         too_little = len(self._observed) < _ENOUGH_RESULTS or (
-            is_rate and found.detectable > _COARSEST_CHANGE
+            is_rate and found.detectable > _COARSEST_CHANGE and not found.unsteady
         )
         detectable = min(found.detectable, 1) * 100 if is_rate else found.detectable
         return Conclusion(
             status="too_little_data" if too_little else "unchanged",
             detectable_change=float(f"{detectable:.2g}"),
+            unsteady=found.unsteady,
         )
 
     def _value(self) -> float | None:

@@ -4,16 +4,19 @@ import json
 from collections.abc import Iterator
 from datetime import datetime, timedelta, tzinfo
 
-from assay.insights.diagnosis.models import Diagnosis, Edit, Movement, Replay, Segment
+from assay.insights.diagnosis.models import Conclusion, Diagnosis, Edit, Movement, Replay, Segment
 from assay.percent import percent
 from assay.wording import plural
 
 _VAGUE = timedelta(days=1)
+_FEW_SKIPS = 0.05
 
 
-def headline(diagnosis: Diagnosis, name: str, zone: tzinfo, silent_since: datetime | None) -> str:
-    """`name` is what the metric is called, such as "pass rate"."""
-    return "; ".join(_Sentence(diagnosis, name, zone).clauses(silent_since)) + "."
+def headline(
+    diagnosis: Diagnosis, name: str, zone: tzinfo, earlier: Conclusion | None, silent_since: datetime | None
+) -> str:
+    """`name` is what the metric is called, such as "pass rate". `earlier` is another drop, which is over."""
+    return "; ".join(_Sentence(diagnosis, name, zone).clauses(earlier, silent_since)) + "."
 
 
 def _describe(segment: Segment) -> str:
@@ -42,15 +45,18 @@ class _Sentence:
     def __init__(self, diagnosis: Diagnosis, name: str, zone: tzinfo) -> None:
         self._diagnosis, self._name, self._zone = diagnosis, name, zone
 
-    def clauses(self, silent_since: datetime | None) -> Iterator[str]:
+    def clauses(self, earlier: Conclusion | None, silent_since: datetime | None) -> Iterator[str]:
         found = self._diagnosis
         yield self._finding()
         if found.ended_at:
             yield f"that ended around {self._time(found.ended_at)}"
+        if earlier and earlier.changed_at and earlier.ended_at:
+            yield f"it was also worse from {self._time(earlier.changed_at)} to {self._time(earlier.ended_at)}"
         if silent_since:
-            skipped = sum(point.counts.skipped for point in found.series)
-            skips = f", and the period has {plural(skipped, 'skip')}" if skipped else ""
-            yield f"but nothing has been graded since {self._time(silent_since)}{skips}"
+            yield f"nothing has been graded since {self._time(silent_since)}"
+        skipped = sum(point.counts.skipped for point in found.series)
+        if skipped > _FEW_SKIPS * found.graded:
+            yield f"the figures leave out {plural(skipped, 'skipped result')}"
 
     def _finding(self) -> str:
         found = self._diagnosis
@@ -80,12 +86,16 @@ class _Sentence:
         level = f"the {self._name} is {self._figure(found.value)} over {plural(found.graded, 'result')}"
         if found.status == "too_little_data":
             return f"There is too little data to tell whether anything changed: {level}"
+        if found.unsteady:
+            return f"No one change stands out: {level}, but it swings far more than chance explains"
         return f"Nothing changed: {level}, and no segment stands out"
 
     def _segment(self, segments: list[Segment], overall: Movement, when: str) -> str:
         first = segments[0]
-        others = f" (and {len(segments) - 1} more)" if len(segments) > 1 else ""
-        total = f"overall it {self._moved(overall)}{self._cleared_edit()}"
+        opposite = [each for each in segments if (each.change or 0) * (first.change or 0) < 0]
+        others = f" (and {more} more)" if (more := len(segments) - len(opposite) - 1) else ""
+        contrast = "".join(f"with {_describe(each)} it {self._moved(each)}; " for each in opposite)
+        total = f"{contrast}overall it {self._moved(overall)}{self._cleared_edit()}"
         traffic = f"with {_describe(first)}{others}"
         if first.is_new:
             return (

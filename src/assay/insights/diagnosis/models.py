@@ -30,7 +30,7 @@ class Segment(Movement):
     filters: dict[str, JsonValue]
     """One or two properties of the generation. Null stands for a missing property."""
     is_new: bool
-    """The value first appeared at the change."""
+    """The value came into use at the change. Before, there was a trickle of it at most."""
     changed_at: datetime
     share_before: float
     """Of the traffic."""
@@ -109,6 +109,8 @@ class Conclusion(Model):
     """Corrected for the segments and change points tried."""
     detectable_change: float | None = None
     """Where nothing changed, about the smallest change of the total that would have been found."""
+    unsteady: bool = False
+    """No one change was found, but the metric swings far more than chance explains."""
     failure_groups: list[FailureGroup] = Field([])
 
 

@@ -161,7 +161,8 @@ def _can_segment(name: str, values: Counter[str], generations: int) -> bool:
 
 def _shortened(value: str) -> str:
     """JSON text, or '' for null. Long values that differ only late, as prompts do, stay different."""
-    short = f"toJSONString(concat(leftUTF8({value}, 100), '… ', hex(cityHash64({value}))))"
+    text = f"""if(startsWith({value}, '"'), JSONExtractString({value}), {value})"""
+    short = f"toJSONString(concat(leftUTF8({text}, 100), '… ', hex(cityHash64({value}))))"
     return f"multiIf({value} = 'null', '', length({value}) > {_LONGEST_VALUE}, {short}, {value})"
 
 

@@ -27,6 +27,7 @@ Cause = Literal["evaluator", "segment", "traffic_mix", "broad"]
 
 _OVERALL_ALPHA, _EDITS_ALPHA = 0.014, 0.003
 _MOST_SEGMENTS = 4
+_UNSTEADY = 5  # times the variance of coin tosses
 _NOTICEABLE = 6  # the gain of a split that was not searched for, at about the 1% level
 # A step in the middle of the period is found four times in five once it is this many standard errors high.
 _DETECTABLE = 4.5
@@ -77,6 +78,8 @@ class Finding:
 class NoChange:
     detectable: float | None
     """About the smallest change of the total that would have been found, or None if there is no telling."""
+    unsteady: bool = False
+    """The series swings far more than chance explains."""
 
 
 def explain(observations: Observations) -> Finding | NoChange:
@@ -94,12 +97,12 @@ def explain(observations: Observations) -> Finding | NoChange:
     edit_alone = not p_values
     p_values += [edit.p_value] if edit and edit.p_value < _EDITS_ALPHA else []
     if not p_values:
-        return NoChange(_detectable(observations, overall))
+        return _no_change(observations, overall)
     findings = _Findings(observations, sample, overall.dispersion, min(p_values))
     if edit and edit_alone:
         return findings.of_edit(edit, [])
     found = _attribute(findings, overall, _localise(overall, candidates), properties)
-    return found or NoChange(_detectable(observations, overall))
+    return found or _no_change(observations, overall)
 
 
 def _attribute(
@@ -177,6 +180,10 @@ def _rest_held(overall: Change, peeled: list[Candidate]) -> bool:
         return barely_moved or rest.gain < _NOTICEABLE * rest.dispersion
     # Peel enough off a broad change and what is left is too small to show it.
     return barely_moved and (lead.difference - rest.difference) ** 2 > 12 * (lead.variance + rest.variance)
+
+
+def _no_change(observations: Observations, overall: Change) -> NoChange:
+    return NoChange(_detectable(observations, overall), overall.dispersion > _UNSTEADY)
 
 
 def _detectable(observations: Observations, overall: Change) -> float | None:

@@ -27,6 +27,8 @@ _LEAST_SIDE = 5
 _STEP_LOOK, _EPISODE_LOOK = 0.7, 3.0
 _EPISODE_SHARE = 0.2
 _TOO_FEW_TO_WOBBLE = 2000
+_MOST_LEVELS = 4
+_ANOTHER_INCIDENT = 25.0  # a gain that wobble alone seldom gives
 _DAY = 24 * HOUR
 
 
@@ -212,26 +214,53 @@ def _measure_dispersion(change: Change) -> tuple[float, float]:
     duration = sample.times[-1] - sample.times[0]
     count = int(max(4, min(np.clip(duration / (1.5 * HOUR), 16, _BINS), len(sample) // 3)))
     stretch = np.arange(len(sample)) * count // len(sample)
-    rates, counts = change.sides
-    # Half a failure more keeps a level of exactly 0 or 1 from having no variance.
-    steadied = (rates * counts + 0.5 * sample.spread) / (counts + sample.spread)
-    side = change.changed.astype(np.intp)
-    weights, weighted, squares = sample.terms
-    scale = np.sqrt(np.bincount(stretch, squares * (steadied * (1 - steadied))[side], count) * sample.spread)
-    scale = np.maximum(scale, 1e-9)
-    residuals = np.bincount(stretch, weighted - weights * rates[side], count) / scale
-    freedom = count - 2
-    pearson = float((residuals**2).sum() / freedom)
-    if pearson < 1e-12:
-        return 0.0, freedom
-    # Stretches that drift together add up faster than independent ones.
-    carry = float((residuals[1:] * residuals[:-1]).sum() / (residuals**2).sum())
-    drifting = pearson * min((1 + carry) / (1 - carry), 4) if carry > 1.5 / np.sqrt(count) else pearson
+    levels = change.changed.astype(np.intp)
+    residuals = _residuals(sample, stretch, levels)
+    drifting, freedom = _drifting(residuals), count - 2
     if duration >= 2 * _DAY and drifting > 2 and _is_daily(change, stretch):
         return drifting, freedom
-    # A second incident is no noise. The typical move from one stretch to the next is blind to it.
+    # Other incidents are no noise, so those that stand out get levels of their own.
+    for level in range(2, _MOST_LEVELS):
+        incident, gain = _next_incident(sample, stretch, levels == 0)
+        if gain < _ANOTHER_INCIDENT:
+            break
+        levels = np.where(incident, level, levels)
+        rest = _drifting(_residuals(sample, stretch, levels))
+        drifting = min(drifting, rest) if gain > _ANOTHER_INCIDENT * rest else drifting
+    # Nor are further ones. The typical move from one stretch to the next is blind to them.
     jitter = float(np.median(np.diff(residuals) ** 2)) / (2 * 0.455)
     return min(drifting, 6 * max(jitter, 1)), freedom
+
+
+def _residuals(sample: Sample, stretch: Ints, levels: Ints) -> Floats:
+    """How far each stretch lies from the levels of its results, in standard errors."""
+    rates, counts = rate_and_count(sample.sums_by(levels, _MOST_LEVELS))
+    # Half a failure more keeps a level of exactly 0 or 1 from having no variance.
+    steadied = (rates * counts + 0.5 * sample.spread) / (counts + sample.spread)
+    weights, weighted, squares = sample.terms
+    scale = np.sqrt(np.bincount(stretch, squares * (steadied * (1 - steadied))[levels]) * sample.spread)
+    residuals: Floats = np.bincount(stretch, weighted - weights * rates[levels]) / np.maximum(scale, 1e-9)
+    return residuals
+
+
+def _drifting(residuals: Floats) -> float:
+    """Stretches that drift together add up faster than independent ones."""
+    pearson = float((residuals**2).sum() / (len(residuals) - 2))
+    if pearson < 1e-12:
+        return 0.0
+    carry = float((residuals[1:] * residuals[:-1]).sum() / (residuals**2).sum())
+    is_drift = carry > 1.5 / np.sqrt(len(residuals))
+    return pearson * min((1 + carry) / (1 - carry), 4) if is_drift else pearson
+
+
+def _next_incident(sample: Sample, stretch: Ints, usual: Mask) -> tuple[Mask, float]:
+    """The run of stretches that best splits the usual results, and its gain."""
+    count = int(stretch[-1]) + 1
+    sums = sample.sums_by(np.where(usual, stretch, count), count + 1)[:, :count]
+    starts, ends = spans(count)
+    gains = _span_gains(np.pad(np.cumsum(sums, axis=1), ((0, 0), (1, 0))), starts, ends)
+    at = np.argmax(gains)
+    return usual & (stretch >= starts[at]) & (stretch < ends[at]), float(gains[at]) / sample.spread
 
 
 def _is_daily(change: Change, stretch: Ints) -> bool:

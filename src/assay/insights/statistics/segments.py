@@ -32,6 +32,7 @@ _BINS = 24
 _SHORTLIST = 8
 _LEAST_RESULTS = 10
 _LEAST_GAIN = 9
+_TRICKLE = 0.1
 _MOST_NEWCOMERS = 10  # a property with more is an id, whose values come and go all the time
 
 
@@ -176,8 +177,7 @@ class _Screen:
 def _newcomers(sample: Sample, properties: list[Property]) -> Iterator[tuple[float, Segment]]:
     found = []
     for prop in properties:
-        first = np.full(prop.size, len(sample))
-        np.minimum.at(first, prop.codes, sample.rows)
+        first = np.array([_onset(prop.codes == code) for code in range(prop.size)])
         counts = np.bincount(prop.codes, sample.independence, prop.size)
         # Had it been there all along, this many of its results would have come sooner.
         missed = first * counts / np.maximum(len(sample) - first, 1)
@@ -191,30 +191,44 @@ def _newcomers(sample: Sample, properties: list[Property]) -> Iterator[tuple[flo
         ]
     for segment in found:
         held = segment.holds(sample)
-        inside, before = sample.values[held], sample.values[: np.argmax(held)]
+        inside, before = sample.values[held], sample.values[: _onset(held)]
         sides = [(np.array(side.mean()), np.array(side.size, float)) for side in (inside, before)]
         gain = two_sample_gain(*sides)
         yield float(gain), replace(segment, rivals=len(found))
 
 
+def _onset(held: Mask) -> int:
+    """Where a value comes into use. A trickle before that, such as trial calls of a model, is passed over."""
+    at = np.flatnonzero(held)
+    if len(at) < _LEAST_RESULTS:
+        return int(at.min(initial=len(held)))
+    # Up to here it has fallen furthest behind a trickle of its usual share.
+    early = int(np.argmax(_TRICKLE * len(at) / len(held) * at[:-1] - np.arange(len(at) - 1)))
+    gaps = np.diff(at)
+    is_sudden = early and gaps[early : early + _LEAST_RESULTS].mean() < _TRICKLE * gaps[:early].mean()
+    return int(at[early if is_sudden else 0])
+
+
 def _arrival(segment: Segment, sample: Sample, dispersion: float) -> Change | None:
     """Compare a new value with the one that it replaced, or else with all that came before it."""
     held = segment.holds(sample)
-    first = int(np.argmax(held))
-    if first < _LEAST_RESULTS:
+    first, last = _onset(held), len(sample) - _onset(held[::-1])
+    if not _LEAST_RESULTS <= first < last:
         return None
-    last = len(sample) - int(np.argmax(held[::-1]))
+    if held[first : 2 * first].sum() < _LEAST_RESULTS / 2:
+        return None  # it was too rare then to be missed, and grew later
     prop, code = segment.filters[0]
     codes = prop.codes[sample.rows]
     before, since = (
         np.bincount(part, minlength=prop.size) / len(part) for part in (codes[:first], codes[first:last])
     )
     replaced = np.argmax(before - since)
-    baseline = np.arange(len(sample)) < first
+    baseline = (np.arange(len(sample)) < first) & ~held
     if before[replaced] - since[replaced] > 0.6 * since[code]:
         baseline &= codes == replaced
     gone = (len(sample) - last) * since[code] * sample.independence[held].mean() >= 12
     start, end = float(sample.times[first]), float(sample.times[last]) if gone else None
+    held[:first] = False
     compared = baseline | held
     change = Change(sample.where(compared), held[compared], start, end, expected_dispersion=dispersion)
     return change if _moved_the_total(change, sample) else None
