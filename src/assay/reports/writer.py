@@ -135,7 +135,7 @@ class Writer:
                 content.coverage = figures.coverage()
             elif alert.kind == "skips":
                 content.skip_reasons = figures.skip_reasons()
-            elif diagnosis and diagnosis.changed:
+            elif diagnosis and diagnosis.direction == "worse" and not diagnosis.ended_at:
                 content.failure_groups = later_side(diagnosis.failure_groups)
             else:
                 content.failure_groups = figures.failure_groups()
