@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from assay.errors import Unavailable
 from assay.settings import Settings
 from assay.store.store import Store
 from tests.support.client import Client, eventually, generation
@@ -73,6 +74,29 @@ def test_a_batch_that_fails_between_results_and_events_is_not_scored_again(tmp_p
         client.send(generation(), generation())
         assert inserted == ["results", "events", "events"]
         assert client.summary(check)["coverage"]["seen"] == client.summary(check)["counts"]["pass"] == 2
+
+
+def test_switching_off_between_two_attempts_at_a_batch_counts_nothing_twice(assay, server, monkeypatch):
+    inline = assay.hog("return true")
+    queued = assay.hog("for (let i := 0; i < 3000000; i := i + 1) {} return true")
+    clickhouse, checks = server.services.store.clickhouse, (inline, queued)
+    insert = clickhouse.insert
+
+    def failing_once(table, rows):
+        if table != "events":
+            return insert(table, rows)
+        monkeypatch.undo()
+        for check in checks:
+            assay.edit(check, enabled=False)
+        raise Unavailable("The disk is full.")
+
+    monkeypatch.setattr(clickhouse, "insert", failing_once)
+    assay.send(generation())
+    coverages = [assay.settled(check)["coverage"] for check in checks]
+    assert [(each["seen"], each["scored"]) for each in coverages] == [(1, 1), (1, 0)]
+    assert clickhouse.rows(
+        f"SELECT length(selected_by) FROM events WHERE project = {assay.project_id}", tuple[int]
+    ) == [(2,)]
 
 
 def test_a_full_inbox_answers_503_and_recovers(tmp_path, monkeypatch):

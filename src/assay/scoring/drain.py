@@ -100,7 +100,7 @@ class Drain:
 
     def _prepare(self, project_id: int, entries: Sequence[Entry]) -> Intake:
         repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
-        intake = Intake(project_id, self._roster, self._results, repeats)
+        intake = Intake(project_id, self._roster, self._results, self._store.jobs, repeats)
         with right_of_way():
             intake.prepare(entries)
         return intake

@@ -12,8 +12,10 @@ from assay.scoring.live import LiveBatch
 from assay.scoring.repeats import Arrival, Repeats
 from assay.scoring.results import Results
 from assay.scoring.roster import Roster
+from assay.scoring.work import SCORE
 from assay.store.events import UNDECIDED, encode_events
 from assay.store.inbox import Entry
+from assay.store.jobs import JobQueue
 from assay.times import now_micros
 
 _PORTION_SIZE = 512 << 10
@@ -32,9 +34,12 @@ class Portion:
 class Intake:
     """Takes one batch of one project."""
 
-    def __init__(self, project_id: int, roster: Roster, results: Results, repeats: Repeats) -> None:
-        self._project_id, self._roster, self._results, self._repeats = project_id, roster, results, repeats
-        self._enabled = roster.enabled(project_id)
+    def __init__(
+        self, project_id: int, roster: Roster, results: Results, jobs: JobQueue, repeats: Repeats
+    ) -> None:
+        self._project_id, self._roster, self._results = project_id, roster, results
+        self._jobs, self._repeats = jobs, repeats
+        self._evaluations = roster.enabled(project_id)
         # Stamped before the probe, so that a node which freezes after it loses to the one that takes over.
         self._scored_at = now_micros()
         self._portions: list[Portion] = []
@@ -51,7 +56,10 @@ class Intake:
         arrivals = [arrival for portion in self._portions for arrival in portion.arrivals]
         stored, scored = self._repeats.stored(arrivals), {}
         if arrivals and any(entry.retried for portion in self._portions for entry in portion.entries):
-            scored = self._results.scored_before(self._project_id, arrivals)
+            scored = self._selected_before(arrivals)
+            # One that was switched off since must still say that it selected them, or they would count twice.
+            off = scored.keys() - {ready.evaluation.id for ready in self._evaluations}
+            self._evaluations = [self._roster.get(self._project_id, id) for id in off] + self._evaluations
         if not (known := stored.union(*scored.values())):
             return self._portions
         return [
@@ -60,6 +68,15 @@ class Intake:
             else portion
             for portion in self._portions
         ]
+
+    def _selected_before(self, arrivals: Sequence[Arrival]) -> dict[str, set[str]]:
+        """By evaluation, the generations that an interrupted attempt scored or queued."""
+        selected = self._results.scored_before(self._project_id, arrivals)
+        evaluations = self._roster.evaluations.all(self._project_id, deleted=True)
+        ids = [each.id for each in evaluations if each.target == "generation"]
+        for id, uuid in self._jobs.waiting(SCORE, ids, [each.uuid for each in arrivals]):
+            selected.setdefault(id, set()).add(uuid)
+        return selected
 
     def _again(self, portion: Portion, stored: set[str], scored: Mapping[str, set[str]]) -> Portion:
         first = {
@@ -75,7 +92,7 @@ class Intake:
         others: list[Event] = []
         for event in events:
             (generations if event.event == GENERATION and event.origin != "import" else others).append(event)
-        live = LiveBatch(self._roster, self._enabled, scored, self._scored_at)
+        live = LiveBatch(self._roster, self._evaluations, scored, self._scored_at)
         decisions = live.score(generations) + [UNDECIDED] * len(others)
         rows = encode_events(self._project_id, generations + others, decisions)
         return Portion(entries, list(map(Arrival.of, events)), rows, live)

@@ -1,5 +1,6 @@
 """Scores one batch of a project's new generations: Hog inline, and everything else into the queue."""
 
+import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -47,7 +48,7 @@ class LiveBatch:
     def __init__(
         self, roster: Roster, enabled: Sequence[Ready], scored: Mapping[str, set[str]], now: int
     ) -> None:
-        """`scored` holds, by evaluation, the targets that have a result from an interrupted attempt."""
+        """`scored` holds, by evaluation, the targets that an interrupted attempt scored or queued."""
         self.rows: list[bytes] = []
         self.jobs: list[NewJob] = []
         self.held_until = now + _HOLD
@@ -65,7 +66,7 @@ class LiveBatch:
 
     def _score_all(self, ready: Ready, targets: Sequence[tuple[Target, TargetCells]]) -> list[Decision]:
         evaluation, output, kind = ready.evaluation, ready.evaluation.output_config, ready.evaluation.target
-        enabled_at = to_micros(evaluation.enabled_at) if evaluation.enabled_at else 0
+        enabled_at = to_micros(evaluation.enabled_at) if evaluation.enabled_at else math.inf
         scored, grades = self._scored.get(evaluation.id, ()), self._grades[evaluation.id]
         hog, share, is_gate = _inline_evaluator(ready), TimeShare(len(targets)), evaluation.id in self._gates
         choose, row, selected = ready.selector.choose, ready.encoder.row, Decision.SELECTED
@@ -73,12 +74,12 @@ class LiveBatch:
         decisions: list[Decision] = []
         for target, cells in targets:
             event = target.event
-            if event.received_at < enabled_at:
-                decisions.append(Decision.NOT_ATTEMPTED)
-                continue
             if event.uuid in scored:
                 decisions.append(selected)
                 grades[event.uuid] = WAITING  # a gate's waiters read the stored result
+                continue
+            if event.received_at < enabled_at:
+                decisions.append(Decision.NOT_ATTEMPTED)
                 continue
             id = event.uuid if kind == "generation" else target_id(kind, event)
             decision, sampling_rate, waits = choice = choose(event, id, self._grades)

@@ -2,7 +2,7 @@
 
 import hashlib
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 from typing import Any
@@ -15,6 +15,7 @@ from assay.times import SECOND, now_micros
 
 LEASE = 30 * SECOND
 _LONGEST_INDEXED_KEY = 400
+_KEYS_AT_ONCE = 10_000
 _WHOLE_KEY = sa.func.coalesce(jobs.c.long_key, jobs.c.key)
 
 
@@ -78,6 +79,13 @@ class JobQueue:
                 .returning(*(_WHOLE_KEY if name == "key" else jobs.c[name] for name in Job.__slots__))
             )
             return [Job(*row) for row in rows]
+
+    def waiting(self, kind: str, subjects: Sequence[str], keys: Sequence[str]) -> Iterator[tuple[str, str]]:
+        """The subject and key of each job that is in the queue."""
+        query = sa.select(jobs.c.subject, jobs.c.key).where(jobs.c.kind == kind, jobs.c.subject.in_(subjects))
+        for start in range(0, len(keys), _KEYS_AT_ONCE):
+            some = query.where(jobs.c.key.in_(keys[start : start + _KEYS_AT_ONCE]))
+            yield from ((subject, key) for subject, key in self._database.all(some))
 
     def ids_still_held(self, held: Sequence[Job]) -> set[int]:
         return (
