@@ -113,6 +113,10 @@ def test_condition_matches_so_many_generations(known, condition, count):
         ("SELECT avg(is_error), countIf(NOT is_error), countIf(is_error = 0) FROM ai_events", [[0.2, 4, 4]]),
         ("SELECT count() FROM (SELECT session_id AS s FROM ai_events) WHERE s != ''", [[0]]),
         (f"SELECT j.n FROM {UNTYPED} ORDER BY j.n", [["9"], ["10"], ["a"], ["b"], [None]]),
+        (
+            f"SELECT minOrNull(j.n), maxOrNullIf(j.n, j.m), argMaxOrNull(1, j.none) FROM {UNTYPED}",
+            [["9", "10", None]],
+        ),
         (f"SELECT min(j.n), max(j.n), maxIf(j.n, j.m), min(j.none) FROM {UNTYPED}", [["9", "b", "10", None]]),
         (f"SELECT argMin(j.m, j.n), min(toString(j.n)) FROM {UNTYPED}", [["true", "10"]]),
         (f"SELECT j.n FROM {UNTYPED} WHERE j.n > '9' AND j.n <= 'a' ORDER BY 1", [["10"], ["a"]]),

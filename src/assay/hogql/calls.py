@@ -32,7 +32,11 @@ from assay.syntax.expressions import INTERVAL_UNITS
 Arguments = Sequence[Value]
 Rewrite = Callable[[Arguments, ZoneInfo], Value]
 
-_EXTREMES = {"min": "argMinIf", "argMin": "argMinIf", "max": "argMaxIf", "argMax": "argMaxIf"}
+_EXTREMES = {
+    f"{name}{or_null}": f"{chooser}{or_null}If"
+    for name, chooser in {"min": "argMin", "argMin": "argMin", "max": "argMax", "argMax": "argMax"}.items()
+    for or_null in ("", "OrNull")
+}
 
 
 def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: Arguments = ()) -> Value:

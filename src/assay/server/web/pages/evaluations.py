@@ -54,6 +54,7 @@ def evaluations(visit: Visit) -> Response:
     return visit.render(
         "evaluations.html",
         evaluations=listed.results,
+        unlisted=listed.count - len(listed.results),
         generations=overview.generations if overview else None,
         trends={trend.evaluation_id: trend for trend in overview.results} if overview else {},
         deleted=visit.ask(list_evaluations, limit=1, deleted=True).count,
