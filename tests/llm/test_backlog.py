@@ -13,3 +13,16 @@ def test_narrowing_the_conditions_spares_the_calls_for_what_is_queued(assay, pro
     coverage = assay.settled(judge)["coverage"]
     assert (coverage["seen"], coverage["scored"], coverage["filtered_out"]) == (40, 10, 30)
     assert sum("Edited" in call.system for call in provider.calls) == 10
+
+
+def test_lowering_the_sample_counts_what_was_queued_as_sampled_out(assay, provider, key):
+    judge, events = create_judge(assay, key), [generation() for _ in range(5)]
+    provider.answer = lambda call: HANG
+    assay.send(*events)
+    eventually(lambda: provider.running)
+    assay.edit(judge, conditions=[{"rollout_percentage": 0}])
+
+    coverage = assay.settled(judge)["coverage"]
+    assert (coverage["seen"], coverage["sampled_out"], coverage["filtered_out"]) == (5, 5, 0)
+    [fate] = assay.get(f"generations/{events[0]['uuid']}/evaluations/")["evaluations"]
+    assert fate["status"] == "sampled_out"

@@ -70,9 +70,13 @@ class Admitter:
                 continue
             admitted = Admitted(job, each.target, work.sampling_rate, standing)
             choice = choices.get(job.key)
-            if not evaluation.enabled_at or (choice and choice.decision is not Decision.SELECTED):
-                state = Outcome("filtered_out" if evaluation.enabled else "not_attempted")
-                admission.settled.append((admitted, state))
+            if not evaluation.enabled_at:
+                admission.settled.append((admitted, Outcome("not_attempted")))
+            elif choice and choice.decision is not Decision.SELECTED:
+                is_sampled_out = choice.decision is Decision.SAMPLED_OUT
+                admission.settled.append(
+                    (admitted, Outcome("sampled_out" if is_sampled_out else "filtered_out"))
+                )
             elif choice and choice.waits:
                 admission.waiting.append(
                     (job, min(MINUTE, SECOND // 2 + (now_micros() - work.received_at) // 8))

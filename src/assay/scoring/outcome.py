@@ -13,7 +13,7 @@ from assay.evaluators.target import Target
 
 log = logging.getLogger(__name__)
 
-State = Literal["not_attempted", "filtered_out", "skipped", "scored"]
+State = Literal["not_attempted", "filtered_out", "sampled_out", "skipped", "scored"]
 RESULT_STATES: tuple[State, ...] = ("scored", "skipped")
 """The other states close queued work that was called off."""
 

@@ -63,8 +63,8 @@ _RESULT_COLUMNS = """
     session_id String CODEC(ZSTD(1)),
     distinct_id String CODEC(ZSTD(1)),
 
-    -- Only scored and skipped rows are results. The other two close queued work that was called off.
-    state Enum8('not_attempted' = 0, 'filtered_out' = 1, 'skipped' = 2, 'scored' = 3),
+    -- Only scored and skipped rows are results. The others close queued work that was called off.
+    state Enum8('not_attempted' = 0, 'filtered_out' = 1, 'sampled_out' = 2, 'skipped' = 3, 'scored' = 4),
     result Nullable(Bool),
     score Nullable(Float64) CODEC(ZSTD(1)),  -- a numeric result, or the sentiment's confidence
     categories Array(LowCardinality(String)),
