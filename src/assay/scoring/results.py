@@ -1,6 +1,6 @@
 """Stores results so that each evaluation and target has one current result, and a history of the others."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import Future
 from typing import NamedTuple, Protocol
 
@@ -109,9 +109,10 @@ class Results:
     def insert(self, rows: bytes) -> Future[None]:
         return self._inserts.submit(rows)
 
-    def store(self, evaluation: Evaluation, results: Iterable[NewResult]) -> None:
-        encoder = ResultEncoder(evaluation)
-        self.store_encoded(evaluation, [result.encoded(encoder) for result in results])
+    def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
+        if results:
+            encoder = ResultEncoder(evaluation)
+            self.store_encoded(evaluation, [result.encoded(encoder) for result in results])
 
     def store_encoded(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
         if not results:

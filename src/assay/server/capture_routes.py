@@ -95,7 +95,7 @@ class Capture:
             body = await _body_of(request)
             batch, answer = await _read(read, body, request.headers.get("content-type", ""))
         except (InvalidInput, TooLarge) as failure:
-            if project_id := project_id or await run_in_threadpool(self._project_named_in, body):
+            if project_id := project_id or await self._project_of(await run_in_threadpool(token_in, body)):
                 await self._count(project_id, [(failure.code, failure.detail)])
             raise
         # A script with one client for everything sends an API key as the bearer, and the token in the body.
@@ -106,10 +106,6 @@ class Capture:
         if batch.refusals:
             await self._count(project_id, [(refusal.reason, refusal.detail) for refusal in batch.refusals])
         return answer
-
-    def _project_named_in(self, body: bytes) -> int | None:
-        token = token_in(body)
-        return self._store.accounts.project_id_of(token) if token else None
 
     async def _project_of(self, token: str | None) -> int | None:
         if not token:

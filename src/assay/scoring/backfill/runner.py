@@ -37,9 +37,8 @@ class BackfillRunner:
     async def handle(self, job: Job) -> int | None:
         evaluation = await to_thread(self.roster.evaluations.get, job.project_id, job.subject, deleted=True)
         delay = await self._take_turn(evaluation, await to_thread(self.backfills.get, job.key))
-        if delay is None:  # a page that was cut short has stored results without advancing the count
-            scored = await to_thread(self.results.count_of_backfill, evaluation, job.key)
-            await to_thread(self.backfills.correct_count, job.key, scored)
+        if delay is None:
+            await to_thread(self._close, evaluation, job.key)
         return delay
 
     async def _take_turn(self, evaluation: Evaluation, backfill: Backfill) -> int | None:
@@ -50,7 +49,6 @@ class BackfillRunner:
         try:
             if backfill.status == "running":
                 await self._walk(evaluation, backfill)
-                await to_thread(self._complete, evaluation, backfill)
         except _Interrupted:
             return 0
         except Blocked as cause:
@@ -122,6 +120,9 @@ class BackfillRunner:
     def _save(self, run: PageRun, backfill: Backfill, cursor: Cursor) -> None:
         self.backfills.advance(backfill.id, cursor, run.finish(), run.passed_over)
 
-    def _complete(self, evaluation: Evaluation, backfill: Backfill) -> None:
-        scored = self.results.count_of_backfill(evaluation, backfill.id)
-        self.backfills.end(backfill.id, "completed", total_count=scored, dispatched_count=scored)
+    def _close(self, evaluation: Evaluation, id: str) -> None:
+        """One that is still running has walked its whole window. One that has ended keeps its status."""
+        scored = self.results.count_of_backfill(evaluation, id)
+        self.backfills.end(id, "completed", total_count=scored, dispatched_count=scored)
+        # A page that was cut short has stored results without advancing the count.
+        self.backfills.correct_count(id, scored)
