@@ -47,5 +47,11 @@ class Unavailable(AssayError):
     status, type, default_code = 503, "server_error", "unavailable"
 
 
+class DiskFull(Unavailable):
+    """The detail says which disk, and how much room is needed where that is known."""
+
+    default_code = "disk_full"
+
+
 class CannotStart(AssayError):
     """The server's settings or its data folder need the operator's attention."""

@@ -23,6 +23,7 @@ from assay.llm.route import Bill, Route
 from assay.llm.routes import Routes
 from assay.llm.usage import Usage, prices_of
 from assay.store.accounts import Project
+from assay.store.installation import STANDBY_ADVICE, is_on_standby
 from assay.store.store import Store
 from assay.times import now
 
@@ -83,6 +84,7 @@ class Completion(Generic[Value]):
 
 class _ProjectState(NamedTuple):
     approved: bool
+    on_standby: bool
     project: Project
     keyring: Keyring
 
@@ -92,6 +94,7 @@ class Models:
 
     def __init__(self, store: Store) -> None:
         self._accounts = store.accounts
+        self._database = store.database
         self.keys = ProviderKeys(store.database, store.vault)
         self.budget = Budget(store.database)
         # Read afresh for every question, so that a change on any node holds from the next call.
@@ -122,6 +125,8 @@ class Models:
         state = await self._project_states.submit(project_id)
         if not state.approved:
             raise not_approved()
+        if state.on_standby:
+            raise NotReady("standby", STANDBY_ADVICE)
         key = state.keyring.key_for(model.provider, model.provider_key_id)
         request, prices = await to_thread(_prepare, state.project, key, model, question)
         bill = Bill(state.project, payer, prices, Usage(key.provider, model.model, key.id))
@@ -138,8 +143,9 @@ class Models:
 
     def _read_project_states(self, project_ids: list[int]) -> list[_ProjectState]:
         approved = self._accounts.organization().is_ai_data_processing_approved
+        on_standby = is_on_standby(self._database)
         read = {
-            id: _ProjectState(approved, self._accounts.project(id), self.keys.of_project(id))
+            id: _ProjectState(approved, on_standby, self._accounts.project(id), self.keys.of_project(id))
             for id in set(project_ids)
         }
         return [read[id] for id in project_ids]

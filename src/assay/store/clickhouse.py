@@ -127,6 +127,10 @@ class ClickHouse(ABC):
     def count(self, table: str) -> int:
         return self.rows(f"SELECT count() FROM {table} FINAL", tuple[int])[0][0]
 
+    def free_bytes(self) -> int:
+        """On the disk that holds the tables."""
+        return self.rows("SELECT filesystemUnreserved()", tuple[int])[0][0]
+
     def drop_copies(self) -> None:
         """For a lone node at start: a backup that was cut short must not keep deleted rows on disk."""
         for (table,) in self.rows(f"SHOW TABLES LIKE '{self.COPY_PREFIX}%'", tuple[str]):

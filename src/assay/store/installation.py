@@ -11,6 +11,11 @@ from assay.store.database import Database
 from assay.store.tables.nodes import installation
 from assay.store.vault import Vault
 
+STANDBY_ADVICE = (
+    "This server was restored from a backup, so it calls no model and sends no report or alert. Once the"
+    " original is stopped for good, run `assay go-live`."
+)
+
 
 def join(connection: sa.Connection, clickhouse: ClickHouse, vault: Vault, *, alone: bool) -> None:
     """The id was committed by `name`, so a start that is cut short here can simply be done again."""
@@ -36,6 +41,14 @@ def is_restoring(database: Database) -> bool:
 
 def mark_restoring(database: Database, restoring: bool) -> None:
     database.change(installation.update().values(restoring=restoring))
+
+
+def is_on_standby(database: Database) -> bool:
+    return bool(database.first(installation.select().where(installation.c.standby)))
+
+
+def mark_standby(database: Database, standby: bool) -> None:
+    database.change(installation.update().values(standby=standby))
 
 
 def _pair(row: sa.Row[Any], clickhouse: ClickHouse) -> None:

@@ -19,6 +19,7 @@ from assay.store.folder import DataFolder
 from assay.store.inbox import Inbox
 from assay.store.jobs import JobQueue
 from assay.store.migrations import migrate
+from assay.store.problems import Problems
 from assay.store.remote import Address, RemoteClickHouse
 from assay.store.tables.queues import inbox
 from assay.store.vault import Vault
@@ -47,6 +48,7 @@ class Store:
             self.accounts = Accounts(self.database)
             self.keys = ApiKeys(self.database)
             self.jobs = JobQueue(self.database)
+            self.problems = Problems(self.database)
             self.inbox = self._open_inbox(settings, opened)
             self.first_key = None if to_restore else self._begin(settings)
             opened.callback(self._give_jobs_back)

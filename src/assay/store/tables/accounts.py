@@ -1,4 +1,4 @@
-"""The organisation, its projects and its API keys."""
+"""The organisation, its projects, its API keys and who is signed in."""
 
 import sqlalchemy as sa
 
@@ -19,6 +19,7 @@ projects = sa.Table(
     sa.Column("api_token", sa.Text, nullable=False, unique=True),
     sa.Column("settings", sa.JSON, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
+    sa.Column("deleted_at", Instant),  # its row stays, so that its number is never given out again
 )
 
 api_keys = sa.Table(
@@ -32,4 +33,14 @@ api_keys = sa.Table(
     sa.Column("scopes", sa.JSON, nullable=False),
     sa.Column("created_at", Instant, nullable=False),
     sa.Column("revoked_at", Instant),
+)
+
+sign_ins = sa.Table(
+    "sign_ins",
+    metadata,
+    sa.Column("digest", sa.Text, primary_key=True),  # of the secret in the link or the cookie
+    sa.Column("kind", sa.Text, nullable=False),  # link or session
+    sa.Column("key_id", sa.ForeignKey("api_keys.id"), nullable=False),
+    sa.Column("created_at", Instant, nullable=False),
+    sa.Column("expires_at", Instant, nullable=False),
 )

@@ -14,6 +14,8 @@ evaluations = sa.Table(
     sa.Column("version", sa.Integer, nullable=False),
     sa.Column("revision", sa.Integer, nullable=False),  # rises with every change, so caches can tell
     sa.Column("enabled_at", Instant),  # null while it is off
+    # The newest request in the inbox when it was switched on. It scores the later ones.
+    sa.Column("enabled_after", sa.BigInteger, nullable=False, server_default="0"),
     sa.Column("status_reason", sa.Text),
     sa.Column("status_reason_detail", sa.Text),
     sa.Column("retry_at", Instant),  # while it has paused itself; null waits for an edit

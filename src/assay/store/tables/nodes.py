@@ -11,6 +11,9 @@ installation = sa.Table(
     sa.Column("paired", sa.Boolean, nullable=False),  # a ClickHouse holds this id
     sa.Column("restoring", sa.Boolean, nullable=False),
     sa.Column("key_check", sa.Text),  # opens with the secret key
+    # A restored copy reaches nobody outside until it is told that it is the live one.
+    sa.Column("standby", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("trusted_time", sa.BigInteger),  # the last reading of the clock that retention believed
 )
 
 first_stamps = sa.Table(
