@@ -157,6 +157,15 @@ class Inbox:
         row = self.database.first(first)
         return row.received_at if row else None
 
+    def newest_id(self) -> int:
+        """Of the requests that are here now, or 0. Every request that is accepted later gets a higher one."""
+        return self.database.all(sa.select(sa.func.max(inbox.c.id)))[0][0] or 0
+
+    def waiting_up_to(self, project_id: int, id: int) -> int:
+        """How many of a project's events in the requests up to `id` are still to be stored."""
+        total = sa.select(sa.func.sum(inbox.c.event_count)).where(_of(project_id), inbox.c.id <= id)
+        return int(self.database.all(total)[0][0] or 0)
+
     @contextmanager
     def standing_still(self) -> Iterator[None]:
         """No event enters or leaves during the block. Capture waits."""
