@@ -180,8 +180,13 @@ class Lane:
         results = {admitted.job.id: admitted.result(outcome) for admitted, outcome in outcomes}
         # After a freeze, another node's result may be in a report already, and must not be replaced.
         held = self._parts.store.jobs.ids_still_held([admitted.job for admitted, _ in outcomes])
-        self._parts.results.store(self._ready.evaluation, [results[id] for id in results if id in held])
-        if done := [admitted.job for admitted, _ in outcomes] + needless:
+        ours = [results[id] for id in results if id in held]
+        turned_back = self._parts.results.store(self._ready.evaluation, ours) or set()
+        jobs = [admitted.job for admitted, _ in outcomes]
+        # Some of their events were erased meanwhile. What remains of them is scored again.
+        if again := [(job, SECOND) for job in jobs if job.key in turned_back]:
+            self._parts.store.jobs.postpone(again, count_attempt=False)
+        if done := [job for job in jobs if job.key not in turned_back] + needless:
             self._parts.store.jobs.finish(done)
 
 

@@ -116,8 +116,7 @@ class PageRun:
         async def work() -> None:
             try:
                 for item in waiting:
-                    if outcome := await self._call(evaluator, item.found):
-                        self._keep(item, outcome)
+                    self._keep(item, await self._call(evaluator, item.found))
             except (TryLater, Blocked) as failure:
                 failures.append(failure)
 
@@ -126,12 +125,11 @@ class PageRun:
         if failures:
             raise failures[0]
 
-    async def _call(self, evaluator: Evaluator, found: Found) -> Outcome | None:
-        """None if it was erased after the page was read."""
+    async def _call(self, evaluator: Evaluator, found: Found) -> Outcome:
         if found.problem:
             return skipped(found.problem)
         evaluation, tries = self._evaluation, 0
-        while not await to_thread(self._results.fence.covers, evaluation.project_id, found.target.events):
+        while True:
             try:
                 return await run(evaluator, evaluation.output_config, found.target)
             except TryLater as failure:
@@ -139,7 +137,6 @@ class PageRun:
                 if failure.seconds or (tries := tries + 1) == _TRIES:
                     raise
             await asyncio.sleep(tries / 10)
-        return None
 
 
 def _provenance(backfill_id: str, at: int, sampling_rate: float, live_decision: Decision) -> Provenance:
