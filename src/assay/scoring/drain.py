@@ -13,8 +13,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
 from assay.errors import Unavailable
-from assay.scoring.intake import Intake
-from assay.scoring.repeats import Repeats
+from assay.scoring.intake import Intake, Intakes
 from assay.scoring.results import Results
 from assay.scoring.right_of_way import right_of_way
 from assay.scoring.roster import Roster
@@ -33,8 +32,8 @@ _PACE_SECONDS = 0.2
 
 class Drain:
     def __init__(self, store: Store, roster: Roster, results: Results, on_jobs: Callable[[], None]) -> None:
-        self._store, self._roster, self._results, self._on_jobs = store, roster, results, on_jobs
-        self._repeats: dict[int, Repeats] = {}
+        self._store, self._results, self._on_jobs = store, results, on_jobs
+        self._intakes = Intakes(store, roster, results)
         self._batch_size = BATCH_SIZE
         # ClickHouse releases the interpreter, so one batch is written while the next is scored.
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="drain-writer")
@@ -48,6 +47,7 @@ class Drain:
         self._store.inbox.arrived.set()
         self._thread.join()
         self._writer.shutdown()
+        self._intakes.close()
         self._shrink()
 
     def _run(self) -> None:
@@ -99,11 +99,8 @@ class Drain:
         self._writing = [self._writer.submit(self._attempt, entries, lambda _: self._write(entries, intakes))]
 
     def _prepare(self, project_id: int, entries: Sequence[Entry]) -> Intake:
-        repeats = self._repeats.setdefault(project_id, Repeats(self._store.clickhouse, project_id))
-        intake = Intake(project_id, self._roster, self._results, self._store.jobs, repeats)
         with right_of_way():
-            intake.prepare(entries)
-        return intake
+            return self._intakes.prepare(project_id, entries)
 
     def _write(self, entries: Sequence[Entry], intakes: Sequence[Intake]) -> None:
         store, portions = self._store, [portion for intake in intakes for portion in intake.confirmed()]
@@ -113,6 +110,7 @@ class Drain:
             self._results.insert(results).result()
         if events := [portion.event_rows for portion in portions if portion.event_rows]:
             store.clickhouse.insert("events", events)
+        self._intakes.stored(intakes)
         if jobs:
             for held_until in {portion.live.held_until for portion in portions}:
                 store.jobs.bring_forward(SCORE, {job.subject for job in jobs}, held_until)

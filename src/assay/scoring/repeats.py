@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-import msgspec
-
-from assay.events.event import Event, Origin
+from assay.events.arrival import Arrival
+from assay.events.event import Event
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import timestamp_among, uuid_in
 from assay.store.inbox import Entry
@@ -13,20 +12,6 @@ from assay.times import DAY
 REMEMBERED = 100_000
 """At least this many of the newest uuids are known whatever their timestamp."""
 _RETRY_WINDOW = 7 * DAY
-
-
-class Arrival(msgspec.Struct, gc=False):
-    """What it takes to look for an event in ClickHouse."""
-
-    uuid: str
-    event: str
-    timestamp: int
-    origin: Origin
-    stamped_on_arrival: bool
-
-    @classmethod
-    def of(cls, event: Event) -> "Arrival":
-        return cls(event.uuid, event.event, event.timestamp, event.origin, event.stamped_on_arrival)
 
 
 class Repeats:

@@ -9,9 +9,9 @@ import msgspec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
+from assay.events.arrival import Arrival
 from assay.scoring.fence import Erasable, Fence, erasables
 from assay.scoring.outcome import RESULT_STATES, Outcome, State
-from assay.scoring.repeats import Arrival
 from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
