@@ -42,9 +42,12 @@ _COMMANDS = {
         ("erase", "erasing:erase", "Delete a user's or a trace's events for good."),
         ("backup", "backup:backup", "Save everything that a running server holds."),
         ("restore", "backup:restore", "Fill a new data folder, or empty databases, from a backup."),
+        ("go-live", "backup:go_live", "Let a restored server send reports and call models."),
+        ("set-aside", "set_aside:app", "List, retry or discard requests that could not be stored."),
     ],
     "Set up": [
         ("keys", "keys:app", "Create, list and revoke API keys, and replace a lost one."),
+        ("sign-in", "keys:sign_in", "Print a link that signs a browser in, once."),
         ("projects", "projects:app", "List, create and set up projects."),
         ("providers", "providers:app", "Add and validate the keys of model providers."),
         ("approval", "projects:approval", "Let evaluated text go to a model, or stop it."),
