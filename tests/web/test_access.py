@@ -1,9 +1,14 @@
 """Signing in, and what keeps other sites and weaker keys out."""
 
+from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
+
 import httpx2
 import pytest
 
 from assay.server.web import sign_in_link
+from assay.store.tables.accounts import sign_ins
+from assay.times import now
 from tests.support.client import generation
 from tests.web.reader import EVALUATIONS, Reader, home_of
 
@@ -39,20 +44,65 @@ def test_the_capture_token_does_not_sign_in_and_is_not_shown_again(assay, strang
 def test_a_link_signs_in_until_its_key_is_revoked(server, assay, stranger):
     key = new_key(assay)
     link = sign_in_link(server.services, key["id"])
-    assert stranger.get(link).headers["location"] == "/"
+    unused = sign_in_link(server.services, key["id"])
+    stranger.get(link, follow_redirects=True)
     assert stranger.get("/sql").status_code == 200
     assay.delete(f"api_keys/{key['id']}/")
     assert stranger.get("/sql").headers["location"].startswith("/sign-in")
-    assert "That link has expired" in stranger.get(link).text
+    assert "That link has expired" in stranger.get(unused).text
 
 
-def test_an_old_link_signs_nobody_in_and_is_no_cookie(server, assay, stranger, monkeypatch):
+def signs_in(link):
+    return httpx2.get(link, follow_redirects=True).url.path != "/sign-in"
+
+
+def test_a_link_works_once_and_then_says_how_to_get_another(server, assay, stranger):
     link = sign_in_link(server.services, new_key(assay)["id"])
-    monkeypatch.setattr("assay.server.web.sessions.LINK_SECONDS", -1)
-    assert "That link has expired" in stranger.get(link).text
-    token = link.partition("token=")[2]
-    cookie = f"assay_session_{server.settings.port}={token}{'=' * (-len(token) % 4)}"
-    assert stranger.get("/sql", headers={"Cookie": cookie}).status_code == 303
+    assert stranger.get(link, follow_redirects=True).url.path != "/sign-in"
+    assert "has been used" in httpx2.get(link).text and not signs_in(link)
+    assert stranger.get(link).headers["location"] == "/"
+
+
+def test_of_browsers_that_open_a_link_together_one_gets_in(server, assay):
+    link = sign_in_link(server.services, new_key(assay)["id"])
+    opened = [httpx2.get(link) for _ in range(6)]
+
+    def follow(reply):
+        return httpx2.get(reply.next_request.url, cookies=reply.cookies)
+
+    with ThreadPoolExecutor(len(opened)) as pool:
+        replies = list(pool.map(follow, opened))
+    assert sorted(reply.status_code for reply in replies) == [200] * 5 + [303]
+
+
+def test_a_preview_does_not_use_a_link_up(server, assay, stranger):
+    link = sign_in_link(server.services, new_key(assay)["id"])
+    stranger.head(link, follow_redirects=True)
+    assert stranger.get(link, headers={"Sec-Purpose": "prefetch;prerender"}).status_code == 403
+    assert not stranger.cookies
+    assert "needs cookies" in httpx2.get(httpx2.get(link).next_request.url).text
+    assert signs_in(link)
+
+
+@pytest.mark.parametrize("made", [timedelta(minutes=-16), timedelta(days=365)])
+def test_a_link_from_another_time_signs_nobody_in_and_is_swept(server, assay, monkeypatch, made):
+    key_id = new_key(assay)["id"]
+    with monkeypatch.context() as patch:
+        patch.setattr("assay.store.sign_ins.LIFETIMES", {"link": timedelta(minutes=15) + made})
+        link = sign_in_link(server.services, key_id)
+    database, its_rows = server.services.store.database, sign_ins.c.key_id == key_id
+    database.change(sign_ins.update().where(its_rows).values(created_at=now() + made))
+    assert not signs_in(link)
+    fresh = sign_in_link(server.services, key_id)
+    [row] = database.all(sign_ins.select().where(its_rows))
+    assert fresh.partition("token=")[2] not in str(row)
+
+
+def test_a_new_link_has_the_rights_of_the_key_that_asked(assay, stranger):
+    link = assay.with_scopes("evaluation:read").post("/api/sign_in_links/", {}, 201)["url"]
+    stranger.get(link, follow_redirects=True)
+    assert (stranger.get(EVALUATIONS).status_code, stranger.get("/sql").status_code) == (200, 403)
+    assert stranger.post("/api/sign_in_links/").status_code == 401
 
 
 @pytest.mark.parametrize(
@@ -79,9 +129,20 @@ def test_the_cookie_opens_pages_but_not_the_api(reader):
     assert reader.http.get("/api/projects/").status_code == 401
 
 
-def test_signing_out_ends_the_session(reader):
+def test_signing_out_ends_the_session_for_a_copy_of_its_cookie_too(assay, reader, stranger):
+    other = Reader(assay)
+    stranger.cookies.update(reader.http.cookies)
+    assert stranger.get("/sql").status_code == 200
     reader.open("/sql").press("Sign out")
     assert reader.open("/sql").response.url.path == "/sign-in"
+    assert stranger.get("/sql").status_code == 303
+    assert other.open("/sql").response.url.path != "/sign-in"
+
+
+def test_signing_in_again_ends_the_earlier_session(assay, reader, stranger):
+    stranger.cookies.update(reader.http.cookies)
+    reader.http.post("/sign-in", data={"form": "sign-in", "key": assay.key})
+    assert stranger.get("/sql").status_code == 303
 
 
 def test_a_bearer_key_reads_pages_with_and_without_the_project_prefix(assay):

@@ -152,7 +152,7 @@ class Client:
 
         key, here = os.environ.get("ASSAY_API_KEY", "").strip(), self._local_server()
         url = here.url if here else self.url or DEFAULT_URL
-        key = key or (here.key if here else "")
+        key = key or (self._key_of(here) if here else "")
         if not re.match("https?://[^/:]", url):
             raise InvalidInput(f"{url!r} is not an address. Write it as http://host:port or https://host.")
         if not (key.isascii() and key.isprintable()):
@@ -167,6 +167,9 @@ class Client:
             )
         except httpx2.InvalidURL as failure:
             raise InvalidInput(f"{url!r} is not an address: {failure}.") from None
+
+    def _key_of(self, server: local.LocalServer) -> str:
+        return server.key
 
     def _local_server(self) -> local.LocalServer | None:
         servers = local.running(self.data)
@@ -193,6 +196,13 @@ class Client:
     def _not_assay(self, response: "httpx2.Response") -> NoServer:
         moved = f", and points to {response.headers['location']}" if response.has_redirect_location else ""
         return _no_server(self.address, f"what is there answers {response.status_code}{moved}")
+
+
+class AgentClient(Client):
+    """Acts for an AI agent. Where no key is given, it gets an agent's scopes and not every scope."""
+
+    def _key_of(self, server: local.LocalServer) -> str:
+        return server.agent_key
 
 
 DEFAULT = Client()

@@ -1,4 +1,4 @@
-"""`assay keys`."""
+"""`assay keys` and `assay sign-in`."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from cyclopts import App
 
 from assay.cli import local
-from assay.cli.client import DEFAULT, Client, choose
+from assay.cli.client import DEFAULT, Client, choose, segment
 from assay.cli.output import Column, say, time_column, warn
 from assay.cli.serve import read_settings
 from assay.errors import InvalidInput
@@ -15,8 +15,6 @@ if TYPE_CHECKING:
     from assay.settings import Settings
 
 app = App(name="keys")
-
-_READ_ONLY = ["evaluation:read", "query:read", "llm_analytics:read", "llm_provider_key:read", "project:read"]
 
 
 @app.command(name="list")
@@ -56,10 +54,12 @@ def create(
     all_projects
         Let it open every project.
     """
+    from assay.store.api_keys import AGENT_SCOPES, READ_ONLY_SCOPES
+
     scopes = [each for given in scope or [] for each in given.split(",")]
     if agent:
-        scopes += [*_READ_ONLY, "evaluation:write"]
-    reply = client.post("api_keys/", name=name, scopes=scopes or _READ_ONLY, all_projects=all_projects)
+        scopes += AGENT_SCOPES
+    reply = client.post("api_keys/", name=name, scopes=scopes or READ_ONLY_SCOPES, all_projects=all_projects)
     client.show(reply, _print_key)
 
 
@@ -101,6 +101,15 @@ def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = No
                 warn(f"Revoked {key.masked}.")
             else:
                 warn(f"{key.masked} still works. To end it: assay keys revoke {key.id}")
+
+
+def sign_in(*, client: Client = DEFAULT) -> None:
+    """Print a link that signs one browser in, with the rights of the key that asks."""
+    url = client.post("/api/sign_in_links/")["url"]
+    if client.project:
+        url += f"&next=/project/{segment(client.project)}/"
+    warn("This link works once, within 15 minutes:")
+    client.show({"url": url}, lambda _: say(url))
 
 
 def _data_folder(settings: "Settings") -> Path:

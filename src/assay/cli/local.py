@@ -1,7 +1,7 @@
 """How commands find a server on their own machine.
 
-A server leaves its address and a key in a private note in its data folder, and a link to that note in the
-user's state folder. It holds a lock on the note while it runs, so the key is never sent to whatever takes
+A server leaves its address and two keys in a private note in its data folder, and a link to that note in the
+user's state folder. It holds a lock on the note while it runs, so no key is ever sent to whatever takes
 the port after it.
 """
 
@@ -12,7 +12,7 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO
+from typing import IO, Literal
 
 NOTE = "local.json"
 
@@ -22,6 +22,8 @@ class LocalServer:
     url: str
     key: str = field(repr=False)
     data: Path
+    agent_key: str = field(default="", repr=False)
+    """For `assay mcp`. It has only an agent's scopes."""
 
 
 def announce(server: LocalServer) -> IO[str]:
@@ -29,7 +31,7 @@ def announce(server: LocalServer) -> IO[str]:
     from assay.store.folder import write_private
 
     note = server.data / NOTE
-    write_private(note, json.dumps({"url": server.url, "key": server.key}))
+    write_private(note, json.dumps({"url": server.url, "key": server.key, "agent_key": server.agent_key}))
     held = note.open()
     fcntl.flock(held, fcntl.LOCK_EX)
     with suppress(OSError):  # without a home to write to, `--data` still finds the note
@@ -37,10 +39,10 @@ def announce(server: LocalServer) -> IO[str]:
     return held
 
 
-def last_key(data: Path) -> str | None:
+def last_key(data: Path, which: Literal["key", "agent_key"]) -> str | None:
     """The key that the previous server on this folder left."""
     with suppress(OSError, ValueError, KeyError):
-        return str(json.loads((data / NOTE).read_text())["key"])
+        return str(json.loads((data / NOTE).read_text())[which])
     return None
 
 

@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +14,7 @@ from assay.errors import InvalidInput
 if TYPE_CHECKING:
     from assay.server.running import Server
     from assay.settings import Settings
-    from assay.store.api_keys import NewApiKey
+    from assay.store.api_keys import NewApiKey, Scope
 
 _FIRST_STEPS = """\
 In another terminal on this machine, with no key to set:
@@ -55,7 +56,8 @@ def serve(*, data: Path | None = None, host: str | None = None, port: int | None
         The default is 8000.
     """
     server = start(data=data, host=host, port=port)
-    key = _local_key(server)
+    last = local.last_key(server.services.store.folder.path, "key")
+    key = _kept_or_new(server, last, "local", ["*"])
     _greet(server, key)
     run(server, key)
 
@@ -87,23 +89,26 @@ def start(**options: object) -> "Server":
     return Server(settings)
 
 
-def _local_key(server: "Server") -> "NewApiKey":
-    """The key of commands on this machine. It is kept across starts, and replaced if it was revoked."""
+def _kept_or_new(server: "Server", last: str | None, name: str, scopes: Sequence["Scope"]) -> "NewApiKey":
+    """A key for commands on this machine. It is kept across starts, and replaced if it was revoked."""
     from assay.store.api_keys import NewApiKey
 
-    store = server.services.store
-    if (value := local.last_key(store.folder.path)) and (key := store.keys.by_value(value)):
-        return NewApiKey(value=value, **dict(key))
-    return store.keys.create("local", None, ["*"])
+    keys = server.services.store.keys
+    if last and (key := keys.by_value(last)):
+        return NewApiKey(value=last, **dict(key))
+    return keys.create(name, None, scopes)
 
 
 def run(server: "Server", key: "NewApiKey") -> None:
-    """Serve until a signal. Meanwhile, commands on this machine use `key`."""
+    """Serve until a signal. Meanwhile, commands on this machine use `key`, and `assay mcp` a weaker one."""
+    from assay.store.api_keys import AGENT_SCOPES
+
     gc.freeze()
     # Capture waits for the interpreter this long whenever scoring holds it.
     sys.setswitchinterval(0.001)
     folder = server.services.store.folder.path
-    with local.announce(local.LocalServer(server.settings.local_url, key.value, folder)):
+    agent_key = _kept_or_new(server, local.last_key(folder, "agent_key"), "local-agent", AGENT_SCOPES)
+    with local.announce(local.LocalServer(server.settings.local_url, key.value, folder, agent_key.value)):
         # uvicorn raises the signal again once it has stopped, and the stores must still be closed after that.
         for stop in (signal.SIGINT, signal.SIGTERM):
             signal.signal(stop, lambda *_: server.stop())
@@ -112,16 +117,27 @@ def run(server: "Server", key: "NewApiKey") -> None:
 
 def _greet(server: "Server", key: "NewApiKey") -> None:
     from assay.server.web import sign_in_link
+    from assay.store.installation import STANDBY_ADVICE, is_on_standby
 
     store, url = server.services.store, server.settings.url
     token = store.accounts.projects()[0].api_token
     say(f"Assay is running at {url}", "bold")
     say(f"\n  Open           {sign_in_link(server.services, key.id)}")
-    say("                 This link signs you in, and holds for 15 minutes.")
+    say("                 It signs you in once, within 15 minutes. `assay sign-in` prints another.")
     say(f"  Data           {store.folder.path}")
     say(f"  MCP            {url}/mcp, or `assay mcp` over stdio")
     say(f"  Capture token  {token}")
     if first := store.first_key:
-        shown = f"{first.value}  (shown only this once)"
-        say(f"  API key        {'as set in ASSAY_API_KEY' if server.settings.api_key else shown}\n")
+        say(f"  API key        {_describe_first_key(server, first)}\n")
         say(_FIRST_STEPS.format(url=url, token=token))
+    if is_on_standby(store.database):
+        say(f"\n{STANDBY_ADVICE}", "bold")
+
+
+def _describe_first_key(server: "Server", key: "NewApiKey") -> str:
+    if server.settings.api_key:
+        return "as set in ASSAY_API_KEY"
+    if sys.stdout.isatty():
+        return f"{key.value}  (shown only this once)"
+    # The key has every scope and never expires, and output that goes elsewhere is usually kept in a log.
+    return "shown only on a terminal. To make one: assay keys create NAME --scope '*' --all-projects"

@@ -30,6 +30,14 @@ Scope = Literal[
     "api_key:read",
     "api_key:write",
 ]
+READ_ONLY_SCOPES: tuple[Scope, ...] = (
+    "evaluation:read",
+    "query:read",
+    "llm_analytics:read",
+    "llm_provider_key:read",
+    "project:read",
+)
+AGENT_SCOPES: tuple[Scope, ...] = (*READ_ONLY_SCOPES, "evaluation:write")
 
 
 class ApiKey(Model):
@@ -68,7 +76,7 @@ class ApiKeys:
         return [_key(row) for row in self._database.all(api_keys.select().order_by(api_keys.c.created_at))]
 
     def by_value(self, value: str) -> ApiKey | None:
-        return self._live(api_keys.c.digest == _digest(value))
+        return self._live(api_keys.c.digest == digest_of(value))
 
     def by_id(self, id: str) -> ApiKey | None:
         return self._live(api_keys.c.id == id)
@@ -99,7 +107,7 @@ def add_key(
         created_at=now(),
         revoked_at=None,
     )
-    connection.execute(api_keys.insert().values(digest=_digest(value), **key.model_dump()))
+    connection.execute(api_keys.insert().values(digest=digest_of(value), **key.model_dump()))
     return NewApiKey(value=value, **key.model_dump())
 
 
@@ -107,7 +115,7 @@ def mask(secret: str) -> str:
     return f"{secret[:4]}...{secret[-4:]}" if len(secret) > 12 else "****"
 
 
-def _digest(value: str) -> str:
+def digest_of(value: str) -> str:
     # Keys are long and random, so a slow hash would add nothing.
     return hashlib.sha256(value.encode(errors="replace")).hexdigest()
 

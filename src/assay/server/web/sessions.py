@@ -1,19 +1,23 @@
-"""Signing a browser in. A link and a cookie each hold a sealed key id, so revoking the key ends both."""
+"""Signing a browser in. A link and a session each stand for an API key, so revoking the key ends both."""
 
 import secrets
 from dataclasses import dataclass
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import urlsplit
 
+from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
 
 from assay.errors import InvalidInput
+from assay.operations.context import authenticate
 from assay.operations.services import Services
+from assay.server.replies import bearer_token
 from assay.store.api_keys import ApiKey
+from assay.store.sign_ins import LIFETIMES, SignIns
 
 SIGN_IN_PATH = "/sign-in"
-LINK_SECONDS = 15 * 60
-SESSION_SECONDS = 30 * 86_400
+_SESSION_SECONDS = int(LIFETIMES["session"].total_seconds())
 
 
 @dataclass(frozen=True)
@@ -23,30 +27,43 @@ class Session:
 
 
 def sign_in_link(services: Services, key_id: str) -> str:
-    """For 15 minutes, opening it signs a browser in with this key's rights."""
-    token = services.store.vault.seal(f"link {key_id}")
-    return f"{services.settings.url}{SIGN_IN_PATH}?{urlencode({'token': token.rstrip('=')})}"
+    """It signs one browser in with this key's rights, if that opens it within 15 minutes."""
+    token = SignIns(services.store.database).create("link", key_id)
+    return f"{services.settings.url}{SIGN_IN_PATH}?token={token}"
 
 
-def key_of_link(services: Services, token: str) -> ApiKey | None:
-    # Terminals leave a closing `=` out of a clickable address, so the link has no padding.
-    key_id = _unseal(services, "link", token + "=" * (-len(token) % 4), LINK_SECONDS)
-    return services.store.keys.by_id(key_id) if key_id else None
+def link_routes(services: Services) -> list[Route]:
+    """For `assay sign-in`. It needs no scope, since whoever holds a key can also paste it into the page."""
+
+    def link_for(bearer: str | None) -> str:
+        return sign_in_link(services, authenticate(services, bearer).id)
+
+    async def create(request: Request) -> Response:
+        return JSONResponse({"url": await run_in_threadpool(link_for, bearer_token(request))}, 201)
+
+    return [Route(path, create, methods=["POST"]) for path in ("/api/sign_in_links", "/api/sign_in_links/")]
 
 
 class Cookies:
-    """Sealed cookies. Each is sealed with its name, so none can stand in for another or for a link."""
+    """Sealed cookies. Each is sealed with its name, so none can stand in for another."""
 
     def __init__(self, services: Services, request: Request) -> None:
         self._services, self._request = services, request
+        self._sign_ins = SignIns(services.store.database)
 
     def session(self) -> Session | None:
-        key_id, _, csrf_token = self.read("session", SESSION_SECONDS).partition(" ")
-        key = self._services.store.keys.by_id(key_id) if key_id else None
+        secret, csrf_token = self._session_secrets()
+        key = self._sign_ins.key_of("session", secret) if secret else None
         return Session(key, csrf_token) if key else None
 
     def start_session(self, response: Response, key: ApiKey) -> None:
-        self.write(response, "session", f"{key.id} {secrets.token_urlsafe()}", SESSION_SECONDS)
+        self._end_on_server()  # the new cookie replaces the old, whose session nobody could then sign out of
+        secret = self._sign_ins.create("session", key.id)
+        self.write(response, "session", f"{secret} {secrets.token_urlsafe()}", _SESSION_SECONDS)
+
+    def end_session(self, response: Response) -> None:
+        self._end_on_server()
+        self.clear(response, "session")
 
     def read(self, name: str, seconds: int) -> str:
         sealed = self._request.cookies.get(self._full(name))
@@ -58,6 +75,15 @@ class Cookies:
 
     def clear(self, response: Response, name: str) -> None:
         response.delete_cookie(self._full(name), secure=self._over_tls(), httponly=True)
+
+    def _session_secrets(self) -> tuple[str, str]:
+        secret, _, csrf_token = self.read("session", _SESSION_SECONDS).partition(" ")
+        return secret, csrf_token
+
+    def _end_on_server(self) -> None:
+        secret, _ = self._session_secrets()
+        if secret:
+            self._sign_ins.end("session", secret)
 
     def _full(self, name: str) -> str:
         # Browsers share cookies between the ports of a host, and a demo often runs beside a real server.
