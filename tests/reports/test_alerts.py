@@ -3,6 +3,7 @@ from datetime import timedelta
 import pytest
 
 from assay.reports.alerts.watch import Watch
+from assay.reports.horizon import Pacer
 from assay.scoring.work import SCORE
 from assay.store.tables.queues import jobs
 from assay.times import now
@@ -156,3 +157,38 @@ def test_an_alert_is_checked_edited_and_deleted(assay, check, hook):
     assert assay.post(f"{path}test/")["results"][0]["status"] == "delivered"
     assay.delete(path, 204)
     assay.get(path, 404)
+
+
+def test_a_rate_is_watched_again_after_a_clock_that_was_ahead_is_corrected(assay, check, look):
+    add_alert(assay, check, kind="below", threshold=90)
+    assert look(timedelta(days=365)) == ["ok"]
+    assay.send(*replies(bad=50))
+    assert look() == ["firing"]
+
+
+def test_a_silence_that_a_wrong_clock_saw_ends_with_the_next_result(assay, check, look):
+    add_alert(assay, check, kind="silence")
+    assert look(timedelta(days=365)) == ["firing"]
+    assay.send(*replies(ok=1))
+    assert look() == ["ok"]
+
+
+def test_a_watch_whose_clock_is_set_back_looks_again(assay, services, check):
+    alert = services.reporting.alerts.get(assay.project_id, add_alert(assay, check)["id"])
+    pacer, ahead = Pacer(services.store), now() + timedelta(days=365)
+    pacer.note_arrivals(ahead)
+    with pacer.look(alert, ahead + timedelta(seconds=5)):
+        pass
+    assert not pacer.is_worth_a_look(alert)
+    pacer.note_arrivals(now())
+    assert pacer.is_worth_a_look(alert)
+
+
+def test_time_on_standby_is_no_silence(assay, services, check, look):
+    reporting = services.reporting
+    alert = reporting.alerts.get(assay.project_id, add_alert(assay, check, kind="silence")["id"])
+    watch = Watch(services.store, services.evaluations, reporting.alerts, reporting.messages)
+    went_live = now() + timedelta(days=3)
+    watch.stand_by(went_live)
+    assert watch._read(alert, went_live + timedelta(minutes=59)) is None
+    assert watch._read(alert, went_live + timedelta(minutes=61)).firing

@@ -9,11 +9,15 @@ import pytest
 
 from assay.evaluations.definition import Definition
 from assay.operations.services import Services
+from assay.reports.clock import recall_jobs
 from assay.reports.configuration import ReportDefinition
 from assay.reports.horizon import closed_until
 from assay.reports.scheduler import Scheduler
 from assay.settings import Settings
-from assay.times import now
+from assay.store.tables.queues import jobs
+from assay.store.tables.reports import messages
+from assay.store.tables.reports import reports as reports_table
+from assay.times import now, to_micros
 from tests.support.client import eventually, generation
 from tests.support.reporting import ALERTS, PASSES_WHEN_OK, REPORTS, add_report, generate, replies, runs
 from tests.support.servers import new_project, serving
@@ -146,8 +150,10 @@ def daily_report(services, **fields):
 
 
 def test_a_daily_report_goes_out_once_across_a_clock_change_a_restart_and_two_schedulers(
-    tmp_path, mail, address
+    tmp_path, mail, address, monkeypatch
 ):
+    # The server's own scheduler reads the real clock, and would take these dates for a wrong clock's.
+    monkeypatch.setattr("assay.reports.engine.Reporting._tick_reports", lambda self: None)
     zone, settings = ZoneInfo("America/New_York"), Settings(data=tmp_path, smtp_url=mail.url)
 
     def march(day, hour=0):
@@ -217,3 +223,56 @@ def test_a_schedule_passes_over_an_evaluation_that_is_off(assay, services, check
         None,
         report.next_delivery_date + timedelta(days=1),
     )
+
+
+YEAR = timedelta(days=365)
+
+
+def test_a_schedule_goes_on_after_a_clock_that_was_ahead_is_corrected(assay, services, check):
+    reports = services.reporting.reports
+    report = reports.get(assay.project_id, add_report(assay, check, rrule="FREQ=DAILY")["id"])
+    tomorrow = report.next_delivery_date
+    assert scheduler_of(services)._by_schedule(report, now() + YEAR)
+    eventually(lambda: reports.get(assay.project_id, report.id).next_delivery_date == tomorrow)
+    assert scheduler_of(services)._by_schedule(
+        reports.get(assay.project_id, report.id), tomorrow + timedelta(seconds=5)
+    )
+    assert reports.get(assay.project_id, report.id).covered_until == tomorrow
+
+
+def test_a_schedule_that_was_made_under_a_wrong_clock_starts_now(assay, services, check, monkeypatch):
+    chosen = add_report(assay, check, rrule="FREQ=DAILY", starts_at=(now() + YEAR).isoformat())
+    with monkeypatch.context() as patch:
+        for module in ("configuration", "subscriptions"):
+            patch.setattr(f"assay.reports.{module}.now", lambda: now() + YEAR)
+        report = add_report(assay, check, rrule="FREQ=DAILY")
+
+    def next_turn(report):
+        return services.reporting.reports.get(assay.project_id, report["id"]).next_delivery_date
+
+    eventually(lambda: next_turn(report) <= now() + timedelta(days=1))
+    assert next_turn(chosen) > now() + YEAR - timedelta(days=1)
+
+
+def test_a_count_goes_on_after_a_clock_that_was_ahead_is_corrected(assay, services, check):
+    report = add_report(assay, check, **AT_ONCE | {"cooldown_minutes": 30, "trigger_threshold": 2})
+    assay.send(*replies(ok=2))
+    eventually(lambda: runs(assay, report))
+    ahead = now() + YEAR
+    for table, its_row, columns in (
+        (messages, messages.c.source_id, {"created_at": ahead, "period_end": ahead}),
+        (reports_table, reports_table.c.id, {"covered_until": ahead}),
+    ):
+        services.store.database.change(table.update().where(its_row == report["id"]).values(columns))
+    assay.send(*replies(bad=3))
+    eventually(lambda: any(run["metadata"]["result_counts"]["fail"] == 3 for run in runs(assay, report)))
+
+
+def test_a_retry_that_a_wrong_clock_put_far_ahead_comes_back(assay, services, check, hook):
+    hook.answers["/"] = [(503, "Busy", {"Retry-After": 3600})]
+    run = generate(assay, add_report(assay, check, {"type": "webhook", "url": hook.url}))
+    database, its_job = services.store.database, jobs.c.subject == run["id"]
+    put_off = jobs.update().where(its_job, jobs.c.lease.is_(None)).values(run_at=to_micros(now() + YEAR))
+    eventually(lambda: database.change(put_off))
+    recall_jobs(database, now())
+    eventually(lambda: len(hook.requests) == 2)

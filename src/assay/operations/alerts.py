@@ -60,6 +60,7 @@ def update_alert(context: Context, request: UpdateAlert) -> Alert:
     services, alert = context.services, request.alert(context)
     evaluation = services.evaluations.get(context.project.id, alert.evaluation, deleted=True)
     updated = services.reporting.alerts.update(alert.id, evaluation, request.changes())
+    services.reporting.cancel_unwanted(updated)
     services.reporting.check_alerts()
     return updated
 
@@ -67,7 +68,9 @@ def update_alert(context: Context, request: UpdateAlert) -> Alert:
 @operation(f"DELETE {_ALERTS}{{id}}/", scope=WRITE, tool="llma-evaluation-alert-delete", status=204)
 def delete_alert(context: Context, request: OfAlert) -> None:
     """Delete an alert and its events. To keep them, update it with `enabled: false` instead."""
-    context.services.reporting.alerts.delete(request.alert(context))
+    reporting, alert = context.services.reporting, request.alert(context)
+    reporting.alerts.delete(alert)
+    reporting.cancel_unwanted(alert)
 
 
 class AlertEvent(Sent):

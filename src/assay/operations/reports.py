@@ -119,14 +119,16 @@ class UpdateReport(patch_of(ReportDefinition), OfReport):  # type: ignore[misc]
 def update_report(context: Context, request: UpdateReport) -> ReportView:
     """Change a report. Send only the fields to change; `delivery_targets` is replaced whole.
 
-    `enabled: false` pauses it and `deleted: true` removes it.
+    `enabled: false` pauses it and `deleted: true` removes it. Either cancels what is still to be sent.
     """
     services, changes = context.services, request.changes()
     report = services.reporting.reports.get(context.project.id, request.id)
     if changes.get("rrule") and changes["rrule"] != report.rrule:
         changes.setdefault("frequency", "scheduled")
     evaluation = services.evaluations.get(context.project.id, report.evaluation, deleted=True)
-    return ReportView.of(context, services.reporting.reports.update(report.id, evaluation, changes))
+    updated = services.reporting.reports.update(report.id, evaluation, changes)
+    services.reporting.cancel_unwanted(updated)
+    return ReportView.of(context, updated)
 
 
 class GenerateReport(OfReport):

@@ -63,6 +63,16 @@ class AddressBook:
                 found[sealed] = masked, sealed
         return list(found.values())
 
+    def find(self, sealed: str, saved: SavedTargets) -> str | None:
+        """The one of the `saved` recipients that reaches the same people, sealed."""
+        if not self._vault.opens(sealed):  # the secret key has changed, which its delivery will report
+            return sealed
+        wanted = self.open(sealed).destination
+        for _, each in self.recipients(saved):
+            if self._vault.opens(each) and self.open(each).destination == wanted:
+                return each
+        return None
+
     def _seal_new(self, project_id: int, target: Target, kept: str | None) -> tuple[str, Target]:
         if kept and isinstance(target, WebhookTarget) and not target.secret:
             target = target.model_copy(update={"secret": MASK})  # its receiver still checks the old one

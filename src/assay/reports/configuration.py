@@ -1,6 +1,6 @@
 """A report as its author writes it, and as it is saved."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -12,6 +12,7 @@ from assay.evaluations.definition import ModelConfiguration
 from assay.evaluations.evaluation import Evaluation
 from assay.llm.providers import known_provider
 from assay.reports.addresses import AddressBook
+from assay.reports.clock import is_ahead
 from assay.reports.schedule import Schedule
 from assay.reports.subscriptions import SAVED_FIELDS, SavedSubscription, Subscription, Subscriptions
 from assay.store.accounts import ZoneName
@@ -26,6 +27,8 @@ READ_ONLY_FIELDS = SAVED_FIELDS | {
     *("generated_report_count", "last_generated_at"),
 }
 _YEARS = range(2000, 2200)
+_SETBACK_TO_SIT_OUT = timedelta(days=1)
+"""A clock that is set back by less than this makes no report come a second time."""
 
 
 class ReportDefinition(Subscription):
@@ -101,6 +104,21 @@ class Reports(Subscriptions[ReportDefinition, Report]):
         its_latest = reports.update().where(reports.c.id == id, reports.c.covered_until == end)
         connection.execute(its_latest.values(covered_until=start, revision=reports.c.revision + 1))
 
+    def timing_by_this_clock(self, report: Report, at: datetime) -> dict[str, Any]:
+        """The columns to change in a scheduled report that a clock that was ahead has saved, or none."""
+        changes: dict[str, Any] = {}
+        if _starts_when_saved(report) and is_ahead(report.starts_at, at):
+            report = report.model_copy(update={"starts_at": at.replace(microsecond=0)})
+            changes = {
+                "definition": self._definition(report),
+                "next_delivery_date": report.schedule().after(at),
+            }
+        schedule, due = report.schedule(), report.next_delivery_date
+        latest_believable = schedule.after(at + _SETBACK_TO_SIT_OUT)
+        if latest_believable and (due is None or due > latest_believable):
+            changes["next_delivery_date"] = schedule.after(at)
+        return changes
+
     def _prepare(self, new: ReportDefinition, evaluation: Evaluation, old: Report | None) -> dict[str, Any]:
         if new.active and not (old and old.active):
             check_reportable(evaluation)
@@ -124,6 +142,12 @@ class Reports(Subscriptions[ReportDefinition, Report]):
         if not following and not same_timing:
             raise InvalidInput("`rrule`: This rule matches no time in the future.", attr="rrule")
         return {"next_delivery_date": following if new.active else None}
+
+
+def _starts_when_saved(report: Report) -> bool:
+    """Whether `starts_at` is the default, which came from the clock, and not a time that the author chose."""
+    start, saves = report.starts_at, (report.created_at, report.updated_at)
+    return start is not None and any(abs(saved - start) < timedelta(seconds=30) for saved in saves)
 
 
 def _checked_start(start: datetime, zone: ZoneInfo) -> datetime:

@@ -3,8 +3,7 @@
 import time
 import uuid
 from asyncio import to_thread
-from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import msgspec
 
@@ -15,8 +14,10 @@ from assay.insights.period import Period
 from assay.reports.addresses import AddressBook
 from assay.reports.alerts.configuration import Alerts
 from assay.reports.alerts.watch import Watch
+from assay.reports.audience import Audience
 from assay.reports.channels import open_channels
 from assay.reports.channels.slack import SlackApi
+from assay.reports.clock import recall_jobs
 from assay.reports.configuration import Report, Reports, check_reportable
 from assay.reports.content import Content
 from assay.reports.erasure import forget_quotations
@@ -26,6 +27,7 @@ from assay.reports.markup import with_sections
 from assay.reports.messages import WRITE, Brief, Delivery, Message, Messages
 from assay.reports.outbox import Outbox
 from assay.reports.scheduler import Scheduler
+from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
 from assay.reports.writer import Writer, blank_content
 from assay.scoring.deletion import Gone
@@ -33,12 +35,14 @@ from assay.scoring.engine import Scoring
 from assay.scoring.notices import NOTICE, Notice
 from assay.settings import Settings
 from assay.store.background import Background, Consumer
+from assay.store.installation import is_on_standby
 from assay.store.jobs import Job
 from assay.store.store import Store
 from assay.times import now
 
 _REPORT_TICK_SECONDS = 1.5
 _ALERT_TICK_SECONDS = 5
+_RECALL_JOBS_SECONDS = 30
 _WAIT_FOR_A_RUN_SECONDS = 5
 _USUAL_PERIOD = timedelta(days=7)
 
@@ -60,21 +64,24 @@ class Reporting:
         self.reports = reports = Reports(store, addresses)
         self.alerts = alerts = Alerts(store.database, addresses)
         self.messages = messages = Messages(store)
-        self._outbox = outbox = Outbox(store, background, channels, addresses, messages)
+        self._audience = Audience(evaluations, reports, alerts, messages, addresses)
+        self._outbox = outbox = Outbox(store, background, channels, addresses, messages, self._audience)
         writer = Writer(
             self._url, store, evaluations, scoring, evaluators.models, reports, alerts, messages, outbox
         )
-        self.writing = Consumer(background, store.jobs, WRITE, writer.handle, at_once=8)
+        self.writing = Consumer(
+            background, store.jobs, WRITE, held_on_standby(store, writer.handle), at_once=8
+        )
         Consumer(background, store.jobs, NOTICE, lambda job: to_thread(self._pass_on, job))
         self.scheduler = Scheduler(store, evaluations, reports, messages)
         self.watch = Watch(store, evaluations, alerts, messages)
-        background.repeat(lambda: to_thread(self._tick, self.scheduler.tick), _REPORT_TICK_SECONDS)
-        self.check_alerts = background.repeat(
-            lambda: to_thread(self._tick, self.watch.tick), _ALERT_TICK_SECONDS
-        )
+        background.repeat(lambda: to_thread(self._tick_reports), _REPORT_TICK_SECONDS)
+        self.check_alerts = background.repeat(lambda: to_thread(self._tick_alerts), _ALERT_TICK_SECONDS)
+        background.repeat(lambda: to_thread(recall_jobs, store.database, now()), _RECALL_JOBS_SECONDS)
 
     def generate(self, report: Report, evaluation: Evaluation, period: Period | None) -> Message:
         """A run outside the automatic ones. It is returned once it is written, or after a few seconds."""
+        refuse_on_standby(self._store)
         check_reportable(evaluation)
         if period is None:
             at = now()
@@ -97,8 +104,11 @@ class Reporting:
 
     def subscriptions(self, project_id: int, evaluation_id: str | None = None) -> list[SavedSubscription]:
         """The reports and alerts that are switched on."""
-        found = [*self.reports.all(project_id, evaluation_id), *self.alerts.all(project_id, evaluation_id)]
-        return [each for each in found if each.active]
+        return [each for each in self._audience.subscriptions(project_id, evaluation_id) if each.active]
+
+    def cancel_unwanted(self, edited: SavedSubscription) -> None:
+        """Call it after a report or alert was changed or deleted."""
+        self._outbox.cancel_unwanted(edited.project_id, edited.evaluation)
 
     def forget(self, project_id: int, gone: Gone) -> int:
         """Remove what saved and undelivered messages quote from targets that are `gone`, and count them.
@@ -107,13 +117,22 @@ class Reporting:
         """
         return forget_quotations(self._store.database, project_id, gone)
 
-    def _tick(self, tick: Callable[[datetime], bool]) -> None:
-        if tick(now()):
+    def _tick_reports(self) -> None:
+        """No period is closed on standby, so one report covers all of that time once the server is live."""
+        if not is_on_standby(self._store.database) and self.scheduler.tick(now()):
+            self.writing.wake()
+
+    def _tick_alerts(self) -> None:
+        if is_on_standby(self._store.database):
+            self.watch.stand_by(now())
+        elif self.watch.tick(now()):
             self.writing.wake()
 
     def _pass_on(self, job: Job) -> None:
         """Tell the targets of an evaluation's reports and alerts that it has paused itself or hit a cap."""
         notice = msgspec.json.decode(job.payload, type=Notice)
+        if notice.reason == "standby":  # it could only be sent once it is no longer true
+            return
         if not (listeners := self.subscriptions(job.project_id, notice.evaluation_id)):
             return
         evaluation = self._evaluations.get(job.project_id, notice.evaluation_id, deleted=True)

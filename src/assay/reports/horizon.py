@@ -17,7 +17,7 @@ from assay.times import from_micros
 
 _GRACE = timedelta(seconds=1)
 """For manual runs, which nothing marks as under way, and for the clocks of other nodes."""
-_LONGEST_WAIT = timedelta(minutes=15)
+LONGEST_WAIT = timedelta(minutes=15)
 """No insert takes this long, and a request that is stuck in the inbox must not stop reports for good."""
 _LOOK_ANYWAY = timedelta(minutes=1)
 _REST_PER_SECOND_SPENT = 10
@@ -34,7 +34,7 @@ def closed_until(store: Store, source: SavedSubscription, at: datetime) -> datet
     )
     under_way = [store.inbox.oldest(source.project_id), store.database.all(leased)[0][0]]
     earliest = min([at, *(from_micros(micros) for micros in under_way if micros is not None)])
-    return max(earliest - _GRACE, at - _LONGEST_WAIT)
+    return max(earliest - _GRACE, at - LONGEST_WAIT)
 
 
 class _Look(NamedTuple):
@@ -53,6 +53,9 @@ class Pacer:
         self._looks: dict[str, _Look] = {}
 
     def note_arrivals(self, at: datetime) -> None:
+        if self._changed_at and at < self._changed_at:  # the clock was set back
+            self._changed_at = None
+            self._looks.clear()
         # The count comes from the table's metadata. A merge could hide an insert from it, but not for long.
         [(rows,)] = self._store.clickhouse.rows("SELECT count() FROM results", tuple[int])
         if rows != self._rows or not self._changed_at or at - self._changed_at > _LOOK_ANYWAY:

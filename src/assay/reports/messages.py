@@ -20,9 +20,12 @@ from assay.times import now, now_micros
 
 WRITE = "write_message"
 """The kind of job. Its subject is the report or alert, and its key the message."""
+DELIVER = "deliver"
+"""The kind of job. Its subject is the message, and its key the delivery."""
+LONGEST_RETRY_SECONDS = 86_400
 
 Trigger = Literal["scheduled", "every_n", "manual"]
-DeliveryStatus = Literal["pending", "generated", "delivered", "partial_failure", "failed"]
+DeliveryStatus = Literal["pending", "generated", "delivered", "partial_failure", "failed", "cancelled"]
 
 
 class Brief(msgspec.Struct):
@@ -38,7 +41,7 @@ class Brief(msgspec.Struct):
 class Delivery(Model):
     type: str
     target: str
-    status: Literal["pending", "retrying", "delivered", "failed"]
+    status: Literal["pending", "retrying", "delivered", "failed", "cancelled"]
     attempts: int
     error: str | None = None
     delivered_at: datetime | None = None
@@ -64,6 +67,9 @@ class Message(Model):
         statuses = {delivery.status for delivery in self.deliveries}
         if self.content is None or "pending" in statuses:
             return "pending"
+        if statuses == {"cancelled"}:
+            return "cancelled"
+        statuses.discard("cancelled")
         if "delivered" in statuses:
             return "delivered" if len(statuses) == 1 else "partial_failure"
         return "failed" if statuses else "generated"
@@ -157,12 +163,30 @@ class Messages:
             generated_report_count=written.runs, last_generated_at=written.at, last_delivered_at=delivered_at
         )
 
-    def triggered_since(self, source_id: str, since: datetime) -> list[datetime]:
+    def triggered_between(self, source_id: str, start: datetime, end: datetime) -> list[datetime]:
         """When a count of results set off a run."""
         query = sa.select(messages.c.created_at).where(
-            messages.c.source_id == source_id, messages.c.created_at >= since, messages.c.trigger == "every_n"
+            messages.c.source_id == source_id,
+            messages.c.created_at.between(start, end),
+            messages.c.trigger == "every_n",
         )
         return [row.created_at for row in self._database.all(query)]
+
+    def last_period_end(self, source_id: str, before: datetime) -> datetime | None:
+        """Of a report's automatic runs."""
+        query = sa.select(sa.func.max(messages.c.period_end)).where(
+            messages.c.source_id == source_id, messages.c.period_end < before, messages.c.trigger != "manual"
+        )
+        end: datetime | None = self._database.all(query)[0][0]
+        return end
+
+    def has_successor(self, message: Message, before: datetime) -> bool:
+        later = sa.select(messages.c.id).where(
+            messages.c.source_id == message.source_id,
+            messages.c.created_at > message.created_at,
+            messages.c.created_at < before,
+        )
+        return self._database.first(later.limit(1)) is not None
 
     def _load(self, query: sa.Select[Any]) -> list[Message]:
         rows = self._database.all(query)

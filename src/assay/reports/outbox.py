@@ -9,26 +9,26 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from assay.errors import InvalidInput
+from assay.errors import InvalidInput, NotFound
 from assay.reports.addresses import AddressBook
+from assay.reports.audience import Audience, Unwanted
 from assay.reports.channels import Channels
 from assay.reports.channels.channel import Undeliverable
 from assay.reports.content import Content, Letter
-from assay.reports.messages import Delivery, Messages
+from assay.reports.messages import DELIVER, LONGEST_RETRY_SECONDS, Delivery, Message, Messages
+from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
 from assay.reports.targets import Target
 from assay.store.background import Background, Consumer
 from assay.store.jobs import Job, NewJob
 from assay.store.store import Store
-from assay.store.tables.reports import deliveries
+from assay.store.tables.queues import jobs
+from assay.store.tables.reports import deliveries, messages
 from assay.times import SECOND, now, now_micros
 
 log = logging.getLogger(__name__)
 
-DELIVER = "deliver"
-"""The kind of job. Its subject is the message, and its key the delivery."""
 RETRY_SECONDS = (2, 10, 60, 300, 1800, 3600, 7200, 14400, 28800)
-_LONGEST_WAIT_SECONDS = 86_400
 
 
 class Outbox:
@@ -39,16 +39,25 @@ class Outbox:
         channels: Channels,
         addresses: AddressBook,
         messages: Messages,
+        audience: Audience,
     ) -> None:
-        self._store, self._background = store, background
+        self._store, self._background, self._audience = store, background, audience
         self._channels, self._addresses, self._messages = channels, addresses, messages
-        self._consumer = Consumer(background, store.jobs, DELIVER, self._deliver, at_once=16)
+        deliver = held_on_standby(store, self._deliver)
+        self._consumer = Consumer(background, store.jobs, DELIVER, deliver, at_once=16)
 
     def post(
         self, connection: sa.Connection, project_id: int, message_id: str, to: Iterable[SavedSubscription]
     ) -> None:
         """Call `wake` after the commit."""
-        for position, (target, sealed) in enumerate(self._recipients(to)):
+        # Writing a message can take a minute, and its targets may have been edited meanwhile.
+        current = [
+            saved
+            for source in to
+            for saved in self._audience.subscriptions(project_id, source.evaluation)
+            if saved.id == source.id
+        ]
+        for position, (target, sealed) in enumerate(self._recipients(current)):
             id = f"{message_id}-{position:03}"
             waiting = Delivery(type=target.type, target=target.label, status="pending", attempts=0)
             connection.execute(
@@ -61,8 +70,19 @@ class Outbox:
     def wake(self) -> None:
         self._consumer.wake()
 
+    def cancel_unwanted(self, project_id: int, evaluation_id: str) -> None:
+        """After an edit. The next attempt would find the same, but the status should be true at once."""
+        waiting = (
+            deliveries.select()
+            .join(messages)
+            .where(messages.c.evaluation_id == evaluation_id, deliveries.c.sealed_target.is_not(None))
+        )
+        for row in self._store.database.all(waiting):
+            self._confirm(project_id, row)
+
     def test(self, source: SavedSubscription, content: Content) -> list[Delivery]:
         """One attempt for each recipient, while the caller waits. Nothing is saved."""
+        refuse_on_standby(self._store)
         message_id, recipients = str(uuid.uuid4()), self._recipients([source])
 
         async def attempt(position: int, target: Target, sealed: str) -> Delivery:
@@ -89,25 +109,44 @@ class Outbox:
 
     async def _deliver(self, job: Job) -> int | None:
         database, the_delivery = self._store.database, deliveries.c.id == job.key
-        row = await to_thread(database.first, sa.select(deliveries.c.sealed_target).where(the_delivery))
-        if not row or not row.sealed_target:
+        is_waiting = deliveries.c.sealed_target.is_not(None)
+        row = await to_thread(database.first, deliveries.select().where(the_delivery, is_waiting))
+        if not row or not (confirmed := await to_thread(self._confirm, job.project_id, row)):
             return None
-        failure = await self._send(row.sealed_target, await to_thread(self._letter, job))
+        message, sealed = confirmed
+        failure = await self._send(sealed, _letter(job, message))
         outcome = _outcome(failure, may_retry=job.attempts <= len(RETRY_SECONDS))
         again = outcome["status"] == "retrying"
         outcome |= {"attempts": job.attempts, "sealed_target": row.sealed_target if again else None}
-        await to_thread(database.change, deliveries.update().where(the_delivery).values(outcome))
+        record = deliveries.update().where(the_delivery).values(outcome)
+        # One that was cancelled during the attempt stays cancelled, unless it did arrive.
+        await to_thread(database.change, record.where(is_waiting) if failure else record)
         if failure:
             log.warning("Delivery %s failed. %s", job.key, failure)
         if not (failure and again):
             return None
-        return SECOND * max(RETRY_SECONDS[job.attempts - 1], min(failure.wait_seconds, _LONGEST_WAIT_SECONDS))
+        return SECOND * max(RETRY_SECONDS[job.attempts - 1], min(failure.wait_seconds, LONGEST_RETRY_SECONDS))
 
-    def _letter(self, job: Job) -> Letter:
-        """Read afresh for each attempt, so that it quotes nothing that has been erased."""
-        message = self._messages.get(job.project_id, job.subject)
-        shared = {name: value for name, value in message if name in Letter.model_fields}
-        return Letter(**shared | {"id": job.key, "type": message.kind, "message_id": message.id})
+    def _confirm(self, project_id: int, delivery: sa.Row[Any]) -> tuple[Message, str] | None:
+        """The message and the sealed recipient as they are now. If it is not wanted any more, cancel it."""
+        try:
+            # Read afresh for each attempt, so that it quotes nothing that has been erased.
+            message = self._messages.get(project_id, delivery.message_id)
+            return message, self._audience.confirm(message, delivery.sealed_target)
+        except NotFound:  # it was deleted just now, with its alert or its project
+            return None
+        except Unwanted as reason:
+            self._cancel(delivery, str(reason))
+            return None
+
+    def _cancel(self, delivery: sa.Row[Any], reason: str) -> None:
+        waiting = deliveries.update().where(
+            deliveries.c.id == delivery.id, deliveries.c.sealed_target.is_not(None)
+        )
+        its_job = (jobs.c.kind == DELIVER, jobs.c.subject == delivery.message_id, jobs.c.key == delivery.id)
+        with self._store.database.write() as connection:
+            connection.execute(waiting.values(status="cancelled", error=reason, sealed_target=None))
+            connection.execute(jobs.delete().where(*its_job))
 
     async def _send(self, sealed: str, letter: Letter) -> Undeliverable | None:
         try:
@@ -120,6 +159,11 @@ class Outbox:
         except Exception as failure:  # its own words could hold the address
             return Undeliverable(f"Sending failed unexpectedly ({type(failure).__name__}).", retry=True)
         return None
+
+
+def _letter(job: Job, message: Message) -> Letter:
+    shared = {name: value for name, value in message if name in Letter.model_fields}
+    return Letter(**shared | {"id": job.key, "type": message.kind, "message_id": message.id})
 
 
 def _outcome(failure: Undeliverable | None, *, may_retry: bool) -> dict[str, Any]:

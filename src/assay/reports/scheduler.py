@@ -1,10 +1,12 @@
 """Decides which reports are due. A period is closed in the transaction that enqueues its report."""
 
 import logging
+import time
 from datetime import datetime, timedelta
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
+from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import Report, Reports, is_reportable
 from assay.reports.figures import LIVE
 from assay.reports.horizon import Pacer, closed_until
@@ -16,11 +18,18 @@ from assay.times import parse_instant
 
 log = logging.getLogger(__name__)
 
+_SECONDS_BETWEEN_RESETS = 3600
+_UNKNOWN_START = timedelta(days=7)
+"""How far a first report looks back if the time of its creation cannot be believed."""
+
 
 class Scheduler:
     def __init__(self, store: Store, evaluations: Evaluations, reports: Reports, messages: Messages) -> None:
         self._store, self._evaluations, self._reports, self._messages = store, evaluations, reports, messages
         self._pacer = Pacer(store)
+        self._confirmed: dict[str, tuple[datetime | None, datetime]] = {}
+        """By report: a next delivery date, and when it was found believable."""
+        self._no_reset_until: dict[str, float] = {}
 
     def tick(self, at: datetime) -> bool:
         """Whether any report was enqueued."""
@@ -37,7 +46,10 @@ class Scheduler:
 
     def _by_schedule(self, report: Report, at: datetime) -> bool:
         due = report.next_delivery_date
-        if due is None or due > at or due > (closed := closed_until(self._store, report, at)):
+        if due is None or due > at:
+            self._check_next_turn(report, at)
+            return False
+        if due > (closed := closed_until(self._store, report, at)):
             return False
         schedule = report.schedule()
         following, upcoming = schedule.after(due), schedule.after(at)
@@ -45,17 +57,40 @@ class Scheduler:
             with self._store.database.write() as connection:
                 self._reports.update_if_unchanged(connection, report, next_delivery_date=upcoming)
             return False
-        start = report.covered_until or min(report.created_at, due - ((following or due) - due))
+        start = self._covered_until(report, at) or min(report.created_at, due - ((following or due) - due))
         # After downtime, one report covers all the turns that were missed.
         return self._enqueue(report, start, due if following == upcoming else closed, at, upcoming)
+
+    def _check_next_turn(self, report: Report, at: datetime) -> None:
+        """Reset a next delivery date that a clock that was ahead has put far beyond the next turn."""
+        due = report.next_delivery_date
+        confirmed = self._confirmed.get(report.id)
+        if confirmed and confirmed[0] == due and confirmed[1] <= at:  # reading a rule is slow
+            return
+        changes = self._reports.timing_by_this_clock(report, at)
+        if not changes:
+            self._confirmed[report.id] = (due, at)
+        # A node whose clock is still ahead answers each reset with a report, so resets must be rare.
+        elif time.monotonic() >= self._no_reset_until.get(report.id, 0):
+            with self._store.database.write() as connection:
+                if self._reports.update_if_unchanged(connection, report, **changes):
+                    self._no_reset_until[report.id] = time.monotonic() + _SECONDS_BETWEEN_RESETS
+
+    def _covered_until(self, report: Report, at: datetime) -> datetime | None:
+        """Where a period ended in the future, the next begins at the last end that can be believed."""
+        if is_ahead(report.covered_until, at):
+            return self._messages.last_period_end(report.id, before=at)
+        return report.covered_until
 
     def _by_count(self, report: Report, at: datetime) -> bool:
         if not self._pacer.is_worth_a_look(report):
             return False
         with self._pacer.look(report, at) as closed:
-            evaluation, start = self._running_evaluation(report), report.covered_until or report.created_at
+            evaluation = self._running_evaluation(report)
             if not evaluation or self._is_held_back(report, at):
                 return False
+            created = at - _UNKNOWN_START if is_ahead(report.created_at, at) else report.created_at
+            start = self._covered_until(report, at) or created
             sql = f"""
                 SELECT count() FROM results FINAL
                 WHERE {of_evaluation(evaluation)} AND {LIVE} AND state = 'scored'
@@ -68,7 +103,7 @@ class Scheduler:
         """By its cooldown or its daily cap."""
         midnight = parse_instant("dStart", report.zone, at)
         cooled = at - timedelta(minutes=report.cooldown_minutes)
-        runs = self._messages.triggered_since(report.id, min(midnight, cooled))
+        runs = self._messages.triggered_between(report.id, min(midnight, cooled), at + CLOCK_SKEW)
         return (
             any(run > cooled for run in runs) or sum(run >= midnight for run in runs) >= report.daily_run_cap
         )

@@ -15,6 +15,7 @@ from assay.model import Editable
 from assay.reports.addresses import AddressBook, SavedTargets
 from assay.reports.targets import Target
 from assay.store.database import Database
+from assay.store.tables.accounts import projects
 from assay.times import now
 
 SAVED_FIELDS = frozenset({"id", "project_id", "created_by", "created_at", "updated_at"})
@@ -121,7 +122,9 @@ class Subscriptions(ABC, Generic[Written, Stored]):
         return subscription.model_dump(mode="json", include=set(self.written.model_fields))
 
     def _load(self, *conditions: sa.ColumnElement[bool]) -> list[Stored]:
-        query = self.table.select().where(*conditions).order_by(self.table.c.created_at.desc())
+        # A deleted project falls silent at once, though removing its rows takes a while.
+        living = self.table.c.project_id.in_(sa.select(projects.c.id).where(projects.c.deleted_at.is_(None)))
+        query = self.table.select().where(living, *conditions).order_by(self.table.c.created_at.desc())
         return [
             self.stored.model_validate(
                 {name: value for name, value in row._mapping.items() if name in self.stored.model_fields}

@@ -9,7 +9,9 @@ from pydantic import Field, computed_field, model_validator
 from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.reports.configuration import check_reportable
+from assay.reports.messages import DELIVER
 from assay.reports.subscriptions import SAVED_FIELDS, SavedSubscription, Subscription, Subscriptions
+from assay.store.tables.queues import jobs
 from assay.store.tables.reports import alerts, deliveries, messages
 
 READ_ONLY_FIELDS = SAVED_FIELDS | {"state", "firing_since"}
@@ -57,13 +59,16 @@ class Alerts(Subscriptions[AlertDefinition, Alert]):
     table, noun, written, stored = alerts, "alert", AlertDefinition, Alert
 
     def delete(self, alert: Alert) -> None:
-        """With its events."""
-        its_messages = messages.c.source_id == alert.id
-        its_deliveries = deliveries.c.message_id.in_(sa.select(messages.c.id).where(its_messages))
+        """With its events, and whatever of them is still to be sent."""
+        is_its_message = messages.c.source_id == alert.id
+        its_messages = sa.select(messages.c.id).where(is_its_message)
         with self._database.write() as connection:
             connection.execute(alerts.delete().where(alerts.c.id == alert.id))
-            connection.execute(deliveries.delete().where(its_deliveries))
-            connection.execute(messages.delete().where(its_messages))
+            # The lock keeps a message that is being written from adding deliveries between the next steps.
+            connection.execute(its_messages.with_for_update()).all()
+            connection.execute(deliveries.delete().where(deliveries.c.message_id.in_(its_messages)))
+            connection.execute(jobs.delete().where(jobs.c.kind == DELIVER, jobs.c.subject.in_(its_messages)))
+            connection.execute(messages.delete().where(is_its_message))
 
     def _prepare(self, new: AlertDefinition, evaluation: Evaluation, old: Alert | None) -> dict[str, Any]:
         if old and old.kind != new.kind:

@@ -12,7 +12,9 @@ from assay.insights.diagnosis.measure import badness
 from assay.insights.statistics.sequential import Monitor
 from assay.insights.tally import HAS_VERDICT, WEIGHT
 from assay.reports.alerts.configuration import Alert
+from assay.reports.clock import is_ahead
 from assay.reports.figures import LIVE
+from assay.reports.horizon import LONGEST_WAIT
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse, literal
 from assay.times import MINUTE, to_micros
@@ -61,16 +63,21 @@ class Rates:
         if unfinished and cannot_wait(memory.monitor, unfinished):
             _feed(memory, unfinished, 1, closed)
             return memory
-        return memory if finished or self._saved() is None else None
+        return memory if finished or self._saved(closed) is None else None
 
-    def _saved(self) -> Memory | None:
+    def _saved(self, closed: datetime) -> Memory | None:
         saved = msgspec.convert(self.alert.memory, Memory | None)
-        return saved if saved and saved.rule == self._rule else None
+        if saved is None or saved.rule != self._rule:
+            return None
+        # What a clock that was ahead has saved would make it pass over every result until that time.
+        return None if is_ahead(saved.observed_until, closed + LONGEST_WAIT) else saved
 
     def _memory(self, closed: datetime) -> Memory:
         threshold = self.alert.threshold
         monitor = Monitor(bound=None if threshold is None else threshold / 100)
-        return self._saved() or Memory(self._rule, closed - _HISTORY_HOURS * HOUR, monitor, recovered=True)
+        return self._saved(closed) or Memory(
+            self._rule, closed - _HISTORY_HOURS * HOUR, monitor, recovered=True
+        )
 
     @property
     def _rule(self) -> str:

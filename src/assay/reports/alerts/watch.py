@@ -11,10 +11,11 @@ from assay.evaluations.repository import Evaluations
 from assay.percent import percent
 from assay.reports.alerts.configuration import Alert, Alerts
 from assay.reports.alerts.rates import HOUR, Memory, Rates
+from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import is_reportable
 from assay.reports.content import Kind
 from assay.reports.figures import LIVE
-from assay.reports.horizon import Pacer
+from assay.reports.horizon import LONGEST_WAIT, Pacer
 from assay.reports.messages import Brief, Messages
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import literal
@@ -37,6 +38,11 @@ class Watch:
     def __init__(self, store: Store, evaluations: Evaluations, alerts: Alerts, messages: Messages) -> None:
         self._store, self._evaluations, self._alerts, self._messages = store, evaluations, alerts, messages
         self._pacer = Pacer(store)
+        self._last_on_standby: datetime | None = None
+
+    def stand_by(self, at: datetime) -> None:
+        """In place of `tick`. A server on standby gets no traffic, and that is no silence to tell of."""
+        self._last_on_standby = at
 
     def tick(self, at: datetime) -> bool:
         """Whether any message was enqueued."""
@@ -63,13 +69,21 @@ class Watch:
 
     def _silence(self, alert: Alert, evaluation: Evaluation, closed: datetime) -> _Reading | None:
         length = timedelta(minutes=alert.silence_minutes or 0)
-        since = alert.firing_since or closed - length
-        if not alert.firing_since and since < max(alert.created_at, evaluation.enabled_at or closed):
-            return None
+        # `closed` lags behind the present, but not by more than this. Anything later is a wrong clock's.
+        present = closed + LONGEST_WAIT
+        since = closed - length
+        if alert.firing_since is None:
+            beginnings = (alert.created_at, evaluation.enabled_at, self._last_on_standby)
+            if any(began and began > since and not is_ahead(began, present) for began in beginnings):
+                return None
+        elif alert.firing_since < closed:
+            since = alert.firing_since
         # Any row of a target has its first scoring's time, so none needs merging away.
         sql = f"""
             SELECT 1 FROM results
-            WHERE {of_evaluation(evaluation)} AND {LIVE} AND first_scored_at >= {literal(since)} LIMIT 1
+            WHERE {of_evaluation(evaluation)} AND {LIVE}
+                AND first_scored_at BETWEEN {literal(since)} AND {literal(present + CLOCK_SKEW)}
+            LIMIT 1
         """
         if self._store.clickhouse.rows(sql, tuple[int]):
             lead = f"Live traffic is being scored again, after about {_duration(closed - since)}."
@@ -83,7 +97,9 @@ class Watch:
         turned = reading.firing != (alert.firing_since is not None)
         if not turned and reading.memory is None:
             return False
-        since = alert.firing_since or reading.since
+        since = alert.firing_since
+        if since is None or is_ahead(since, at):
+            since = reading.since
         columns = {"memory": reading.memory, "firing_since": since if reading.firing else None}
         period = {"period_start": since, "period_end": closed, "created_at": at}
         with self._store.database.write() as connection:
