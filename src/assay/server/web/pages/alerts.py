@@ -25,6 +25,7 @@ def alert_list(visit: Visit) -> Response:
             if visit.query("only", alert.id) == alert.id
         ],
         size=delivery.PAGE_SIZE,
+        held_back=delivery.why_nothing_is_sent(visit),
     )
 
 

@@ -12,6 +12,7 @@ from assay.reports.targets import MASK, Target, WebhookTarget
 from assay.server.web.forms import Fields, Posted
 from assay.server.web.pages.evaluations import evaluation_of
 from assay.server.web.visit import Visit
+from assay.store.installation import STANDBY_ADVICE, is_on_standby
 
 PAGE_SIZE, _LATEST = 25, 5
 
@@ -19,6 +20,10 @@ PAGE_SIZE, _LATEST = 25, 5
 def paging(visit: Visit) -> Fields:
     """The latest messages of each, or all those of the one that the address names."""
     return {"limit": PAGE_SIZE} | visit.given("offset") if visit.query("only") else {"limit": _LATEST}
+
+
+def why_nothing_is_sent(visit: Visit) -> str | None:
+    return STANDBY_ADVICE if is_on_standby(visit.context.store.database) else None
 
 
 def after_test(visit: Visit, outcome: TestOutcome) -> Response:

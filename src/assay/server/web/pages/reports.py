@@ -33,6 +33,7 @@ def report_list(visit: Visit) -> Response:
         ],
         schedules=SCHEDULES,
         size=delivery.PAGE_SIZE,
+        held_back=delivery.why_nothing_is_sent(visit),
     )
 
 
