@@ -1,6 +1,5 @@
 """What a request held, and the steps that every wire format shares."""
 
-import hashlib
 from typing import Any, Literal
 
 import msgspec
@@ -11,9 +10,12 @@ from assay.events import strict_json
 from assay.events.cost import add_cost
 from assay.events.event import EMBEDDING, GENERATION, Event
 from assay.events.exchange import Exchange
+from assay.events.ids import MAX_ID_LENGTH, shortened_id
 
 REPAIRS = "$assay_repairs"
 """The property that names each kind of repair made to an event."""
+SENT_TIMESTAMP = "$assay_sent_timestamp"
+"""The property that keeps a timestamp that was replaced. It may be the server's clock that is wrong."""
 
 Reason = Literal[
     "ai_event_too_big",  # this tag makes PostHog's SDKs send the event again without its content
@@ -24,6 +26,21 @@ Reason = Literal[
     "logs_not_stored",
     "reserved_event_name",
 ]
+
+# What lists show, queries group by or results copy, with the repair that shortens it.
+_LIMITED_PROPERTIES = {
+    "$ai_trace_id": "long_id",
+    "$ai_session_id": "long_id",
+    "$ai_span_id": "long_id",
+    "$ai_parent_id": "long_id",
+    "$session_id": "long_id",
+    "$ai_model": "long_name",
+    "$ai_provider": "long_name",
+    "$ai_span_name": "long_name",
+    "$ai_trace_name": "long_name",
+    "$ai_prompt_name": "long_name",
+    "$ai_prompt_version": "long_name",
+}
 
 _PARAMETERS = {
     "temperature": "$ai_temperature",
@@ -55,6 +72,15 @@ class Batch(msgspec.Struct):
         else:
             self.refusals.append(outcome)
 
+    @property
+    def is_all_refused(self) -> bool:
+        return bool(self.refusals) and not self.events
+
+    def failure(self) -> InvalidInput:
+        """For a batch whose events were all refused. It is a 400, since some SDKs send a 413 again."""
+        causes = {refusal.reason: refusal.detail for refusal in self.refusals}
+        return InvalidInput(f"No event was stored. {' '.join(causes.values())}", code=self.refusals[0].reason)
+
 
 def parse_body(body: bytes) -> Any:
     """The body's JSON value, not yet repaired."""
@@ -81,12 +107,9 @@ def is_plausible(timestamp: int, received_at: int) -> bool:
 
 def enrich(event: Event, repairs: set[str]) -> Event:
     """Add what is computed on arrival. A value that the client sent is kept."""
-    for key in ("$ai_trace_id", "$ai_session_id"):
-        if len(id := event.text(key)) > limits.MAX_ID_LENGTH:
-            event.properties[key] = f"{id[:100]}...{hashlib.sha256(id.encode()).hexdigest()}"
-            repairs.add("long_id")
+    _shorten(event, repairs)
     if repairs:
-        event.properties[REPAIRS] = sorted(repairs)
+        note_repairs(event, repairs)
     if event.event == GENERATION:
         add_cost(event)
         _add_called_tools(event.properties)
@@ -94,6 +117,31 @@ def enrich(event: Event, repairs: set[str]) -> Event:
     elif event.event == EMBEDDING:
         add_cost(event)
     return event
+
+
+def note_repairs(event: Event, repairs: set[str]) -> None:
+    """An imported event may name repairs already, which were made as its file was read."""
+    earlier = event.properties.get(REPAIRS)
+    if type(earlier) is list:
+        repairs = repairs | {name for name in earlier if type(name) is str}
+    event.properties[REPAIRS] = sorted(repairs)
+
+
+def _shorten(event: Event, repairs: set[str]) -> None:
+    properties = event.properties
+    if len(event.distinct_id) > MAX_ID_LENGTH:
+        event.distinct_id = shortened_id(event.distinct_id)
+        repairs.add("long_id")
+    for key in _LIMITED_PROPERTIES:
+        if key in properties:
+            text = value if type(value := properties[key]) is str else event.text(key)
+            if len(text) > MAX_ID_LENGTH:
+                properties[key] = shortened_id(text)
+                repairs.add(_LIMITED_PROPERTIES[key])
+    # Joining the keys is quicker than measuring each, and clears most events.
+    if len("".join(properties)) > MAX_ID_LENGTH and max(map(len, properties)) > MAX_ID_LENGTH:
+        event.properties = {shortened_id(key): value for key, value in properties.items()}
+        repairs.add("long_key")
 
 
 def _add_called_tools(properties: dict[str, Any]) -> None:

@@ -1,5 +1,8 @@
 """What capture refuses for its size. Each limit lies above what real clients send."""
 
+from typing import Any
+
+from assay.capture import value_count
 from assay.errors import TooLarge
 from assay.times import MINUTE
 
@@ -12,8 +15,6 @@ MAX_BATCH_EVENTS = 50_000
 MAX_VALUES = 5_000_000
 """In one body. Parsed, a tiny value takes twenty times its size."""
 MAX_NAME_LENGTH = 200
-MAX_ID_LENGTH = 1000
-"""Of a trace or session. Thousands of ids must fit in one query."""
 MAX_CLOCK_LEAD = 23 * 60 * MINUTE
 """How far a timestamp may lie after its arrival."""
 
@@ -40,7 +41,15 @@ def check_event_count(count: int) -> None:
         )
 
 
-def check_value_count(body: bytes, markers: bytes = b",[{") -> None:
-    """Estimated from the bytes that can begin a value, before any memory is spent on parsing."""
-    if len(body) > MAX_VALUES and sum(map(body.count, markers)) > MAX_VALUES:
-        raise TooLarge(f"The request holds more than {MAX_VALUES:,} values. {_ADVICE}")
+def check_json_values(body: bytes) -> None:
+    if value_count.json_exceeds(body, MAX_VALUES):
+        raise _too_many_values()
+
+
+def check_protobuf_values(body: bytes, descriptor: Any) -> None:
+    if value_count.protobuf_exceeds(body, descriptor, MAX_VALUES):
+        raise _too_many_values()
+
+
+def _too_many_values() -> TooLarge:
+    return TooLarge(f"The request holds more than {MAX_VALUES:,} values. {_ADVICE}")

@@ -9,16 +9,24 @@ from uuid import UUID, uuid4, uuid5
 import msgspec
 
 from assay.capture import limits
-from assay.capture.batch import REPAIRS, Batch, Refusal, enrich, is_plausible, parse_body, too_big
+from assay.capture.batch import (
+    REPAIRS,
+    SENT_TIMESTAMP,
+    Batch,
+    Refusal,
+    enrich,
+    is_plausible,
+    parse_body,
+    too_big,
+)
 from assay.errors import InvalidInput
 from assay.events.event import EVALUATION, Event, Origin
 from assay.events.strict_json import parse_or_keep, plain_type, repair
 from assay.times import SECOND, to_micros
 
-__all__ = ["V0_ANSWER", "Batch", "Refusal", "read_batch", "read_event", "token_in", "v1_answer"]
+__all__ = ["Batch", "Refusal", "read_batch", "read_event", "token_in", "v0_answer", "v1_answer"]
 
-V0_ANSWER = b'{"status":1}'
-
+_MOST_REFUSALS_LISTED = 100
 _CANONICAL_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 _UNIX_TIME = re.compile(r"[1-9][0-9]{8,18}(\.[0-9]+)?")
 _NIL_UUID = str(UUID(int=0))
@@ -31,12 +39,12 @@ _REPAIRED = msgspec.Raw(b'{"result":"warning","details":"repaired"}')
 
 def read_batch(body: bytes, received_at: int) -> Batch:
     """Raises InvalidInput or TooLarge only for a fault of the whole body. An odd event costs only itself."""
-    limits.check_value_count(body)
+    limits.check_json_values(body)
     try:
         plain = _plain_batch_decoder().decode(body)
     except (ValueError, RecursionError):
         return _read_any_batch(body, received_at)
-    limits.check_event_count(len(plain.batch))
+    _check_counts(plain.batch, body)
     batch = Batch(plain.api_key or plain.token or _token(plain.batch[:1]))
     may_be_big = len(body) > limits.MAX_EVENT_BYTES
     for fields in plain.batch:
@@ -61,6 +69,11 @@ def token_in(body: bytes) -> str | None:
     return found[1].decode() if found else None
 
 
+def v0_answer(batch: Batch) -> bytes:
+    """The body of the 200 on `/batch/` and its like."""
+    return msgspec.json.encode({"status": 1, **_refused(batch)})
+
+
 def v1_answer(batch: Batch) -> bytes:
     """The body of the 200 on the `/i/v1/` paths. The SDKs take a 200 without `results` for a failure."""
     results: dict[str, object] = {
@@ -70,7 +83,22 @@ def v1_answer(batch: Batch) -> bytes:
         if refusal.uuid:
             limit = {"limit": limits.MAX_EVENT_BYTES} if refusal.reason == "ai_event_too_big" else {}
             results[refusal.uuid] = {"result": "drop", "details": refusal.reason, **limit}
-    return msgspec.json.encode({"results": results})
+    return msgspec.json.encode({"results": results, **_refused(batch)})
+
+
+def _refused(batch: Batch) -> dict[str, object]:
+    if not batch.refusals:
+        return {}
+    return {"refused": len(batch.refusals), "refusals": batch.refusals[:_MOST_REFUSALS_LISTED]}
+
+
+def _check_counts(events: list[Any], body: bytes) -> None:
+    limits.check_event_count(len(events))
+    if len(body) > limits.MAX_EVENT_BYTES:
+        # Properties that come as JSON text are the one text that must be unpacked.
+        sent = [fields.get("properties") for fields in events if type(fields) is dict]
+        texts = [properties for properties in sent if type(properties) is str]
+        limits.check_json_values("".join(texts).encode(errors="replace"))
 
 
 @cache
@@ -86,7 +114,7 @@ def _read_any_batch(body: bytes, received_at: int) -> Batch:
     values = document.get("batch", [document]) if type(document) is dict else document
     if type(values) is not list:
         raise InvalidInput('Send {"batch": [...]} with a list of events, or a single event.', attr="batch")
-    limits.check_event_count(len(values))
+    _check_counts(values, body)
     batch = Batch(_token([document, *values[:1]]))
     for value in values:
         batch.add(read_event(value, received_at))
@@ -127,6 +155,7 @@ def _event(
         event.stamped_on_arrival = bool(uuid)
         if sent not in (None, ""):
             repairs.add("unusable_timestamp")
+            properties[SENT_TIMESTAMP] = sent
     return enrich(event, repairs)
 
 

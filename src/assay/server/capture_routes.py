@@ -13,7 +13,7 @@ from starlette.routing import Route
 from assay.capture import limits, otlp
 from assay.capture.batch import Batch
 from assay.capture.encoding import decompress
-from assay.capture.posthog import V0_ANSWER, read_batch, token_in, v1_answer
+from assay.capture.posthog import read_batch, token_in, v0_answer, v1_answer
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
 from assay.events import prices
 from assay.server.replies import bearer_token, json_response, read_body
@@ -21,7 +21,9 @@ from assay.store.refusals import count_refusals
 from assay.store.store import Store
 from assay.times import now_micros
 
-Reader = Callable[[bytes, str], tuple[Batch, Response]]
+Answer = Response | InvalidInput
+"""An error, where a 200 would pass for "kept" although nothing was."""
+Reader = Callable[[bytes, str], tuple[Batch, Answer]]
 """From a body and its content type to the events, and the answer to give once they are kept."""
 
 _SMALL_BODY = 1 << 20
@@ -31,22 +33,26 @@ _NO_TOKEN = "Send the project's token as a bearer token, or as `api_key` in the 
 _UNKNOWN_TOKEN = "No project has this token. An API key (phx_...) cannot send events."
 
 
-def _posthog_v1(body: bytes, content_type: str) -> tuple[Batch, Response]:
+def _posthog_v1(body: bytes, content_type: str) -> tuple[Batch, Answer]:
     batch = read_batch(body, now_micros())
+    # This protocol refuses by uuid within a 200, and the SDKs need that to send a large event again.
+    if batch.is_all_refused and not any(refusal.uuid for refusal in batch.refusals):
+        return batch, batch.failure()
     headers = {limits.MAX_EVENT_BYTES_HEADER: str(limits.MAX_EVENT_BYTES)}
     return batch, json_response(v1_answer(batch), headers=headers)
 
 
-def _posthog_v0(body: bytes, content_type: str) -> tuple[Batch, Response]:
-    return read_batch(body, now_micros()), json_response(V0_ANSWER)
+def _posthog_v0(body: bytes, content_type: str) -> tuple[Batch, Answer]:
+    batch = read_batch(body, now_micros())
+    return batch, batch.failure() if batch.is_all_refused else json_response(v0_answer(batch))
 
 
-def _otlp_traces(body: bytes, content_type: str) -> tuple[Batch, Response]:
-    export = otlp.read_traces(body, content_type, now_micros())
-    return export.batch, Response(export.reply, media_type=export.media_type)
+def _otlp_traces(body: bytes, content_type: str) -> tuple[Batch, Answer]:
+    batch, reply, media_type = otlp.read_traces(body, content_type, now_micros())
+    return batch, batch.failure() if batch.is_all_refused else Response(reply, media_type=media_type)
 
 
-def _otlp_logs(body: bytes, content_type: str) -> tuple[Batch, Response]:
+def _otlp_logs(body: bytes, content_type: str) -> tuple[Batch, Answer]:
     export = otlp.read_logs(body, content_type)
     return export.batch, Response(export.reply, media_type=export.media_type)
 
@@ -76,7 +82,7 @@ async def _body_of(request: Request) -> bytes:
     return await run_in_threadpool(decompress, body, encoding) if encoding else body
 
 
-async def _read(read: Reader, body: bytes, content_type: str) -> tuple[Batch, Response]:
+async def _read(read: Reader, body: bytes, content_type: str) -> tuple[Batch, Answer]:
     if len(body) <= _SMALL_BODY and prices.are_loaded():
         return read(body, content_type)
     return await run_in_threadpool(read, body, content_type)
@@ -105,6 +111,8 @@ class Capture:
             await asyncio.wrap_future(self._store.inbox.append(project_id, batch.events))
         if batch.refusals:
             await self._count(project_id, [(refusal.reason, refusal.detail) for refusal in batch.refusals])
+        if isinstance(answer, InvalidInput):
+            raise answer
         return answer
 
     async def _project_of(self, token: str | None) -> int | None:

@@ -11,6 +11,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
+from assay.capture.limits import check_json_values
 from assay.errors import InvalidInput, NotFound
 from assay.operations.context import Context, authenticate
 from assay.operations.operation import PROJECT_PREFIX, Operation, all_operations
@@ -85,6 +86,7 @@ def _query_arguments(request: Request) -> dict[str, Any]:
 
 
 def _body_arguments(body: bytes) -> dict[str, Any]:
+    check_json_values(body)
     try:
         return msgspec.json.decode(body, type=dict[str, Any]) if body.strip() else {}
     except (ValueError, RecursionError) as failure:

@@ -5,11 +5,13 @@ from typing import NamedTuple
 import msgspec
 
 from assay.capture import limits
-from assay.capture.batch import Batch, Refusal
+from assay.capture.batch import Batch, Refusal, note_repairs
 from assay.capture.otlp import json_encoding, protobuf
 from assay.capture.otlp.conventions import TEXT_SETTINGS
 from assay.capture.otlp.mapping import MISSING_TEXT, event_name, to_event
 from assay.capture.otlp.twins import without_twins
+from assay.capture.value_count import json_values
+from assay.events.event import Event
 
 __all__ = ["MISSING_TEXT", "Export", "read_logs", "read_traces"]
 
@@ -33,6 +35,7 @@ def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
     """Spans that have nothing to do with AI are passed over. Raises InvalidInput or TooLarge."""
     is_json = _is_json(content_type)
     batch, pairs, copied = Batch(), [], 0
+    may_be_big, room_for_values = len(body) > limits.MAX_EVENT_BYTES, limits.MAX_VALUES
     for span in (json_encoding if is_json else protobuf).read_spans(body):
         if isinstance(span, Refusal):
             batch.add(span)
@@ -42,6 +45,8 @@ def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
             if isinstance(event := to_event(span, name, received_at), Refusal):
                 batch.add(event)
             else:
+                if may_be_big:
+                    room_for_values -= _fit_values(event, room_for_values)
                 pairs.append((span, event))
     batch.events = without_twins(pairs)
     notes = [refusal.detail for refusal in batch.refusals]
@@ -56,6 +61,24 @@ def read_logs(body: bytes, content_type: str) -> Export:
     count = (json_encoding if is_json else protobuf).count_log_records(body)
     batch = Batch(refusals=[Refusal("", "", "logs_not_stored", _LOGS_ADVICE)] if count else [])
     return _export(batch, is_json, "rejectedLogRecords", count, _LOGS_ADVICE if count else "")
+
+
+def _fit_values(event: Event, room: int) -> int:
+    """Gives the number of values that the event holds, after making it fit into `room`.
+
+    JSON text in attributes is no part of the request's count of values, yet mapping has unpacked it. Where
+    that takes too much memory, it becomes text again, from which messages are read just as well.
+    """
+    used = 0
+    for key, value in list(event.properties.items()):
+        if type(value) in (list, dict) and key.startswith("$ai_"):
+            text = msgspec.json.encode(value)
+            if used + (count := json_values(text)) <= room:
+                used += count
+            else:
+                event.properties[key] = text.decode()
+                note_repairs(event, {"kept_as_text"})
+    return used
 
 
 def _is_json(content_type: str) -> bool:

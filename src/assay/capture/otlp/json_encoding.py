@@ -105,7 +105,7 @@ def reply(counter: str, rejected: int, message: str) -> bytes:
 
 
 def _request(body: bytes, key: str) -> _Request:
-    limits.check_value_count(body)
+    limits.check_json_values(body)
     document = parse_body(body)
     try:
         if type(document) is dict and document and key not in document:

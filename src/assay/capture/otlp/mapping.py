@@ -4,7 +4,7 @@ import hashlib
 from typing import Any
 
 from assay.capture import limits
-from assay.capture.batch import Refusal, enrich, is_plausible, too_big
+from assay.capture.batch import SENT_TIMESTAMP, Refusal, enrich, is_plausible, too_big
 from assay.capture.otlp import conventions
 from assay.capture.otlp.content import HIDDEN, add_content, parsed
 from assay.capture.otlp.span import Attributes, Span, unreadable
@@ -66,6 +66,7 @@ def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
     if not is_plausible(event.timestamp, received_at):
         event.timestamp, event.stamped_on_arrival = received_at, True
         span.repairs.add("unusable_timestamp")
+        properties[SENT_TIMESTAMP] = span.start
     if name == GENERATION and not span.failed and not has_text(event):
         properties[MISSING_TEXT] = text_advice(span.scope)
     return enrich(event, span.repairs)

@@ -18,11 +18,9 @@ from assay.capture.otlp.span import BYTES, STATUS_ERROR, Attributes, Span, unrea
 from assay.errors import InvalidInput
 from assay.events.strict_json import repair
 
-# The tags of the repeated fields that are read, and the zero that ends an empty or a padded one.
-_VALUE_MARKERS = b"\x0a\x12\x1a\x4a\x5a\x00"
-
 
 def read_spans(body: bytes) -> Iterator[Span | Refusal]:
+    limits.check_protobuf_values(body, trace_pb2.TracesData.DESCRIPTOR)
     request = _parse(_forgiving("TracesData"), body)
     limits.check_event_count(
         sum(len(each.spans) for group in request.resource_spans for each in group.scope_spans)
@@ -39,6 +37,7 @@ def read_spans(body: bytes) -> Iterator[Span | Refusal]:
 
 
 def count_log_records(body: bytes) -> int:
+    limits.check_protobuf_values(body, logs_service_pb2.ExportLogsServiceRequest.DESCRIPTOR)
     request = _parse(logs_service_pb2.ExportLogsServiceRequest, body)
     return sum(len(scoped.log_records) for group in request.resource_logs for scoped in group.scope_logs)
 
@@ -53,7 +52,6 @@ def reply(rejected: int, message: str) -> bytes:
 
 
 def _parse(message_type: Any, body: bytes) -> Any:
-    limits.check_value_count(body, _VALUE_MARKERS)
     try:
         return message_type.FromString(body)
     except DecodeError:
