@@ -46,6 +46,8 @@ class Settings(BaseSettings):
     """Capture answers 503 while this much is accepted and not yet stored."""
     max_lag_seconds: float = Field(600, gt=0)
     """/healthz answers 503 while work that could run has waited this long."""
+    client_timeout_seconds: float = Field(30, gt=0)
+    """A client that stalls for this long while it sends a request or reads a reply is disconnected."""
     log_format: Literal["json", "text"] | None = None
     """The default is text on a terminal, and JSON elsewhere."""
 

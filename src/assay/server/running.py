@@ -1,12 +1,15 @@
 """Starts the services and serves them on a socket."""
 
 import socket
+from functools import partial
+from typing import Any
 
 import uvicorn
 
 from assay.errors import CannotStart
 from assay.operations.services import Services
 from assay.server.app import create_app
+from assay.server.connections import WatchedConnection
 from assay.settings import Settings
 
 
@@ -22,8 +25,10 @@ class Server:
         except BaseException:
             self._socket.close()
             raise
+        connection: Any = partial(WatchedConnection, patience=settings.client_timeout_seconds)
         config = uvicorn.Config(
             create_app(self.services),
+            http=connection,
             log_config=None,
             access_log=False,
             server_header=False,
