@@ -99,7 +99,7 @@ class Filter(Editable):
     def _operands(self, zone: tzinfo) -> list[Any]:
         operator = OPERATORS[self.operator]
         values = self.values if operator.takes_list else [self.value]
-        return [operator.operand(value, zone) for value in values]
+        return operator.merged([operator.operand(value, zone) for value in values])
 
 
 def _expression_matcher(source: str) -> Callable[[Event], bool]:

@@ -43,6 +43,8 @@ class Operator:
     """The filter matches where no value does, and so also where the property is missing."""
     takes_list: bool = True
     """A list stands for several values, rather than for one operand."""
+    merged: Callable[[list[Any]], list[Any]] = list
+    """Turns the operands into fewer that match the same."""
 
 
 def _as_text(value: object) -> str:
@@ -92,6 +94,26 @@ def _comparison(symbol: str, operand: Callable[[Any, tzinfo], Any] = _number_els
         return f"{found} {symbol} {literal(wanted)}"
 
     return Operator(operand, matches, hogql)
+
+
+def _equality() -> Operator:
+    """A list of thousands of ids is tested as one set, and not one by one for every event."""
+    single = _comparison("=", _text_or_number)
+
+    def merged(operands: list[Any]) -> list[Any]:
+        texts = frozenset(each for each in operands if isinstance(each, str))
+        numbers = [each for each in operands if not isinstance(each, str)]
+        return [texts, *numbers] if len(texts) > 1 else operands
+
+    def matches(value: object, wanted: Any) -> bool:
+        return _as_text(value) in wanted if type(wanted) is frozenset else single.matches(value, wanted)
+
+    def hogql(field: str, wanted: Any) -> str:
+        if type(wanted) is frozenset:
+            return f"toString({field}) IN ({','.join(map(literal, sorted(wanted)))})"
+        return single.hogql(field, wanted)
+
+    return Operator(single.operand, matches, hogql, merged=merged)
 
 
 def _pattern(build: Callable[[str], str]) -> Operator:
@@ -179,7 +201,7 @@ def _negation(positive: Operator) -> Operator:
     return replace(positive, negated=True)
 
 
-_exact = _comparison("=", _text_or_number)
+_exact = _equality()
 _contains = _pattern(lambda text: f"(?i){escape(text)}")
 _starts_with = _pattern(lambda text: f"(?i)^{escape(text)}")
 _ends_with = _pattern(lambda text: f"(?i){escape(text)}$")

@@ -14,6 +14,7 @@ import assay.operations
 from assay.errors import PermissionDenied
 from assay.model import Model
 from assay.operations.context import Context
+from assay.operations.sizes import check_sizes
 from assay.store.api_keys import ApiKey, Scope
 
 Request = TypeVar("Request", bound=Model)
@@ -74,6 +75,7 @@ class Operation(Generic[Request, Reply]):
     def call(self, context: Context, arguments: object) -> Reply:
         """For adapters: `arguments` is the user's unchecked input."""
         self._authorize(context.key)
+        check_sizes(arguments)
         return self.handler(context, self.request.parse(arguments))
 
     def _authorize(self, key: ApiKey) -> None:
