@@ -43,7 +43,10 @@ def pair(settings, tmp_path_factory):
 def test_nodes_that_start_together_set_up_once(pair):
     assert sum(store.first_key is not None for store in pair) == 1
     assert len(pair[0].accounts.projects()) == 1
-    assert pair[0].clickhouse.rows("SELECT version FROM format_versions", tuple[int]) == [(1,)]
+    assert pair[0].clickhouse.rows("SELECT version FROM format_versions ORDER BY 1", tuple[int]) == [
+        (1,),
+        (2,),
+    ]
 
 
 def test_nodes_share_jobs_and_never_hold_the_same(pair):

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
 
 import httpx2
 
@@ -42,8 +43,14 @@ def _send_and_retry(url, stop, draw):
     return accepted
 
 
+def stamped_anew(batch):
+    """As from a client that gives every other event a new timestamp at each try."""
+    now = datetime.now(UTC).isoformat()
+    return [event | {"timestamp": now} if position % 2 else event for position, event in enumerate(batch)]
+
+
 def _is_accepted(http, batch):
     try:
-        return http.post("/i/v1/ai/events", json={"batch": batch}).status_code == 200
+        return http.post("/i/v1/ai/events", json={"batch": stamped_anew(batch)}).status_code == 200
     except httpx2.TransportError:
         return False

@@ -12,6 +12,7 @@ from itertools import pairwise
 import httpx2
 
 from tests.support.client import eventually, generation
+from tests.support.crashing import stamped_anew
 from tests.support.mail import MailServer
 from tests.support.providers import Provider, Reply, add_key, approve, create_judge
 from tests.support.reporting import PASSES_WHEN_OK, add_report, runs
@@ -160,8 +161,9 @@ class _Senders:
 
     def _deliver(self, batch):
         def is_accepted():
+            body = {"batch": stamped_anew(batch)}
             try:
-                reply = self._http.post(f"{random.choice(self._urls)}/i/v1/ai/events", json={"batch": batch})
+                reply = self._http.post(f"{random.choice(self._urls)}/i/v1/ai/events", json=body)
             except httpx2.TransportError:
                 self.statuses["no answer"] += 1
                 return False

@@ -27,6 +27,8 @@ class Evaluation(Definition):
     number: int = Field(exclude=True)
     revision: int = Field(exclude=True)
     enabled_at: datetime | None = Field(exclude=True)
+    enabled_after: int = Field(exclude=True)
+    """It scores the inbox entries with a higher id. Unlike `enabled_at`, this holds if the clock is wrong."""
 
     @computed_field  # type: ignore[prop-decorator]
     @property

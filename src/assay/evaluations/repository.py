@@ -12,18 +12,23 @@ from assay.evaluations.definition import Definition
 from assay.evaluations.evaluation import Activity, ActivityKind, Change, Evaluation, Version
 from assay.evaluations.gates import check_gates
 from assay.store.database import Database
+from assay.store.inbox import Inbox
 from assay.store.tables.accounts import projects
 from assay.store.tables.evaluations import activity, directories, evaluation_versions, evaluations
 from assay.times import now
 
 SYSTEM = "Assay"
+_STORED = {"stored": True}
+"""What an earlier release accepted must load, to be shown and mended, even if this one would refuse it."""
 _RUNNING = {"status_reason": None, "status_reason_detail": None, "retry_at": None}
 
 
 class Evaluations:
-    def __init__(self, database: Database) -> None:
-        self._database = database
+    def __init__(self, database: Database, inbox: Inbox) -> None:
+        """Make it before capture begins."""
+        self._database, self._inbox = database, inbox
         self._parsed: dict[str, Evaluation] = {}
+        self._lower_marks()
 
     def all(self, project_id: int, *, deleted: bool = False) -> list[Evaluation]:
         """Newest first. Do not change what is returned: it is cached."""
@@ -42,6 +47,7 @@ class Evaluations:
 
     def create(self, project_id: int, definition: Definition, author: str) -> Evaluation:
         id, at = str(uuid.uuid4()), now()
+        newest_entry = self._inbox.newest_id()
         with self._database.write() as connection:
             self._check_references(connection, project_id, id, definition)
             connection.execute(
@@ -52,6 +58,7 @@ class Evaluations:
                     version=1,
                     revision=1,
                     enabled_at=at if definition.enabled else None,
+                    enabled_after=newest_entry,
                     created_by=author,
                     created_at=at,
                     updated_at=at,
@@ -73,6 +80,8 @@ class Evaluations:
             "enabled_at": (before.enabled_at or now()) if after.enabled else None,
             "updated_at": now(),
         }
+        if after.enabled and not before.enabled:
+            values["enabled_after"] = self._inbox.newest_id()
         if version != before.version or not after.enabled:
             values |= _RUNNING
         unchanged = evaluations.c.updated_at == before.updated_at
@@ -122,7 +131,7 @@ class Evaluations:
         """Newest first, of one evaluation or of all."""
         query = _of_evaluations(evaluation_versions, project_id, id)
         rows = self._database.all(query.order_by(evaluation_versions.c.created_at.desc()))
-        return [Version(**row._mapping) for row in rows]
+        return [Version.model_validate(row._asdict(), context=_STORED) for row in rows]
 
     def activity(self, project_id: int, id: str | None = None) -> list[Activity]:
         """Newest first, of one evaluation or of all."""
@@ -131,6 +140,16 @@ class Evaluations:
             Activity(**{name: row._mapping[name] for name in Activity.model_fields})
             for row in self._database.all(query)
         ]
+
+    def _lower_marks(self) -> None:
+        """The inbox's ids start again after a restore, and what comes then must not pass for old."""
+        # Read first: a mark that another node sets meanwhile may rightly be above the newest id seen here.
+        marks = self._database.all(sa.select(evaluations.c.id, evaluations.c.enabled_after))
+        newest = self._inbox.newest_id()
+        for id, mark in marks:
+            if mark > newest:
+                with self._database.write() as connection:
+                    _revise(connection, id, {"enabled_after": newest}, evaluations.c.enabled_after == mark)
 
     def _load(self, connection: sa.Connection, *conditions: sa.ColumnElement[bool]) -> list[Evaluation]:
         listing = sa.select(evaluations.c.id, evaluations.c.revision).where(*conditions)
@@ -141,7 +160,7 @@ class Evaluations:
                 columns = {
                     name: value for name, value in row._mapping.items() if name in Evaluation.model_fields
                 }
-                parsed[row.id] = Evaluation(**row.definition, **columns)
+                parsed[row.id] = Evaluation.model_validate(row.definition | columns, context=_STORED)
         return [parsed[id] for id, _ in revisions]
 
     def _check_references(self, connection: sa.Connection, project_id: int, id: str, new: Definition) -> None:

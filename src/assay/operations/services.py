@@ -22,7 +22,7 @@ class Services:
             self.store = store = opened.enter_context(closing(Store(settings)))
             self.results = opened.enter_context(closing(Results(store.clickhouse, Fence(store.database))))
             self.background = background = opened.enter_context(closing(Background()))
-            self.evaluations = Evaluations(store.database)
+            self.evaluations = Evaluations(store.database, store.inbox)
             self.evaluators = Evaluators(store, settings)
             self.scoring = opened.enter_context(
                 closing(Scoring(store, background, self.results, self.evaluations, self.evaluators))

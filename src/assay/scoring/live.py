@@ -16,7 +16,7 @@ from assay.scoring.roster import Ready, Roster
 from assay.scoring.work import job_for
 from assay.store.events import UNDECIDED, Decision, Decisions
 from assay.store.jobs import NewJob
-from assay.times import SECOND, to_micros
+from assay.times import SECOND
 
 INLINE_TIME_LIMIT = 0.05
 """Seconds of CPU for one target. What needs more is run again from the queue."""
@@ -57,28 +57,34 @@ class LiveBatch:
         self._grades: dict[str, dict[str, str]] = defaultdict(dict)
         self._encoded = cache(partial(_encode_decisions, [ready.evaluation.number for ready in enabled]))
 
-    def score(self, generations: Sequence[Event]) -> list[bytes]:
-        """Adds to `rows` and `jobs`, and returns each generation's encoded Decisions."""
+    def score(self, generations: Sequence[Event], entry_ids: Sequence[int]) -> list[bytes]:
+        """Adds to `rows` and `jobs`, and returns each generation's encoded Decisions.
+
+        `entry_ids` holds the inbox entry that each generation came in.
+        """
         if not self._enabled:
             return [UNDECIDED] * len(generations)
-        targets = [(target, TargetCells.of(target)) for target in map(Target.of, generations)]
+        targets = [
+            (target, TargetCells.of(target), entry_id)
+            for target, entry_id in zip(map(Target.of, generations), entry_ids, strict=True)
+        ]
         return list(map(self._encoded, *[self._score_all(ready, targets) for ready in self._enabled]))
 
-    def _score_all(self, ready: Ready, targets: Sequence[tuple[Target, TargetCells]]) -> list[Decision]:
+    def _score_all(self, ready: Ready, targets: Sequence[tuple[Target, TargetCells, int]]) -> list[Decision]:
         evaluation, output, kind = ready.evaluation, ready.evaluation.output_config, ready.evaluation.target
-        enabled_at = to_micros(evaluation.enabled_at) if evaluation.enabled_at else math.inf
+        enabled_after = evaluation.enabled_after if evaluation.enabled else math.inf
         scored, grades = self._scored.get(evaluation.id, ()), self._grades[evaluation.id]
         hog, share, is_gate = _inline_evaluator(ready), TimeShare(len(targets)), evaluation.id in self._gates
         choose, row, selected = ready.selector.choose, ready.encoder.row, Decision.SELECTED
         provenance = Provenance("live", self._now)
         decisions: list[Decision] = []
-        for target, cells in targets:
+        for target, cells, entry_id in targets:
             event = target.event
             if event.uuid in scored:
                 decisions.append(selected)
                 grades[event.uuid] = WAITING  # a gate's waiters read the stored result
                 continue
-            if event.received_at < enabled_at:
+            if entry_id <= enabled_after:
                 decisions.append(Decision.NOT_ATTEMPTED)
                 continue
             id = event.uuid if kind == "generation" else target_id(kind, event)

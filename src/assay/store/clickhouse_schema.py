@@ -121,12 +121,16 @@ _INSTALLATION = """
 CREATE TABLE IF NOT EXISTS installation (id String) ENGINE = MergeTree ORDER BY id SETTINGS {durable}
 """
 
+# Narrows the search for a uuid that was resent. Older parts gain it as they merge, so nothing is rewritten.
+_BY_ARRIVAL = "ALTER TABLE events ADD INDEX IF NOT EXISTS by_arrival received_at TYPE minmax GRANULARITY 16"
+
 FORMAT_VERSIONS = (
     "CREATE TABLE IF NOT EXISTS format_versions (version UInt32) ENGINE = MergeTree ORDER BY version"
 )
 
 MIGRATIONS: list[list[str]] = [
     [table.format(durable=_DURABLE) for table in (_EVENTS, _RESULTS, _RESULT_HISTORY, _INSTALLATION)],
+    [_BY_ARRIVAL],
 ]
 
 DATA_TABLES = ("events", "results", "result_history")

@@ -22,3 +22,12 @@ first_stamps = sa.Table(
     sa.Column("event", sa.Text, primary_key=True),  # project/uuid
     sa.Column("timestamp", sa.BigInteger, nullable=False, index=True),
 )
+
+uuid_claims = sa.Table(
+    "uuid_claims",
+    metadata,
+    sa.Column("project_id", sa.Integer, primary_key=True),
+    sa.Column("uuid", sa.Uuid(as_uuid=False), primary_key=True),
+    sa.Column("variant", sa.BigInteger, nullable=False),  # a digest of the copy's timestamp and name
+    sa.Column("claimed_at", sa.BigInteger, nullable=False, index=True),
+)
