@@ -61,7 +61,8 @@ def start(
     plan = _plan(since, until, where, rerun)
     expected = client.post(f"{path}estimate/", **plan)
     warn(_describe(expected))
-    is_free = expected["estimated_cost_usd"] == 0 or not expected["total_units"]
+    has_work = expected["total_units"] or expected["unstored_events"]
+    is_free = expected["estimated_cost_usd"] == 0 or not has_work
     if not (is_free or yes or confirmed("Start?")):
         return CHECK_FAILED
     backfill = client.post(path, **plan)
@@ -126,7 +127,10 @@ def _progress(backfill: dict[str, Any]) -> str:
 
 
 def _describe(estimate: dict[str, Any]) -> str:
-    return f"To score: {to_score(estimate)}. Scored already: {estimate['already_evaluated_units']:,}."
+    told = f"To score: {to_score(estimate)}. Scored already: {estimate['already_evaluated_units']:,}."
+    if unstored := estimate["unstored_events"]:
+        told += f" Not stored yet: {plural(unstored, 'accepted event')}, which the backfill also covers."
+    return told
 
 
 def to_score(estimate: dict[str, Any]) -> str:

@@ -4,15 +4,19 @@ import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, tzinfo
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from pydantic import Field, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, ValidatorFunctionWrapHandler, field_validator
 
 from assay import hog
+from assay.errors import InvalidInput
 from assay.evaluations.filters import Filter
 from assay.events.event import Event
 from assay.model import Editable
 from assay.store.events import Decision
+
+AS_STORED = {"stored": True}
+"""The validation context for what was saved earlier. It must load even if it would be refused today."""
 
 WAITING = "waiting"
 """Stands in for the grade of a gate that is queued."""
@@ -28,9 +32,17 @@ class Condition(Editable):
     """The share of matching targets to score."""
     properties: list[Filter] = Field([], max_length=100)
 
-    @field_validator("properties")
+    @field_validator("properties", mode="wrap")
     @classmethod
-    def _expressions_compile(cls, filters: list[Filter]) -> list[Filter]:
+    def _filters_can_run(
+        cls, given: Any, validate: ValidatorFunctionWrapHandler, info: ValidationInfo
+    ) -> list[Filter]:
+        if info.context and info.context.get("stored"):
+            try:
+                return list(validate(given))
+            except ValidationError:  # building a Selector will say what is wrong
+                return [Filter.model_construct(**fields) for fields in given]
+        filters: list[Filter] = validate(given)
         for filter in filters:
             try:
                 if filter.type == "hogql":
@@ -61,11 +73,12 @@ class _Branch:
 
 class Selector:
     def __init__(self, conditions: Sequence[Condition], salt: str, zone: tzinfo) -> None:
+        """Raises InvalidInput for stored conditions that no longer compile."""
         self._salt = salt
         # One draw serves all conditions, so a target's chance is the highest rate that matches it.
         self._branches = [
             _Branch(
-                [filter.matcher(zone) for filter in condition.properties if filter.type != "evaluation"],
+                [_matcher(filter, zone) for filter in condition.properties if filter.type != "evaluation"],
                 [filter for filter in condition.properties if filter.type == "evaluation"],
                 Choice(Decision.SELECTED, condition.rollout_percentage),
             )
@@ -99,6 +112,14 @@ class Selector:
             return taken
         draw = hashlib.blake2b(f"{self._salt}/{target_id}".encode(), digest_size=6).digest()
         return taken if int.from_bytes(draw) / 2**48 * 100 < taken.sampling_rate else _SAMPLED_OUT
+
+
+def _matcher(filter: Filter, zone: tzinfo) -> Callable[[Event], bool]:
+    try:
+        return filter.matcher(zone)
+    except (hog.HogError, ValueError, LookupError) as failure:
+        detail = f"The filter on {filter.key[:100]!r} in its conditions cannot run: {failure}"
+        raise InvalidInput(detail, attr="conditions") from None
 
 
 def gates_of(conditions: Sequence[Condition]) -> set[str]:

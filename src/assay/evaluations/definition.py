@@ -92,9 +92,9 @@ class EvaluatorSpec(Editable):
         fields = {name: value for name, value in fields.items() if value is not None}
         match info.field_name, info.data:
             case "evaluation_config", {"evaluation_type": kind}:
-                return _CONFIGS[kind].model_validate(fields)
+                return _CONFIGS[kind].model_validate(fields, context=info.context)
             case "output_config", {"output_type": kind}:
-                return OUTPUTS[kind].model_validate(fields)
+                return OUTPUTS[kind].model_validate(fields, context=info.context)
             case "target_config", {"target": kind}:
                 return settling_for(kind, fields)
         return None  # the type field has failed already
@@ -168,4 +168,8 @@ class Definition(EvaluatorSpec):
             fields["target_config"] = {}
         if isinstance(changes.get("output_config"), dict):
             changes = changes | {"output_config": fields["output_config"] | changes["output_config"]}
-        return Definition.parse(fields | changes)
+        changed = fields | changes
+        if changed["conditions"] == fields["conditions"]:
+            # Not checked again, so that an evaluation whose conditions no longer compile can be switched off.
+            changed["conditions"] = [condition.model_copy(deep=True) for condition in self.conditions]
+        return Definition.parse(changed)

@@ -1,8 +1,10 @@
 """Builds the evaluator that a definition describes."""
 
 from collections.abc import Sequence
+from datetime import UTC
 
 from assay.errors import InvalidInput
+from assay.evaluations.conditions import Selector
 from assay.evaluations.definition import Definition, EvaluatorSpec, HogConfig, JudgeConfig
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.judge.evaluator import Judge
@@ -33,6 +35,10 @@ class Evaluators:
 
     def check(self, project_id: int, definition: Definition, before: Definition | None = None) -> None:
         """Refuse, before it is saved, what could not run."""
+        if before is not None and definition.enabled and not before.enabled:
+            Selector(definition.conditions, "", UTC)  # stored ones may no longer compile
+        elif before is not None and definition.spec == before.spec:
+            return  # one that no longer compiles can still be renamed or switched off
         evaluator, model = self.build(project_id, definition, "live"), definition.model_configuration
         if not isinstance(evaluator, Judge):
             return

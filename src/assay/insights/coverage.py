@@ -10,8 +10,14 @@ from assay.model import Model
 from assay.scoring.outcome import RESULT_STATES
 from assay.scoring.results import of_evaluation
 from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
+from assay.scoring.work import SCORE, count_queued, queued_among
 from assay.store.clickhouse import ClickHouse
-from assay.store.events import Decision, decision_sql
+from assay.store.events import Decision, decision_sql, text_set
+from assay.store.jobs import JobQueue
+from assay.times import to_micros
+
+_FEW = 1000
+"""So many traces or sessions are quicker to look up by id than by reading all."""
 
 
 class Coverage(Model):
@@ -19,7 +25,7 @@ class Coverage(Model):
 
     seen: int
     not_attempted: int
-    """The evaluation was off, or the event was imported."""
+    """The evaluation was off, the event was imported, or the target lost its job or its result."""
     filtered_out: int
     sampled_out: int
     queued: int
@@ -45,12 +51,14 @@ class _Count(NamedTuple):
     total: int
 
 
-def account_for(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> Accounting:
+def account_for(
+    clickhouse: ClickHouse, evaluation: Evaluation, period: Period, jobs: JobQueue | None = None
+) -> Accounting:
     count = _count_generations if evaluation.target == "generation" else _count_wholes
     buckets: Counter[str] = Counter()
     skip_reasons: Counter[str] = Counter()
     manual_runs = 0
-    for each in count(clickhouse, evaluation, period):
+    for each in count(clickhouse, jobs, evaluation, period):
         buckets[each.state or bucket_of(each.decision)] += each.total
         if each.state == "skipped":
             skip_reasons[each.skip_reason] += each.total
@@ -65,18 +73,22 @@ def account_for(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) 
 
 
 def bucket_of(decision: Decision) -> str:
-    """The part of the coverage that holds a target without a result."""
+    """The part of the coverage that holds a target without a result. Pass SELECTED only if it has a job."""
     return "queued" if decision is Decision.SELECTED else decision.name.lower()
 
 
-def _count_generations(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> list[_Count]:
+def _count_generations(
+    clickhouse: ClickHouse, jobs: JobQueue | None, evaluation: Evaluation, period: Period
+) -> list[_Count]:
     """A generation's decision never changes and its row repeats it, so subtracting spares a join."""
-    # Results are stored before their events, so with the events read first no target looks queued in error.
+    # Events, jobs and results are read in this order, for the reason that `queued_among` gives.
     decided = f"""
         SELECT {decision_sql(evaluation.number)} AS decision, count()
         FROM {_generations(clickhouse, evaluation)} AND {period.sql()} GROUP BY decision
     """
     without_row = Counter(dict(clickhouse.rows(decided, tuple[Decision, int])))
+    end = None if period.open_ended else to_micros(period.end)
+    queued = count_queued(jobs, evaluation, to_micros(period.start), end) if jobs else without_row.total()
     stored = clickhouse.rows(
         f"""
         SELECT toInt8(live_decision), state, skip_reason, counted, count() FROM results FINAL
@@ -87,17 +99,54 @@ def _count_generations(clickhouse: ClickHouse, evaluation: Evaluation, period: P
     )
     for each in stored:
         without_row[each.decision] -= each.total
-    return stored + [_Count(decision, "", "", False, total) for decision, total in (+without_row).items()]
+    without_row = +without_row
+    return stored + _without_rows(without_row, stranded=max(0, without_row[Decision.SELECTED] - queued))
 
 
-def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> list[_Count]:
-    """A later generation can change the decision on a trace or session, and its time, after it is graded."""
+def _without_rows(totals: Counter[Decision], stranded: int) -> list[_Count]:
+    """`stranded` of the selected targets have no job, so nothing will score them but a backfill."""
+    totals = totals - Counter({Decision.SELECTED: stranded}) + Counter({Decision.NOT_ATTEMPTED: stranded})
+    return [_Count(decision, "", "", False, total) for decision, total in totals.items()]
+
+
+def _count_wholes(
+    clickhouse: ClickHouse, jobs: JobQueue | None, evaluation: Evaluation, period: Period
+) -> list[_Count]:
+    """Their jobs cannot simply be counted: one that is graded gets another job with each late generation."""
+    counts, unfinished = _read_wholes(clickhouse, evaluation, period)
+    stranded = _without_a_job(jobs, evaluation, unfinished) if jobs else set()
+    if stranded:  # unless their jobs finished just now
+        among = stranded if len(stranded) <= _FEW else None
+        stranded &= _read_wholes(clickhouse, evaluation, period, among)[1]
+    without_row = Counter({each.decision: each.total for each in counts if not each.state})
+    return [each for each in counts if each.state] + _without_rows(without_row, len(stranded))
+
+
+def _without_a_job(jobs: JobQueue, evaluation: Evaluation, ids: set[str]) -> set[str]:
+    return ids - (
+        queued_among(jobs, evaluation, ids) if len(ids) <= _FEW else jobs.keys(SCORE, evaluation.id)
+    )
+
+
+def _read_wholes(
+    clickhouse: ClickHouse, evaluation: Evaluation, period: Period, among: set[str] | None = None
+) -> tuple[list[_Count], set[str]]:
+    """The counts, and the ids of those that were selected and have no row.
+
+    A later generation can change the decision on a trace or session, and its time, after it is graded.
+    """
     column, reach = ID_COLUMNS[evaluation.target], timedelta(microseconds=REACH[evaluation.target])
     near = period.widened(reach).sql()
     generations = f"{_generations(clickhouse, evaluation)} AND {column} != '' AND {near}"
+    rows = f"results FINAL WHERE {of_evaluation(evaluation)}"
+    if among:
+        generations += f" AND {column} IN {text_set(among)}"
+        rows += f" AND target_id IN {text_set(among)}"
     sql = f"""
-        SELECT decided, stored_state, reason, counts, count() FROM (
-            SELECT max(decision) AS decided, max(row_state) AS stored_state, max(row_reason) AS reason,
+        SELECT (decided, stored_state, reason, counts, count()),
+            groupArrayIf(id, decided = {Decision.SELECTED} AND stored_state = '')
+        FROM (
+            SELECT id, max(decision) AS decided, max(row_state) AS stored_state, max(row_reason) AS reason,
                 max(row_counted) AS counts, argMin(timestamp, (row_state = '', timestamp)) AS began
             FROM (
                 SELECT {column} AS id, timestamp, {decision_sql(evaluation.number)} AS decision,
@@ -105,14 +154,14 @@ def _count_wholes(clickhouse: ClickHouse, evaluation: Evaluation, period: Period
                 FROM {generations}
                 UNION ALL
                 SELECT target_id, timestamp, 0, toString(state), toString(skip_reason), counted
-                FROM results FINAL WHERE {of_evaluation(evaluation)}
-                    AND ({period.sql()} OR target_id IN (SELECT {column} FROM {generations}))
+                FROM {rows} AND ({period.sql()} OR target_id IN (SELECT {column} FROM {generations}))
             )
             GROUP BY id HAVING {period.sql("began")}
         )
         GROUP BY decided, stored_state, reason, counts
     """
-    return clickhouse.rows(sql, _Count)
+    groups = clickhouse.rows(sql, tuple[_Count, list[str]])
+    return [count for count, _ in groups], {id for _, ids in groups for id in ids}
 
 
 def _generations(clickhouse: ClickHouse, evaluation: Evaluation) -> str:

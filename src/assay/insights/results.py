@@ -8,6 +8,7 @@ import msgspec
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import Grade, Output
+from assay.evaluations.settling import TargetKind
 from assay.evaluators.protocol import Trigger
 from assay.model import Model
 from assay.scoring.outcome import Outcome, State
@@ -47,6 +48,7 @@ class Graded(Model):
 class Result(Graded):
     evaluation_id: str
     version: int
+    target: TargetKind
     target_id: str
     """The generation's uuid, or the id of the trace or session."""
     trace_id: str | None
@@ -98,10 +100,10 @@ def read_results(
         WHERE project = {project_id} AND evaluation_id IN {literal(evaluations)} AND {IS_RESULT} AND ({where})
         {tail}
     """
-    return [_result(row, evaluations[row.evaluation_id].output_config) for row in clickhouse.rows(sql, _Row)]
+    return [_result(row, evaluations[row.evaluation_id]) for row in clickhouse.rows(sql, _Row)]
 
 
-def _result(row: _Row, output: Output) -> Result:
+def _result(row: _Row, evaluation: Evaluation) -> Result:
     raw: dict[str, Any] = {
         "boolean": row.result,
         "numeric": row.score,
@@ -111,9 +113,10 @@ def _result(row: _Row, output: Output) -> Result:
     verdict = raw[row.result_type] if row.state == "scored" and row.applicable is not False else None
     outcome = Outcome(row.state, verdict, row.reasoning, row.score, row.cost_usd, None, row.skip_reason)
     return Result(
-        **dict(Graded.of(outcome, output)),
+        **dict(Graded.of(outcome, evaluation.output_config)),
         evaluation_id=row.evaluation_id,
         version=row.evaluation_version,
+        target=evaluation.target,
         target_id=row.target_id,
         trace_id=row.trace_id or None,
         session_id=row.session_id or None,

@@ -12,6 +12,7 @@ from assay.insights.period import EARLIEST, Period, point_sql
 from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, counted_in, rate_of
 from assay.scoring.targets import IS_GENERATION
 from assay.store.clickhouse import ClickHouse, literal
+from assay.store.jobs import JobQueue
 from assay.times import from_micros
 
 
@@ -39,10 +40,10 @@ _Cells = dict[int | None, list[Cell]]
 """By the start of their point in Unix seconds. Those of the previous period are under None."""
 
 
-def summarize(clickhouse: ClickHouse, evaluation: Evaluation, period: Period) -> Summary:
+def summarize(clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period) -> Summary:
     [trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
     spread = distribution(clickhouse, evaluation, counted_in(evaluation, period))
-    return Summary(**dict(trend), **dict(account_for(clickhouse, evaluation, period)), **dict(spread))
+    return Summary(**dict(trend), **dict(account_for(clickhouse, evaluation, period, jobs)), **dict(spread))
 
 
 def trends(

@@ -10,6 +10,7 @@ import msgspec
 
 from assay.evaluations.filters import Filter
 from assay.evaluations.repository import Evaluations
+from assay.evaluations.settling import TargetKind
 from assay.events.event import GENERATION, Event
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.links import Links
@@ -17,6 +18,7 @@ from assay.insights.period import Period
 from assay.insights.results import read_results
 from assay.insights.sql import events_condition, run_guarded
 from assay.insights.trace_model import Trace, TraceResult, build_trace
+from assay.scoring.result_rows import TARGET_TYPES
 from assay.scoring.targets import IS_GENERATION, IS_IN_A_TRACE
 from assay.store.accounts import Project
 from assay.store.clickhouse import ClickHouse, instant, literal
@@ -54,11 +56,13 @@ class Traces:
         events = [each.event for each in stored]
         if not events:  # retention deleted them just now
             return None
-        column = "trace_id" if events[0].trace_id else "target_id"
-        results = self._results(
-            f"{column} = {literal(trace_id)} AND timestamp >= {instant(events[0].timestamp)}"
-        )
+        its_own = f"trace_id = {literal(trace_id)}" if events[0].trace_id else _is_of("generation", trace_id)
+        results = self._results(f"{its_own} AND timestamp >= {instant(events[0].timestamp)}")
         return self._build(trace_id, events, results, truncated=len(events) < count)
+
+    def results_of_session(self, id: str) -> list[TraceResult]:
+        """They belong to none of its traces."""
+        return self._results(_is_of("session", id))
 
     def newest(self, period: Period, filters: Sequence[Filter], limit: int, offset: int = 0) -> list[str]:
         """The ids of traces that have a matching event, by the time of the first such event."""
@@ -160,3 +164,7 @@ class Traces:
         self, id: str, events: Sequence[Event], results: list[TraceResult], *, truncated: bool
     ) -> Trace:
         return build_trace(id, events, results, self.project.zone, self.links.trace(id), truncated=truncated)
+
+
+def _is_of(kind: TargetKind, id: str) -> str:
+    return f"target_type = {literal(TARGET_TYPES[kind])} AND target_id = {literal(id)}"

@@ -48,7 +48,9 @@ class BackfillEstimate(Plan):
     exact: bool
     """False where the counts are scaled up from a sample."""
     estimated_cost_usd: float | None
-    """Null where the judge's model has no known price."""
+    """Null where the judge's model has no known price, or nothing that it would score is stored yet."""
+    unstored_events: int
+    """Accepted, and in none of these figures yet. The backfill waits for them, and covers them too."""
 
 
 @operation(
@@ -62,9 +64,12 @@ def estimate_backfill(context: Context, request: PlanBackfill) -> BackfillEstima
     evaluation = context.evaluation(request.id)
     context.catch_up()
     plan = request.plan(context, evaluation)
+    unstored = context.store.inbox.backlog(context.project.id).events
     estimate = context.services.scoring.estimate(evaluation, plan)
     total = estimate.matching - (0 if plan.rerun_existing else estimate.scored_already)
     each = context.services.evaluators.mean_cost(context.project.id, evaluation, estimate.examples)
+    if unstored and not total and evaluation.evaluation_type == "llm_judge":
+        each = None  # it must not look free
     return BackfillEstimate(
         **dict(plan),
         unit=evaluation.target,
@@ -72,6 +77,7 @@ def estimate_backfill(context: Context, request: PlanBackfill) -> BackfillEstima
         already_evaluated_units=estimate.scored_already,
         exact=estimate.exact,
         estimated_cost_usd=None if each is None else round(each * total, 4),
+        unstored_events=unstored,
     )
 
 

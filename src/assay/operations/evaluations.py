@@ -135,6 +135,9 @@ def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
         saved = services.evaluations.update(before, _checked_edit(context, before, changes), context.key.name)
     if saved.status == "error" and changes.get("enabled"):
         services.evaluations.resume(saved, context.key.name)
+    if saved.status == "error":
+        # Whether it compiles now shows in the answer.
+        services.scoring.dispatcher.rebuild(context.project.id, id)
         saved = context.evaluation(id)
     if saved.revision != before.revision:
         services.scoring.dispatcher.interrupt(context.project.id, id)

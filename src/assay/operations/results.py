@@ -23,8 +23,9 @@ from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, Query
 from assay.operations.runs import find_generation
 from assay.scoring.results import of_evaluation
 from assay.scoring.targets import MAX_SIZE
+from assay.scoring.work import queued_among
 from assay.store.clickhouse import literal
-from assay.store.events import read_events, timestamp_among, uuid_in
+from assay.store.events import Decision, read_events, timestamp_among, uuid_in
 from assay.times import to_micros
 
 
@@ -57,7 +58,7 @@ def get_summary(context: Context, request: EvaluationInPeriod) -> SummaryView:
     percentages, and leave out skips, N/A and generations that were only picked by hand.
     """
     evaluation = context.evaluation(request.id)
-    summary = summarize(context.clickhouse, evaluation, request.period(context))
+    summary = summarize(context.clickhouse, context.store.jobs, evaluation, request.period(context))
     offer = BackfillOffer(window_start=summary.date_from, window_end=summary.date_to)
     return SummaryView(
         **dict(summary),
@@ -199,7 +200,10 @@ _EXPLANATIONS = {
     "queued": "It is waiting to be scored.",
     "sampled_out": "It matched a condition, and fell outside the sample.",
     "filtered_out": "It matched no condition.",
-    "not_attempted": "It was imported, or the evaluation was off. A manual run or a backfill can score it.",
+    "not_attempted": (
+        "It was imported, the evaluation was off, or its job or result is gone."
+        " A manual run or a backfill can score it."
+    ),
 }
 
 
@@ -210,18 +214,31 @@ def explain_generation(context: Context, request: OfGeneration) -> GenerationExp
     """What happened to one generation under each evaluation: its result, or why it has none."""
     found = find_generation(context, request.generation_id, "generation_id")
     event, evaluations = found.target.event, context.services.evaluations.all(context.project.id)
-    its_targets = f"target_id IN {literal({event.uuid, event.trace_id, event.session_id})}"
     by_id = {evaluation.id: evaluation for evaluation in evaluations}
-    results = {
-        result.evaluation_id: result
-        for result in read_results(context.clickhouse, context.project.id, by_id, its_targets)
-        if result.target_id == target_id(by_id[result.evaluation_id].target, event)
+    # An evaluation grades one kind of target, and an id of one kind may equal an id of another.
+    targets = {evaluation.id: target_id(evaluation.target, event) for evaluation in evaluations}
+    is_its_row = (
+        f"target_id = transform(evaluation_id, {literal(targets.keys())}, {literal(targets.values())}, '')"
+    )
+    its_rows = f"target_id IN {literal(set(targets.values()))} AND {is_its_row}" if targets else "false"
+    queued = {
+        evaluation.id
+        for evaluation in evaluations
+        if found.live_decision(evaluation) is Decision.SELECTED
+        and queued_among(context.store.jobs, evaluation, [targets[evaluation.id]])
     }
     states_sql = f"SELECT evaluation_id, state FROM results FINAL WHERE project = {context.project.id}"
-    states = dict(context.clickhouse.rows(f"{states_sql} AND {its_targets}", tuple[str, str]))
+    states = dict(context.clickhouse.rows(f"{states_sql} AND {its_rows}", tuple[str, str]))
+    results = {
+        result.evaluation_id: result
+        for result in read_results(context.clickhouse, context.project.id, by_id, its_rows)
+    }
 
     def explain(evaluation: Evaluation) -> Explanation:
-        status = states.get(evaluation.id) or bucket_of(found.live_decision(evaluation))
+        decision = found.live_decision(evaluation)
+        if decision is Decision.SELECTED and evaluation.id not in queued:
+            decision = Decision.NOT_ATTEMPTED
+        status = states.get(evaluation.id) or bucket_of(decision)
         cause = evaluation.status_reason_detail if status == "queued" else None
         if status == "filtered_out":
             cause = _gate_warning(context, evaluation)

@@ -7,16 +7,17 @@ from assay.evaluations.conditions import Choice
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.settling import Inactivity, Settling
 from assay.evaluators.target import Target
+from assay.events.event import GENERATION
 from assay.scoring.outcome import RESULT_STATES, Outcome, skipped
 from assay.scoring.result_rows import Provenance
 from assay.scoring.results import NewResult, Results, Standing
 from assay.scoring.roster import Ready, Roster
 from assay.scoring.targets import Found, Targets
-from assay.scoring.work import Work, read_work
+from assay.scoring.work import CLOCK_SLACK, LONGEST_RETRY, Work, edition_of, read_work
 from assay.store.events import Decision
 from assay.store.inbox import Inbox
 from assay.store.jobs import Job
-from assay.times import MINUTE, SECOND, now_micros, to_micros
+from assay.times import SECOND, now_micros
 
 
 @dataclass(slots=True)
@@ -57,8 +58,7 @@ class Admitter:
         )
 
         if evaluation.target != "generation":
-            late = [each for id, each in standings.items() if works[id].received_at > each.created_at]
-            self._results.mark_partial(evaluation, late)
+            self._results.mark_partial(evaluation, self._outgrown(evaluation, found, standings))
 
         for job in jobs:
             work, each, standing = works[job.key], found.get(job.key), standings.get(job.key)
@@ -78,9 +78,8 @@ class Admitter:
                     (admitted, Outcome("sampled_out" if is_sampled_out else "filtered_out"))
                 )
             elif choice and choice.waits:
-                admission.waiting.append(
-                    (job, min(MINUTE, SECOND // 2 + (now_micros() - work.received_at) // 8))
-                )
+                waited = max(0, now_micros() - work.received_at)
+                admission.waiting.append((job, min(LONGEST_RETRY, SECOND // 2 + waited // 8)))
             elif delay := _time_to_settle(evaluation.target_config, work, each.target, oldest_unstored):
                 admission.waiting.append((job, delay))
             elif each.problem:
@@ -94,7 +93,27 @@ class Admitter:
         project_id, selector = ready.evaluation.project_id, ready.selector
         gates = [self._roster.get(project_id, id).evaluation for id in selector.gates if found]
         grades = self._targets.gate_grades(gates, found)
-        return {each.id: selector.choose(each.target.event, each.id, grades) for each in found}
+
+        def choose(target: Target) -> Choice:
+            """A trace or session is taken if any of its generations is."""
+            generations = (event for event in target.events if event.event == GENERATION)
+            return max(selector.choose(event, target.id, grades) for event in generations)
+
+        return {each.id: choose(each.target) for each in found}
+
+    def _outgrown(
+        self, evaluation: Evaluation, found: dict[str, Found], standings: dict[str, Standing]
+    ) -> list[Standing]:
+        """The results of traces or sessions that no longer hold the events which were graded."""
+        graded = [standing for standing in standings.values() if standing.is_result]
+        counts = self._targets.events_graded(evaluation, graded)
+        outgrown = []
+        for standing in graded:
+            target = found[standing.target_id].target
+            # A generation that comes very late is read without the earlier ones, so the time tells too.
+            if counts.get(target.id) != len(target.events) or target.timestamp != standing.timestamp:
+                outgrown.append(standing)
+        return outgrown
 
     def _load(self, evaluation: Evaluation, works: dict[str, Work]) -> dict[str, Found]:
         """A batch that was being scored while the target was changed leaves jobs of the old kind."""
@@ -104,7 +123,7 @@ class Admitter:
 
 def _is_in_doubt(evaluation: Evaluation, work: Work) -> bool:
     """It waits for a gate, or was selected by conditions that may have been narrowed since."""
-    was_edited = work.received_at < to_micros(evaluation.updated_at)
+    was_edited = work.edition != edition_of(evaluation)
     return work.waits_for_gate or (was_edited and work.kind == "generation")
 
 
@@ -118,12 +137,16 @@ def _time_to_settle(settling: Settling, work: Work, target: Target, oldest_unsto
     """Microseconds until a trace or session counts as complete. Marks one that is cut short as partial."""
     if target.kind == "generation":
         return 0
+    # A stamp from a clock that was fast says nothing, and the job has waited anew since it was set back.
+    latest = now_micros() + CLOCK_SLACK
+    arrivals = [event.received_at for event in target.events if event.received_at <= latest]
+    began = work.received_at if work.received_at <= latest else min(arrivals, default=0)
     if isinstance(settling, Inactivity):
-        quiet_at = max(event.received_at for event in target.events) + settling.quiet_period_seconds * SECOND
-        due = min(quiet_at, work.received_at + settling.max_age_seconds * SECOND)
+        quiet_at = max(arrivals, default=0) + settling.quiet_period_seconds * SECOND
+        due = min(quiet_at, began + settling.max_age_seconds * SECOND)
         target.partial |= due < quiet_at
     else:
-        due = work.received_at + settling.least_seconds * SECOND
+        due = began + settling.least_seconds * SECOND
     if oldest_unstored is not None and oldest_unstored < due <= now_micros():
         return SECOND  # more of it may be in the inbox
     return max(0, due - now_micros())

@@ -5,6 +5,7 @@ import logging
 
 import sqlalchemy as sa
 
+from assay.scoring.clock_repair import CHECK_SECONDS, ClockRepair
 from assay.scoring.lane import Lane, LaneParts
 from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS, Background
@@ -19,7 +20,14 @@ class Dispatcher:
     def __init__(self, background: Background, parts: LaneParts) -> None:
         self._background, self._parts = background, parts
         self._lanes: dict[str, tuple[int, Lane, asyncio.Task[None]]] = {}
+        self._has_built_all = False
         self.wake = background.repeat(self._open_lanes, POLL_SECONDS)
+        repair = ClockRepair(parts.store.database, parts.roster.evaluations)
+        background.repeat(lambda: asyncio.to_thread(repair.run), CHECK_SECONDS)
+
+    def rebuild(self, project_id: int, evaluation_id: str) -> None:
+        """Before returning, the evaluation pauses if it does not compile, and resumes if it does again."""
+        self._parts.roster.get(project_id, evaluation_id)
 
     def interrupt(self, project_id: int | None, evaluation_id: str | None = None) -> None:
         """Stop calls before returning. None stands for all. Lanes open again as edited."""
@@ -37,6 +45,15 @@ class Dispatcher:
             if id not in self._lanes:
                 lane = Lane(self._parts, await asyncio.to_thread(self._parts.roster.get, project_id, id))
                 self._lanes[id] = project_id, lane, asyncio.create_task(self._run(id, lane))
+        if not self._has_built_all:
+            await asyncio.to_thread(self._build_all)
+
+    def _build_all(self) -> None:
+        """Once after a start, since another release may have changed what compiles."""
+        enabled = sa.select(evaluations.c.project_id).where(evaluations.c.enabled_at.is_not(None))
+        for (project_id,) in self._parts.store.database.all(enabled.distinct()):
+            self._parts.roster.enabled(project_id)
+        self._has_built_all = True
 
     async def _run(self, id: str, lane: Lane) -> None:
         try:

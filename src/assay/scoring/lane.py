@@ -5,7 +5,6 @@ import random
 import time
 from asyncio import to_thread
 from dataclasses import dataclass
-from datetime import timedelta
 
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Blocked, TryLater
@@ -16,11 +15,11 @@ from assay.scoring.outcome import Outcome, run
 from assay.scoring.results import Results
 from assay.scoring.right_of_way import give_way_async
 from assay.scoring.roster import Ready, Roster
-from assay.scoring.work import SCORE
-from assay.store.background import RENEW_SECONDS
+from assay.scoring.work import SCORE, retry_delay, retry_time
+from assay.store.background import renewing
 from assay.store.jobs import Job
 from assay.store.store import Store
-from assay.times import DAY, SECOND, now, now_micros
+from assay.times import DAY, SECOND, now_micros
 
 _TICK_SECONDS = 0.2
 _MAX_CLAIM = 1000
@@ -44,7 +43,6 @@ class Lane:
         self._concurrency = 0
         self._slots = asyncio.Semaphore(0)
         self._running: dict[asyncio.Task[Outcome], Admitted] = {}
-        self._renewed_at = time.monotonic()
         self._stopped = False
         self._blocked: Blocked | None = None
         self._retry_at = 0.0
@@ -63,23 +61,30 @@ class Lane:
         self._concurrency = await to_thread(lambda: self._ready.evaluator.concurrency)
         # The evaluator keeps to its own limit. With a few more, the next call is ready when one ends.
         self._slots = asyncio.Semaphore(self._concurrency + self._concurrency // 2)
-        finished = 0
         try:
-            while True:
-                claimed = not self._stopped and not self._is_blocked() and await self._refill(finished)
-                if not claimed and not self._running:
-                    break
-                if self._running:
-                    await asyncio.wait(self._running, timeout=_TICK_SECONDS)
-                finished = await self._collect()
-                if await to_thread(self._is_outdated):
-                    self.stop()
+            async with renewing(self._parts.store.jobs, self._jobs_running):
+                await self._work()
         finally:
             self.stop()
         if self._blocked:
             await to_thread(self._pause, self._blocked)
         elif self._all_went_well and self._ready.evaluation.status_reason:
             await to_thread(self._parts.roster.evaluations.resume, self._ready.evaluation)
+
+    async def _work(self) -> None:
+        finished = 0
+        while True:
+            claimed = not self._stopped and not self._is_blocked() and await self._refill(finished)
+            if not claimed and not self._running:
+                return
+            if self._running:
+                await asyncio.wait(self._running, timeout=_TICK_SECONDS)
+            finished = await self._collect()
+            if await to_thread(self._is_outdated):
+                self.stop()
+
+    def _jobs_running(self) -> list[Job]:
+        return [admitted.job for admitted in self._running.values()]
 
     def _is_blocked(self) -> bool:
         """A pause begins once the calls under way have ended. One that hangs must not prolong an outage."""
@@ -96,7 +101,7 @@ class Lane:
         roster, evaluation = self._parts.roster, self._ready.evaluation
         if not cause.transient:
             return roster.pause(evaluation, cause)
-        retry_at = now() + timedelta(seconds=cause.retry_seconds or 0)
+        retry_at = retry_time(cause.retry_seconds or 0)
         roster.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, lambda _: None)
         return notify_once_a_day(self._parts.store, evaluation, cause.reason, str(cause))
 
@@ -111,12 +116,13 @@ class Lane:
         due_by = None if evaluation.enabled else now_micros() + 365 * DAY
         if not (claimed := await to_thread(jobs.claim, SCORE, evaluation.id, room, due_by=due_by)):
             return False
-        admission = await to_thread(self._parts.admitter.admit, self._ready, claimed)
-        for admitted in admission.to_run:
-            self._running[asyncio.create_task(self._evaluate(admitted))] = admitted
-        if admission.waiting:
-            await to_thread(jobs.postpone, admission.waiting, count_attempt=False)
-        await to_thread(self._store, admission.settled, admission.needless)
+        async with renewing(jobs, lambda: claimed):
+            admission = await to_thread(self._parts.admitter.admit, self._ready, claimed)
+            for admitted in admission.to_run:
+                self._running[asyncio.create_task(self._evaluate(admitted))] = admitted
+            if admission.waiting:
+                await to_thread(jobs.postpone, admission.waiting, count_attempt=False)
+            await to_thread(self._store, admission.settled, admission.needless)
         return len(admission.waiting) < len(claimed) or evaluation.enabled
 
     async def _evaluate(self, admitted: Admitted) -> Outcome:
@@ -148,19 +154,20 @@ class Lane:
                 failed.append((admitted.job, _backoff(failure, admitted.job.attempts)))
             else:
                 outcomes.append((admitted, task.result()))
-        await to_thread(self._store, outcomes, [])
         for delays, count_attempt in ((failed, True), (called_off, False)):
             if delays:
                 await to_thread(self._parts.store.jobs.postpone, delays, count_attempt=count_attempt)
+        if outcomes:
+            await self._store_leased(outcomes)
         if outcomes or failed:
             self._all_went_well = not failed and self._all_went_well is not False
         await self._take_note([outcome for _, outcome in outcomes])
-        if self._running and time.monotonic() - self._renewed_at > RENEW_SECONDS:
-            self._renewed_at = time.monotonic()
-            await to_thread(
-                self._parts.store.jobs.renew, [admitted.job for admitted in self._running.values()]
-            )
         return len(outcomes) + len(failed)
+
+    async def _store_leased(self, outcomes: list[tuple[Admitted, Outcome]]) -> None:
+        held = [admitted.job for admitted, _ in outcomes]
+        async with renewing(self._parts.store.jobs, lambda: held):
+            await to_thread(self._store, outcomes, [])
 
     async def _take_note(self, outcomes: list[Outcome]) -> None:
         roster, evaluation = self._parts.roster, self._ready.evaluation
@@ -192,4 +199,4 @@ class Lane:
 
 def _backoff(failure: TryLater, attempts: int) -> int:
     seconds = min(_MAX_BACKOFF_SECONDS, 2 ** min(attempts - 1, 10)) * random.uniform(0.5, 1)
-    return int(max(seconds, failure.seconds or 0) * SECOND)
+    return retry_delay(max(seconds, failure.seconds or 0))

@@ -1,9 +1,8 @@
 """Evaluations made ready to run, and kept so until they are edited."""
 
-from datetime import timedelta
-
 import sqlalchemy as sa
 
+from assay.errors import Unavailable
 from assay.evaluations.conditions import Selector
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.gates import in_gate_order
@@ -14,9 +13,10 @@ from assay.evaluators.protocol import Blocked, Evaluator
 from assay.scoring.notices import notice_job
 from assay.scoring.outcome import Outcome
 from assay.scoring.result_rows import ResultEncoder
+from assay.scoring.unbuilt import INVALID_DEFINITION, UnbuiltEvaluator, UnbuiltSelector, cannot_be_built
+from assay.scoring.work import retry_time
 from assay.store.accounts import Project
 from assay.store.store import Store
-from assay.times import now
 
 LIMIT_HITS_TO_PAUSE = 5
 
@@ -36,11 +36,13 @@ class Runaway:
 
 
 class Ready:
-    def __init__(self, evaluation: Evaluation, evaluator: Evaluator, project: Project) -> None:
+    def __init__(
+        self, evaluation: Evaluation, evaluator: Evaluator, selector: Selector, project: Project
+    ) -> None:
         self.evaluation = evaluation
         self.evaluator = evaluator
         self.timezone = project.timezone
-        self.selector = Selector(evaluation.conditions, evaluation.id, project.zone)
+        self.selector = selector
         self.encoder = ResultEncoder(evaluation)
         self.inline_from = 0.0
         """After it overran its time share, it gets none until this `time.monotonic()`."""
@@ -67,7 +69,7 @@ class Roster:
             job = notice_job(evaluation, cause.reason, str(cause), evaluation.revision)
             self._store.jobs.add([job], connection)
 
-        retry_at = None if cause.retry_seconds is None else now() + timedelta(seconds=cause.retry_seconds)
+        retry_at = None if cause.retry_seconds is None else retry_time(cause.retry_seconds)
         self.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, notify)
 
     def _prepare(self, evaluation: Evaluation, project: Project) -> Ready:
@@ -76,6 +78,27 @@ class Roster:
             evaluation.revision,
             project.timezone,
         ):
-            evaluator = self.evaluators.build(project.id, evaluation, "live")
-            ready = self._ready[evaluation.id] = Ready(evaluation, evaluator, project)
+            ready = self._build(evaluation, project)
+            self._record_whether_it_builds(ready)
+            self._ready[evaluation.id] = ready
         return ready
+
+    def _build(self, evaluation: Evaluation, project: Project) -> Ready:
+        """What was saved may no longer compile, as after an upgrade. That must stop this evaluation alone."""
+        selector: Selector = UnbuiltSelector()
+        try:
+            selector = Selector(evaluation.conditions, evaluation.id, project.zone)
+            evaluator = self.evaluators.build(project.id, evaluation, "live")
+        except Unavailable:
+            raise
+        except Exception as failure:
+            evaluator = UnbuiltEvaluator(cannot_be_built(failure))
+        return Ready(evaluation, evaluator, selector, project)
+
+    def _record_whether_it_builds(self, ready: Ready) -> None:
+        evaluation, evaluator = ready.evaluation, ready.evaluator
+        if isinstance(evaluator, UnbuiltEvaluator):
+            if evaluation.enabled and evaluation.status_reason_detail != str(evaluator.cause):
+                self.pause(evaluation, evaluator.cause)
+        elif evaluation.status_reason == INVALID_DEFINITION:
+            self.evaluations.resume(evaluation)

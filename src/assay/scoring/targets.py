@@ -11,7 +11,7 @@ from assay.evaluations.settling import TargetKind
 from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target, target_id
 from assay.events.event import GENERATION, TRACE_EVENTS, Event, RawEvent
-from assay.scoring.results import Results
+from assay.scoring.results import Results, Standing, of_evaluation
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import (
     Decision,
@@ -121,6 +121,17 @@ class Targets:
                 standing.target_id: standing.grade if standing.is_result else "" for standing in standings
             }
         return grades
+
+    def events_graded(self, evaluation: Evaluation, standings: Collection[Standing]) -> dict[str, int]:
+        """How many events each of these traces or sessions had when it got its result."""
+        if not standings:
+            return {}
+        sql = f"""
+            SELECT target_id, JSONExtractUInt(properties, '$ai_evaluation_event_count') FROM results FINAL
+            WHERE {of_evaluation(evaluation)} AND {timestamp_among(each.timestamp for each in standings)}
+                AND target_id IN {text_set(each.target_id for each in standings)}
+        """
+        return dict(self._clickhouse.rows(sql, tuple[str, int]))
 
     def _extents(self, project_id: int, kind: TargetKind, ids: Collection[str], scope: str) -> list[_Extent]:
         column = ID_COLUMNS[kind]

@@ -3,11 +3,12 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import asynccontextmanager, suppress
 from typing import Any, TypeVar
 
+from assay.errors import Unavailable
 from assay.store.jobs import LEASE, Job, JobQueue
 from assay.times import SECOND
 
@@ -65,6 +66,24 @@ class Background:
         await self.loop.shutdown_default_executor()
 
 
+@asynccontextmanager
+async def renewing(jobs: JobQueue, held: Callable[[], Sequence[Job]]) -> AsyncIterator[None]:
+    """Keeps the leases of whichever jobs are `held` from running out, however long the block takes."""
+
+    async def renew() -> None:
+        while True:
+            await asyncio.sleep(RENEW_SECONDS)
+            if some := held():
+                with suppress(Unavailable):  # a lease lasts for another try
+                    await asyncio.to_thread(jobs.renew, some)
+
+    renewer = asyncio.create_task(renew())
+    try:
+        yield
+    finally:
+        renewer.cancel()
+
+
 class Consumer:
     """Runs the jobs of one kind. The handler returns None when done, or microseconds until its next turn."""
 
@@ -88,16 +107,13 @@ class Consumer:
                 task.add_done_callback(self._running.discard)
 
     async def _run(self, job: Job) -> None:
-        handling = asyncio.ensure_future(self._handle(job))
         try:
-            while not (await asyncio.wait([handling], timeout=RENEW_SECONDS))[0]:
-                await asyncio.to_thread(self._jobs.renew, [job])
-            if (delay := handling.result()) is None:
+            async with renewing(self._jobs, lambda: [job]):
+                delay = await self._handle(job)
+            if delay is None:
                 await asyncio.to_thread(self._jobs.finish, [job])
             else:
                 await asyncio.to_thread(self._jobs.postpone, [(job, delay)])
             self.wake()
         except Exception:
             log.exception("A %s job failed, and runs again when its lease ends", self._kind)
-        finally:
-            handling.cancel()

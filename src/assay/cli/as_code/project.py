@@ -7,6 +7,7 @@ from unicodedata import normalize
 
 from assay.cli.client import Client, choose
 from assay.errors import InvalidInput
+from assay.evaluations.conditions import AS_STORED
 from assay.evaluations.definition import Definition
 
 Saved = dict[str, Any]
@@ -39,7 +40,7 @@ class Project:
 
     def definition(self, saved: Saved) -> Definition:
         return _translated(
-            Definition.parse(saved),
+            Definition.model_validate(saved, context=AS_STORED),
             gate=lambda id: _name_of(id, self.evaluations) or _name_of(id, self._deleted) or id,
             directory=lambda id: _name_of(id, self._directories) or id,
             provider_key=lambda id: _name_of(id, self._provider_keys) or id,

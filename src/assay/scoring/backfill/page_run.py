@@ -21,7 +21,9 @@ from assay.scoring.right_of_way import give_way
 from assay.scoring.roster import Runaway
 from assay.scoring.selection import Page
 from assay.scoring.targets import Found
+from assay.scoring.work import queued_among
 from assay.store.events import Decision
+from assay.store.jobs import JobQueue
 from assay.times import now_micros
 
 _GATE_WAIT_SECONDS = 5
@@ -38,8 +40,11 @@ class _Item(msgspec.Struct, gc=False):
 
 
 class PageRun:
-    def __init__(self, results: Results, evaluation: Evaluation, backfill: Backfill, page: Page) -> None:
+    def __init__(
+        self, results: Results, jobs: JobQueue, evaluation: Evaluation, backfill: Backfill, page: Page
+    ) -> None:
         self._results, self._evaluation, self._backfill, self._page = results, evaluation, backfill, page
+        self._jobs = jobs
         self._encoder = ResultEncoder(evaluation)
         self._provenance = cache(partial(_provenance, backfill.id, now_micros()))
         self._encoded: list[EncodedResult] = []
@@ -69,6 +74,7 @@ class PageRun:
 
     def _to_score(self) -> Iterator[_Item]:
         evaluation, backfill = self._evaluation, self._backfill
+        queued = queued_among(self._jobs, evaluation, [found.id for found in self._page.candidates])
         standings = self._results.standings(evaluation, self._page.candidates)
         sampled_more: dict[float, list[Standing]] = defaultdict(list)
         for found, choice in self._page.take():
@@ -78,7 +84,7 @@ class PageRun:
                 )
             standing, rate = standings.get(found.id), choice.sampling_rate
             if standing is None:
-                if found.live_decision(evaluation) is not Decision.SELECTED:  # else it is in the live queue
+                if found.id not in queued:
                     yield _Item(found, rate, None)
             elif standing.backfill_id == backfill.id:
                 continue  # an earlier try of this page stored it

@@ -4,23 +4,27 @@ import uuid
 from datetime import datetime
 from typing import Any, Literal
 
+import sqlalchemy as sa
 from pydantic import Field
 
 from assay.errors import InvalidInput
-from assay.evaluations.conditions import Condition
+from assay.evaluations.conditions import AS_STORED, Condition
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.settling import TargetKind
 from assay.model import Model
 from assay.scoring.results import Standing
 from assay.scoring.selection import Cursor
-from assay.store.jobs import NewJob
+from assay.store.jobs import Job, NewJob
 from assay.store.store import Store
 from assay.store.tables.backfills import backfills
 from assay.store.tables.evaluations import evaluations
 from assay.times import now, now_micros, to_micros
 
 BACKFILL = "backfill"
-"""The kind of job. Its subject is the evaluation, and its key the backfill."""
+"""The kind of job. Its subject is the evaluation, and its key the backfill.
+
+Its payload is the id of the newest request that was in the inbox when the backfill began.
+"""
 
 Status = Literal["running", "completed", "cancelled", "failed"]
 
@@ -58,18 +62,19 @@ class Backfill(Plan):
 
 class Backfills:
     def __init__(self, store: Store) -> None:
-        self._database, self._jobs = store.database, store.jobs
+        self._database, self._inbox, self.jobs = store.database, store.inbox, store.jobs
 
     def of(self, evaluation_id: str) -> list[Backfill]:
         """Newest first."""
         query = backfills.select().where(backfills.c.evaluation_id == evaluation_id)
-        return [
-            Backfill(**row._mapping)
-            for row in self._database.all(query.order_by(backfills.c.created_at.desc()))
-        ]
+        return [_read(row) for row in self._database.all(query.order_by(backfills.c.created_at.desc()))]
 
     def get(self, id: str) -> Backfill:
-        return Backfill(**self._database.all(backfills.select().where(backfills.c.id == id))[0]._mapping)
+        return _read(self._database.all(backfills.select().where(backfills.c.id == id))[0])
+
+    def unstored_events(self, job: Job) -> int:
+        """Of those that were accepted before the job's backfill began."""
+        return self._inbox.waiting_up_to(job.project_id, int(job.payload or 0))
 
     def start(self, evaluation: Evaluation, plan: Plan, total: int, author: str) -> Backfill:
         backfill = Backfill(
@@ -86,6 +91,7 @@ class Backfills:
         running = backfills.select().where(
             backfills.c.evaluation_id == evaluation.id, backfills.c.status == "running"
         )
+        accepted_so_far = b"%d" % self._inbox.newest_id()
         with self._database.write() as connection:
             connection.execute(
                 evaluations.select().where(evaluations.c.id == evaluation.id).with_for_update()
@@ -93,21 +99,22 @@ class Backfills:
             if other := connection.execute(running).first():
                 raise InvalidInput(f"Backfill {other.id} is still running. Wait for it, or cancel it.")
             connection.execute(backfills.insert().values(cursor=backfill.cursor, **backfill.model_dump()))
-            job = NewJob(BACKFILL, evaluation.id, backfill.id, evaluation.project_id, b"", now_micros())
-            self._jobs.add([job], connection)
+            job = NewJob(
+                BACKFILL, evaluation.id, backfill.id, evaluation.project_id, accepted_so_far, now_micros()
+            )
+            self.jobs.add([job], connection)
         return backfill
 
     def advance(self, id: str, cursor: Cursor, scored: int, passed_over: int) -> None:
         self._update(
             id,
             cursor=tuple(cursor),
-            dispatched_count=backfills.c.dispatched_count + scored,
             skipped_count=backfills.c.skipped_count + passed_over,
-            status_detail=None,
+            **_progress(scored),
         )
 
     def add_scored(self, id: str, scored: int) -> None:
-        self._update(id, dispatched_count=backfills.c.dispatched_count + scored, status_detail=None)
+        self._update(id, **_progress(scored))
 
     def correct_count(self, id: str, scored: int) -> None:
         too_low = backfills.update().where(backfills.c.id == id, backfills.c.dispatched_count < scored)
@@ -122,3 +129,17 @@ class Backfills:
     def _update(self, id: str, **values: Any) -> None:
         running = backfills.update().where(backfills.c.id == id, backfills.c.status == "running")
         self._database.change(running.values(values))
+
+
+def _read(row: sa.Row[*tuple[Any, ...]]) -> Backfill:
+    return Backfill.model_validate(dict(row._mapping), context=AS_STORED)
+
+
+def _progress(scored: int) -> dict[str, Any]:
+    """The total was estimated without the events that were not stored yet, so it may have to grow."""
+    done, total = backfills.c.dispatched_count + scored, backfills.c.total_count
+    return {
+        "dispatched_count": done,
+        "total_count": sa.case((done > total, done), else_=total),
+        "status_detail": None,
+    }

@@ -6,6 +6,7 @@ from asyncio import to_thread
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
+from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Blocked, TryLater
@@ -14,8 +15,10 @@ from assay.scoring.backfill.records import Backfill, Backfills
 from assay.scoring.results import Results
 from assay.scoring.roster import Roster, Runaway
 from assay.scoring.selection import Cursor, Selection
+from assay.scoring.work import retry_delay
 from assay.store.jobs import Job
 from assay.times import SECOND, to_micros
+from assay.wording import plural
 
 _FIRST_PAGE, _LARGEST_PAGE = 16, 8192
 _PAGE_SECONDS = 2
@@ -36,21 +39,29 @@ class BackfillRunner:
 
     async def handle(self, job: Job) -> int | None:
         evaluation = await to_thread(self.roster.evaluations.get, job.project_id, job.subject, deleted=True)
-        delay = await self._take_turn(evaluation, await to_thread(self.backfills.get, job.key))
+        delay = await self._take_turn(job, evaluation, await to_thread(self.backfills.get, job.key))
         if delay is None:
             await to_thread(self._close, evaluation, job.key)
         return delay
 
-    async def _take_turn(self, evaluation: Evaluation, backfill: Backfill) -> int | None:
+    async def _take_turn(self, job: Job, evaluation: Evaluation, backfill: Backfill) -> int | None:
         if not evaluation.enabled or evaluation.target != backfill.target:
             why = "The evaluation was switched off." if not evaluation.enabled else "The target was changed."
             await to_thread(self.backfills.end, backfill.id, "cancelled", why)
             return None
+        if backfill.status != "running":
+            return None
+        if unstored := await to_thread(self.backfills.unstored_events, job):
+            waiting = f"It waits for {plural(unstored, 'accepted event')} to be stored."
+            await to_thread(self.backfills.note, backfill.id, waiting)
+            return SECOND // 2
         try:
-            if backfill.status == "running":
-                await self._walk(evaluation, backfill)
+            await self._walk(evaluation, backfill)
         except _Interrupted:
             return 0
+        except InvalidInput as failure:  # its source or conditions no longer compile
+            await to_thread(self.backfills.end, backfill.id, "failed", str(failure))
+            return None
         except Blocked as cause:
             if cause.retry_seconds is None:
                 await to_thread(self.backfills.end, backfill.id, "failed", str(cause))
@@ -59,7 +70,7 @@ class BackfillRunner:
             return int(min(cause.retry_seconds, _WAIT_SECONDS) * SECOND)
         except TryLater as failure:
             await to_thread(self.backfills.note, backfill.id, str(failure))
-            return int((failure.seconds or 1) * SECOND)
+            return retry_delay(failure.seconds or 1)
         return None
 
     async def _walk(self, evaluation: Evaluation, backfill: Backfill) -> None:
@@ -75,7 +86,10 @@ class BackfillRunner:
         try:
             while page.next:
                 reading = asyncio.create_task(to_thread(selection.page, start, page.next, size))
-                began, run = time.monotonic(), PageRun(self.results, evaluation, backfill, page)
+                began, run = (
+                    time.monotonic(),
+                    PageRun(self.results, self.backfills.jobs, evaluation, backfill, page),
+                )
                 try:
                     await self._watch(run, run.score(evaluator, runaway), evaluation, backfill)
                     await asyncio.gather(*saving)

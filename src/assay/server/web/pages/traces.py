@@ -12,7 +12,7 @@ from assay.insights.trace_model import Trace, TraceEvent, TraceResult
 from assay.operations.results import explain_generation
 from assay.operations.runs import run_evaluation
 from assay.operations.sql import query
-from assay.operations.traces import FoundTraces, get_trace
+from assay.operations.traces import FoundTraces, get_trace, traces_of
 from assay.server.web.filters import property_filters
 from assay.server.web.forms import Fields
 from assay.server.web.routing import page
@@ -46,9 +46,9 @@ def _list(visit: Visit, period: Fields, filters: list[Fields]) -> FoundTraces | 
 def trace(visit: Visit) -> Response:
     found = _read(visit, visit.path("id"))
     event = _chosen_event(found, visit.query("event") or visit.path("id"))
-    results: dict[str, list[TraceResult]] = defaultdict(list)
+    results: dict[tuple[str, str], list[TraceResult]] = defaultdict(list)
     for result in found.evaluations:
-        results[result.target_id].append(result)
+        results[result.target, result.target_id].append(result)
     is_generation = event and event.event == GENERATION
     explained = event and is_generation and visit.ask_if_allowed(explain_generation, generation_id=event.id)
     return visit.render("trace.html", trace=found, event=event, results=results, explained=explained)
@@ -84,4 +84,5 @@ def session(visit: Visit) -> Response:
     found = _list(visit, {"date_from": "all"}, [{"key": "$ai_session_id", "value": id}])
     if not (found and found.results):
         raise NotFound(f"This project has no trace in a session with the id {id[:60]!r}.")
-    return visit.render("session.html", id=id, found=found, size=_PAGE_SIZE)
+    results = traces_of(visit.context).results_of_session(id)
+    return visit.render("session.html", id=id, found=found, results=results, size=_PAGE_SIZE)

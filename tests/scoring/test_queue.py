@@ -1,0 +1,228 @@
+"""What "queued" means, and that neither bad luck nor a wrong clock strands a target."""
+
+import threading
+import uuid
+from datetime import timedelta
+
+import msgspec
+import pytest
+
+from assay.insights import coverage
+from assay.scoring.admission import Admitter
+from assay.scoring.clock_repair import ClockRepair
+from assay.scoring.results import Results
+from assay.scoring.work import SCORE, read_work
+from assay.store import background
+from assay.store.jobs import LEASE, NewJob
+from assay.store.tables.queues import jobs
+from assay.times import DAY, MINUTE, from_micros, now_micros
+from tests.scoring.test_backfill import backfill, finished, start
+from tests.scoring.test_traces_and_sessions import COUNTS_EVENTS, step
+from tests.support.client import eventually, generation
+from tests.support.commands import commands_of
+from tests.support.providers import Provider, add_key, approved, create_judge
+from tests.web.reader import Reader, home_of
+
+HOUR = 60 * MINUTE
+
+
+@pytest.fixture
+def store(server):
+    return server.services.store
+
+
+def buckets(assay, check, **period):
+    counts = assay.summary(check, **period)["coverage"]
+    return {name: total for name, total in counts.items() if total and name != "seen"}
+
+
+def status_of(assay, check, event):
+    explained = assay.get(f"generations/{event['uuid']}/evaluations/")["evaluations"]
+    return next(each["status"] for each in explained if each["evaluation_id"] == check["id"])
+
+
+def jobs_of(store, check):
+    return store.database.all(jobs.select().where(jobs.c.kind == SCORE, jobs.c.subject == check["id"]))
+
+
+def lose_job(store, check, target_id):
+    [job] = [job for job in jobs_of(store, check) if target_id in (job.key, job.long_key)]
+    store.database.change(jobs.delete().where(jobs.c.id == job.id))
+
+
+def hold(server, assay, check, retry_at=None):
+    """Pauses it, so that its targets stay queued."""
+    saved = server.services.evaluations
+    saved.pause(saved.get(assay.project_id, check["id"]), "held", "For a test.", retry_at, lambda _: None)
+
+
+def test_a_generation_that_lost_its_job_is_not_attempted_until_a_backfill_scores_it(assay, server, store):
+    check = assay.hog("return true")
+    hold(server, assay, check)
+    lost, waiting, older = generation(), generation(), generation(ago=timedelta(days=10))
+    assay.send(lost, waiting, older)
+    assert buckets(assay, check) == {"queued": 2}
+
+    lose_job(store, check, lost["uuid"])
+    assert buckets(assay, check) == {"queued": 1, "not_attempted": 1}
+    assert buckets(assay, check, date_from="-11d", date_to="-9d") == {"queued": 1}
+    assert [status_of(assay, check, event) for event in (lost, waiting)] == ["not_attempted", "queued"]
+    assert backfill(assay, check)["dispatched_count"] == 1
+    assert [each["target_id"] for each in assay.results(check)] == [lost["uuid"]]
+
+
+@pytest.mark.parametrize(("target", "few"), [("trace", 1000), ("session", 0)])
+def test_a_trace_or_session_that_lost_its_job_shows_beside_a_standing_queue(
+    assay, server, store, monkeypatch, target, few
+):
+    monkeypatch.setattr(coverage, "_FEW", few)
+    settling = {"strategy": "fixed_window", "window_seconds": 600}
+    check = assay.hog("return true", target=target, target_config=settling)
+    hold(server, assay, check)
+    ids = ["lost", "waiting", "long" * 105, "run by hand"]
+    lost, _, long, by_hand = events = [step(id, timedelta(hours=1), session_id=id) for id in ids]
+    assay.send(*events)
+    assay.run(check, by_hand)  # it has a result, and still a job
+
+    lose_job(store, check, "lost")
+    assert buckets(assay, check) == {"queued": 2, "not_attempted": 1, "scored": 1}
+    assert [status_of(assay, check, event) for event in (lost, long)] == ["not_attempted", "queued"]
+    backfill(assay, check)
+    assert buckets(assay, check) == {"queued": 2, "scored": 2}
+
+
+@pytest.mark.parametrize("target", ["generation", "trace"])
+def test_a_job_that_finishes_while_coverage_is_read_is_not_taken_for_lost(
+    assay, server, store, monkeypatch, target
+):
+    check = assay.hog(
+        "return true", target=target, target_config={"window_seconds": 1} if target == "trace" else {}
+    )
+    hold(server, assay, check)
+    assay.send(generation())
+
+    def after_the_jobs_are_done(ask):
+        def asking(*arguments):
+            server.services.evaluations.resume(server.services.evaluations.get(assay.project_id, check["id"]))
+            eventually(lambda: not jobs_of(store, check))
+            return ask(*arguments)
+
+        return asking
+
+    for name in ("count_queued", "queued_among"):
+        monkeypatch.setattr(coverage, name, after_the_jobs_are_done(getattr(coverage, name)))
+    assert buckets(assay, check) in ({"queued": 1}, {"scored": 1})
+
+
+def test_a_backfill_waits_for_events_that_were_accepted_before_it(assay, store, monkeypatch):
+    monkeypatch.setattr(store.inbox, "claim", lambda *_: [])
+    monkeypatch.setattr(store.inbox, "catch_up", lambda *_: None)
+    batch = [generation(ago=timedelta(hours=1)) for _ in range(3)]
+    assay.post("/batch/", {"api_key": assay.token, "batch": batch})
+    check = assay.hog("return true")
+    path = f"evaluations/{check['id']}/backfills/"
+
+    estimate = assay.post(f"{path}estimate/", {"window_start": "-1d"})
+    assert (estimate["total_units"], estimate["unstored_events"]) == (0, 3)
+    assert "Not stored yet: 3 accepted events" in commands_of(assay)("backfills", "estimate", check["id"]).out
+    assert "Not stored yet" in Reader(assay).open(f"{home_of(check)}/backfills?window_start=-1d").text
+    running = start(assay, check)
+    detail = eventually(lambda: assay.get(f"{path}{running['id']}/")["status_detail"])
+    assert detail == "It waits for 3 accepted events to be stored."
+    monkeypatch.undo()
+    assert finished(assay, check, running)["dispatched_count"] == 3
+
+
+def test_a_uuid_a_trace_id_and_a_session_id_that_are_equal_are_three_targets(assay):
+    same, settling = str(uuid.uuid4()), {"strategy": "fixed_window", "window_seconds": 1}
+    only_marked = [{"properties": [{"key": "marked", "operator": "is_set"}]}]
+    checks = {
+        kind: assay.hog(
+            "return false",
+            name=f"Of the {kind}",
+            target=kind,
+            target_config={} if kind == "generation" else settling,
+            conditions=only_marked,
+        )
+        for kind in ("generation", "trace", "session")
+    }
+    unmarked = step("other", session_id="other") | {"uuid": same}
+    marked = generation(marked=True, properties={"$ai_trace_id": same, "$ai_session_id": same})
+    assay.send(unmarked, marked)
+    for check in checks.values():
+        assay.settled(check)
+
+    assert {status_of(assay, check, unmarked) for check in checks.values()} == {"filtered_out"}
+    assert {status_of(assay, check, marked) for check in checks.values()} == {"scored"}
+    assert {each["target"] for each in assay.get(f"traces/{same}/")["evaluations"]} == {"generation", "trace"}
+    session = Reader(assay).open(f"/ai-observability/sessions/{same}").text
+    assert "Of the session" in session
+    assert "Of the trace" not in session
+
+
+def test_a_generation_that_arrives_while_its_trace_is_judged_marks_the_result_partial(assay):
+    arrived = threading.Event()
+    with Provider(lambda call: arrived.wait(50) and None) as provider, approved(assay):
+        key = add_key(assay, provider)
+        judge = create_judge(assay, key, target="trace", target_config={"window_seconds": 1})
+        assay.send(step("t"))
+        eventually(lambda: provider.calls)
+        assay.send(step("t"))
+        arrived.set()
+        eventually(lambda: [each["partial"] for each in assay.results(judge)] == [True])
+        assert len(provider.calls) == 1
+
+
+@pytest.mark.parametrize("ahead", [HOUR, 365 * DAY])
+def test_work_that_a_fast_clock_put_off_runs_once_the_clock_is_right(assay, server, store, ahead):
+    wrong_now = now_micros() + ahead
+    check = assay.hog(**COUNTS_EVENTS, target="trace", target_config={"window_seconds": 1})
+    hold(server, assay, check)
+    assay.send(step("t"))
+    [job] = jobs_of(store, check)
+    payload = msgspec.json.encode(msgspec.structs.replace(read_work(job.payload), received_at=wrong_now))
+    store.database.change(jobs.update().where(jobs.c.id == job.id).values(run_at=wrong_now, payload=payload))
+    hold(server, assay, check, retry_at=from_micros(wrong_now))
+    kind = f"kind of {check['id']}"
+    store.jobs.add([NewJob(kind, "", key, assay.project_id, b"", wrong_now) for key in ("new", "leased")])
+    leased = jobs.update().where(jobs.c.kind == kind, jobs.c.key == "leased")
+    store.database.change(leased.values(lease="of a dead node", attempts=1))
+
+    ClockRepair(store.database, server.services.evaluations).run()
+    assert [each.key for each in store.jobs.claim(kind, None, 2)] == ["new"]
+    theirs = store.database.all(jobs.select().where(jobs.c.kind == kind))
+    store.database.change(jobs.delete().where(jobs.c.kind == kind))
+    assert max(each.run_at for each in theirs) <= now_micros() + LEASE
+    assert assay.settled(check)["coverage"]["scored"] == 1
+
+
+def test_conditions_that_were_narrowed_apply_to_a_job_from_a_fast_clock(assay, server, store):
+    check = assay.hog("return true")
+    hold(server, assay, check)
+    assay.send(generation())
+    [job] = jobs_of(store, check)
+    work = msgspec.structs.replace(read_work(job.payload), received_at=now_micros() + HOUR)
+    store.database.change(jobs.update().where(jobs.c.id == job.id).values(payload=msgspec.json.encode(work)))
+    assay.edit(check, conditions=[{"properties": [{"key": "plan", "value": "pro"}]}], enabled=True)
+    assert assay.settled(check)["coverage"]["filtered_out"] == 1
+
+
+@pytest.mark.parametrize(("owner", "method"), [(Admitter, "admit"), (Results, "store")])
+def test_leases_are_renewed_during_a_slow_step(assay, server, store, monkeypatch, owner, method):
+    check = assay.hog("return true")
+    hold(server, assay, check)
+    assay.send(generation())
+    step_itself, renewed = getattr(owner, method), threading.Event()
+
+    def slow(self, of, items):
+        if items and getattr(of, "evaluation", of).id == check["id"]:
+            [before] = jobs_of(store, check)
+            eventually(lambda: jobs_of(store, check)[0].run_at > before.run_at)
+            renewed.set()
+        return step_itself(self, of, items)
+
+    monkeypatch.setattr(background, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(owner, method, slow)
+    assay.edit(check, enabled=True)
+    assert assay.settled(check)["coverage"]["scored"] == 1
+    assert renewed.is_set()
