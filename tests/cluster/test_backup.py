@@ -6,15 +6,20 @@ from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
+import sqlalchemy as sa
 
+from assay.capture.posthog import read_event
 from assay.cli import local
-from assay.errors import AssayError, CannotStart
+from assay.errors import AssayError, CannotStart, Unavailable
 from assay.settings import Settings
-from assay.store.backup import format, restore, snapshot
-from assay.store.store import Store
+from assay.store.backup import format, restore, snapshot, watchdog
+from assay.store.store import Store, open_parts
+from assay.store.tables.accounts import sign_ins
+from assay.store.tables.queues import inbox
+from assay.times import now
 from tests.support.client import Client, eventually, generation
 from tests.support.commands import command, commands_of
-from tests.support.providers import Provider, Reply, add_key, approve, create_judge
+from tests.support.providers import HANG, Provider, Reply, add_key, approve, create_judge
 from tests.support.reporting import add_report
 from tests.support.servers import API_KEY, PROJECT_TOKEN, serving
 from tests.support.stores import as_environment
@@ -65,7 +70,7 @@ def saved(tmp_path_factory):
 @pytest.mark.parametrize("machines", ["one", "several"])
 def test_a_restored_backup_holds_every_accepted_event_and_goes_on_scoring(saved, stores, tmp_path, machines):
     settings = stores.new() if machines == "several" else {}
-    command("restore", saved.file, "--data", tmp_path, **as_environment(settings))
+    command("restore", saved.file, "--data", tmp_path, "--live", **as_environment(settings))
     with serving(tmp_path, **settings) as server:
         client = Client(server.settings.url, API_KEY)
         added = client.hog("return false")
@@ -113,10 +118,10 @@ def test_a_damaged_backup_is_refused_before_anything_is_written(saved, tmp_path,
 
 
 def test_a_restore_that_falls_short_keeps_the_server_out_and_can_be_done_again(saved, tmp_path):
-    with closing(Store(Settings(data=tmp_path), to_restore=True)) as store, saved.file.open("rb") as file:
+    with open_parts(Settings(data=tmp_path)) as parts, saved.file.open("rb") as file:
         manifest, pages = format.read(file)
         with pytest.raises(AssayError, match="rows of results, but 0 arrived"):
-            restore.restore(store, manifest, (page for page in pages if page.table != "results"), None)
+            restore.load(parts, manifest, (page for page in pages if page.table != "results"), None)
     with pytest.raises(CannotStart, match="has not finished"):
         Store(Settings(data=tmp_path))
     assert "counts agree" in command("restore", saved.file, "--data", tmp_path).out
@@ -137,3 +142,63 @@ def test_a_backup_needs_every_scope_and_leaves_nothing_when_given_up(assay, serv
     with assay.http.stream("GET", "/api/backup/") as given_up:
         assert given_up.status_code == 200
     eventually(lambda: server.services.store.clickhouse.rows(COPIES, list) == [])
+
+
+def test_a_restored_server_pays_no_judge_until_it_goes_live_and_then_catches_up(tmp_path):
+    with Provider(lambda call: HANG) as provider:
+        with serving(tmp_path / "old") as server:
+            client = Client(server.settings.url, API_KEY)
+            approve(client)
+            judge = create_judge(client, add_key(client, provider))
+            client.send(*(generation() for _ in range(5)))
+            assert client.get("/api/standby/") == {"on_standby": False}
+            commands_of(client)("backup", tmp_path / "file")
+        restored = command("restore", tmp_path / "file", "--data", tmp_path / "new", "--without-secrets")
+        assert "assay go-live" in restored.out
+        eventually(lambda: provider.connections == 0)
+        provider.answer, provider.calls = None, []
+
+        with serving(tmp_path / "new") as server:
+            client = Client(server.settings.url, API_KEY)
+            client.send(generation())
+            eventually(lambda: client.get(f"evaluations/{judge['id']}/")["status_reason"] == "standby")
+            assert client.get("/api/standby/") == {"on_standby": True}
+            assert (client.summary(judge)["coverage"]["queued"], provider.calls) == (6, [])
+
+            client.with_scopes("*").post("/api/standby/go_live/", status=403)
+            assert "is live" in commands_of(client)("go-live").out
+            assert client.settled(judge)["coverage"]["scored"] == len(provider.calls) == 6
+            assert client.get("/api/standby/") == {"on_standby": False}
+
+
+@pytest.mark.parametrize("machines", ["one", "several"])
+def test_a_restored_inbox_goes_on_numbering_and_nobody_is_signed_in(stores, tmp_path, machines):
+    def number_of_a_new_request(store):
+        store.inbox.append(1, [read_event(generation(), 1)]).result()
+        return store.inbox.database.all(sa.select(sa.func.max(inbox.c.id)))[0][0]
+
+    old = {"database_url": stores.new_database()} if machines == "several" else {}
+    with closing(Store(Settings(data=tmp_path / "old", **old))) as store:
+        assert [number_of_a_new_request(store) for _ in range(3)] == [1, 2, 3]
+        store.inbox.database.change(inbox.delete())
+        session = {"digest": "d", "kind": "session", "key_id": store.first_key.id}
+        store.database.change(sign_ins.insert().values(**session, created_at=now(), expires_at=now()))
+        (tmp_path / "file").write_bytes(b"".join(snapshot.back_up(store)))
+    new = stores.new() if machines == "several" else {}
+    command("restore", tmp_path / "file", "--data", tmp_path / "new", **as_environment(new))
+    with closing(Store(Settings(data=tmp_path / "new", **new))) as store:
+        assert number_of_a_new_request(store) == 4
+        assert store.database.all(sign_ins.select()) == []
+
+
+def test_a_backup_whose_reader_stalls_lets_go_of_its_snapshot_and_does_not_pass_for_whole(
+    tmp_path, monkeypatch
+):
+    monkeypatch.setattr(watchdog, "PATIENCE_SECONDS", 0.05)
+    with closing(Store(Settings(data=tmp_path))) as store:
+        chunks = snapshot.back_up(store)
+        next(chunks)
+        eventually(lambda: store.clickhouse.rows(COPIES, list) == [])
+        store.database.scrub()  # which an open snapshot prevents
+        with pytest.raises(Unavailable, match="stalled"):
+            next(chunks)

@@ -8,6 +8,7 @@ from assay.store import remote
 from assay.store.cancellation import Cancellation, current_cancellation
 from assay.store.clickhouse import ClickHouseError, literal
 from assay.store.clickhouse_schema import FORMAT_VERSIONS, MIGRATIONS, replicated
+from assay.store.migrations import clickhouse_steps
 from assay.store.remote import Address, RemoteClickHouse
 from tests.support.clickhouse_front import ClickHouseFront
 from tests.support.client import eventually
@@ -22,7 +23,7 @@ def connected(url, reader_url=None):
 @pytest.fixture(scope="module")
 def clickhouse(stores):
     with connected(stores.new_clickhouse()) as opened:
-        opened.migrate()
+        clickhouse_steps.create(opened, clickhouse_steps.newest_version())
         yield opened
 
 

@@ -1,6 +1,7 @@
-"""A data folder with one of everything, and what the API said of it when it was made.
+"""A data folder and a backup with one of everything, and what the API said of them when they were made.
 
-`python -m tests.store.format_sample` adds the current format's to `formats/`. Never replace an earlier one.
+At a release with a new format, `python -m tests.store.format_sample` adds its samples to `formats/`. Never
+replace an earlier one.
 """
 
 import json
@@ -10,16 +11,21 @@ from contextlib import closing
 from pathlib import Path
 
 from assay.capture.posthog import read_event
-from assay.settings import Settings
+from assay.scoring.notices import notify_once_a_day
+from assay.store.backup.snapshot import back_up
 from assay.store.folder import FORMAT_VERSION
 from assay.store.store import Store
 from assay.times import now_micros
 from tests.support.client import eventually, generation
 from tests.support.furnishing import furnish
 from tests.support.providers import Provider, add_key
-from tests.support.servers import serving
+from tests.support.receivers import Receiver
+from tests.support.reporting import add_report, generate
+from tests.support.servers import serving, settings_for
 
 FORMATS = Path(__file__).with_name("formats")
+SETTINGS = {"sentiment_model": "vader", "public_url": "http://sample", "allow_private_webhooks": True}
+BACKUP_KEY = "the key that opens the sample backups"
 SECRET = "sk-sealed-in-the-sample"
 WAITING = "This one was still in the inbox."
 QUERIES = [
@@ -28,12 +34,13 @@ QUERIES = [
 ]
 
 
-def fill(server, provider):
+def fill(server, provider, receiver):
     """Returns the paths that show what it stored."""
     furnished = furnish(server, provider)
     assay, ids = furnished.assay, furnished.ids
-    hog, judge, _ = ({"id": id} for id in ids["evaluations"])
-    add_key(assay, provider, name="sealed", api_key=SECRET)
+    hog, judge, score = ({"id": id} for id in ids["evaluations"])
+    sealed = add_key(assay, provider, name="sealed", api_key=SECRET)
+    assay.post("llm_analytics/evaluation_config/set_active_key/", {"key_id": sealed["id"]})
     options = [{"key": "a", "label": "A"}]
     assay.hog("return 'a'", output_type="categorical", output_config={"options": options})
     assay.hog(
@@ -49,6 +56,13 @@ def fill(server, provider):
     assay.edit(hog, evaluation_config={"source": "return true"})
     assay.run(hog, event)
     assay.run(judge, event)
+    assay.send(generation(properties={"$ai_session_id": "nul \0 in an id"}), erased := generation())
+    assay.post("erasures/", {"trace_id": erased["properties"]["$ai_trace_id"]})
+    hook = {"type": "webhook", "url": f"{receiver.url}/hook"}
+    generate(assay, add_report(assay, mood, hook, max_sample_size=0, enabled=False))
+    eventually(lambda: len(assay.results(mood)) == 2)
+    evaluation = server.services.evaluations.get(1, score["id"])
+    notify_once_a_day(server.services.store, evaluation, "provider_unavailable", "It was down.")
     assay.post("/api/projects/", {"name": "Second", "timezone": "Asia/Tokyo"})
     return [
         *("/api/organizations/@current/", "/api/projects/", "api_keys/", "integrations/"),
@@ -60,23 +74,36 @@ def fill(server, provider):
     ], assay
 
 
-def make():
+def make_folder(data, **settings):
+    """Returns the replies, by path or query."""
+    with serving(data, **SETTINGS, **settings) as server, Provider() as provider, Receiver() as receiver:
+        paths, assay = fill(server, provider, receiver)
+        replies = {path: assay.get(path) for path in paths} | {query: assay.sql(query) for query in QUERIES}
+    with closing(Store(settings_for(data, **settings))) as store:
+        store.inbox.append(2, [read_event(generation(WAITING), now_micros())]).result()
+    return replies
+
+
+def save_folder(into):
     with tempfile.TemporaryDirectory() as scratch:
-        data = Path(scratch, "data")
-        with (
-            serving(data, sentiment_model="vader", public_url="http://sample") as server,
-            Provider() as provider,
-        ):
-            paths, assay = fill(server, provider)
-            replies = {path: assay.get(path) for path in paths} | {
-                query: assay.sql(query) for query in QUERIES
-            }
-        with closing(Store(Settings(data=data))) as store:
-            store.inbox.append(2, [read_event(generation(WAITING), now_micros())]).result()
+        replies = make_folder(Path(scratch, "data"))
         Path(scratch, "replies.json").write_text(json.dumps(replies))
-        with tarfile.open(FORMATS / f"{FORMAT_VERSION}.tar.xz", "x:xz") as archive:
+        with tarfile.open(into / f"{FORMAT_VERSION}.tar.xz", "x:xz") as archive:
             archive.add(scratch, ".")
 
 
+def save_backup(into):
+    with tempfile.TemporaryDirectory() as scratch:
+        data = Path(scratch, "data")
+        replies = make_folder(data, secret_key=BACKUP_KEY)
+        with (
+            closing(Store(settings_for(data, secret_key=BACKUP_KEY))) as store,
+            (into / f"{FORMAT_VERSION}.backup").open("xb") as file,
+        ):
+            file.writelines(back_up(store))
+    (into / f"{FORMAT_VERSION}.backup.json").write_text(json.dumps(replies))
+
+
 if __name__ == "__main__":
-    make()
+    save_folder(FORMATS)
+    save_backup(FORMATS)

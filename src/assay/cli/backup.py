@@ -1,4 +1,4 @@
-"""`assay backup` and `assay restore`."""
+"""`assay backup`, `assay restore` and `assay go-live`."""
 
 import os
 from contextlib import closing
@@ -37,7 +37,13 @@ def backup(file: Path, /, *, client: Client = DEFAULT) -> None:
 
 
 def restore(
-    file: Path, /, *, data: Path | None = None, key_file: Path | None = None, without_secrets: bool = False
+    file: Path,
+    /,
+    *,
+    data: Path | None = None,
+    key_file: Path | None = None,
+    without_secrets: bool = False,
+    live: bool = False,
 ) -> None:
     """Fill a new data folder from a backup, or the empty databases that the environment names.
 
@@ -53,14 +59,16 @@ def restore(
         Holds the secret key of the server that was backed up. The default is FILE.key, or ASSAY_SECRET_KEY.
     without_secrets
         Go on without that key. Provider keys, Slack tokens and webhooks must then be entered again.
+    live
+        The original is stopped for good, so call models and send reports without waiting for `assay go-live`.
     """
     from assay.store.backup import format
     from assay.store.backup import restore as restoring
-    from assay.store.store import Store
+    from assay.store.installation import STANDBY_ADVICE
 
     settings = read_settings(data=data)
     manifest = _verify(file)
-    restoring.check_format(manifest)
+    format.version_of(manifest)  # a newer format is refused before anything is written
     keys = [read_text(key_file)] if key_file else _texts([_key_file(file)])
     keys += [settings.secret_key.get_secret_value()] if settings.secret_key else []
     old = _vault_of(manifest, keys)
@@ -69,10 +77,21 @@ def restore(
             "The backup holds secrets, and no key here opens them. Set ASSAY_SECRET_KEY as it was on the old"
             " server, or name its secret.key with --key-file. If the key is lost, add --without-secrets."
         )
-    with closing(Store(settings, to_restore=True)) as store, file.open("rb") as stream:
-        restoring.restore(store, *format.read(stream), old)
+    with file.open("rb") as stream:
+        restoring.restore(settings, *format.read(stream), old, live=live, progress=warn)
     say(f"Restored {_contents(manifest)}, as of {manifest.made_at:%Y-%m-%d %H:%M} UTC. The counts agree.")
     say(f"Start the server: assay serve --data {settings.data}")
+    if not live:
+        say(STANDBY_ADVICE)
+
+
+def go_live(*, client: Client = DEFAULT) -> None:
+    """Tell a restored server that it is the live one: judges catch up, and reports and alerts are sent.
+
+    Stop the original server first, or both will pay for the same targets and send the same reports.
+    """
+    reply = client.post("/api/standby/go_live/")
+    client.show(reply, lambda _: say(f"The server at {client.address} is live."))
 
 
 def _download(client: Client, draft: Path) -> None:

@@ -8,7 +8,7 @@ from filelock import FileLock, Timeout
 
 from assay.errors import CannotStart
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DataFolder:
@@ -16,12 +16,13 @@ class DataFolder:
         self.path = path.expanduser().resolve()
         if "?" in str(self.path):
             raise CannotStart(f"ClickHouse cannot open a path with a question mark, such as {self.path}.")
-        self._refuse_newer_format()
+        self._stored_format()  # refuses a newer folder before even the lock file is made
         self._lock = FileLock(self.path / "lock", blocking=False, thread_local=False)
         try:
             self.path.mkdir(mode=0o700, parents=True, exist_ok=True)
             self._lock.acquire()
-            write_private(self.path / "format", f"{FORMAT_VERSION}\n")
+            if self._stored_format() is None:
+                self.mark_current_format()
         except Timeout:
             raise CannotStart(
                 f"Another Assay server is using {self.path}. Stop it, or give this one its own folder"
@@ -32,6 +33,11 @@ class DataFolder:
                 f"Cannot write to {self.path}: {failure.strerror}. Choose another folder with --data."
             ) from None
 
+    def mark_current_format(self) -> None:
+        """From now on an older Assay refuses the folder. Call it before the first change of format."""
+        if self._stored_format() != FORMAT_VERSION:
+            write_private(self.path / "format", f"{FORMAT_VERSION}\n")
+
     def secret_key(self) -> str:
         file = self.path / "secret.key"
         if not file.exists():
@@ -41,13 +47,23 @@ class DataFolder:
     def close(self) -> None:
         self._lock.release()
 
-    def _refuse_newer_format(self) -> None:
+    def _stored_format(self) -> int | None:
         marker = self.path / "format"
-        if marker.is_file() and (stored := int(marker.read_text())) > FORMAT_VERSION:
+        if not marker.is_file():
+            return None
+        try:
+            stored = int(marker.read_bytes())
+        except ValueError:
+            raise CannotStart(
+                f"{marker} is damaged: it should hold the number of the folder's format. Delete it and start"
+                " again. The stores record their own formats, so nothing is lost."
+            ) from None
+        if stored > FORMAT_VERSION:
             raise CannotStart(
                 f"{self.path} holds format {stored}, and this Assay reads up to format {FORMAT_VERSION}."
                 " Upgrade Assay. Nothing was changed."
             )
+        return stored
 
 
 def write_private(file: Path, text: str) -> None:

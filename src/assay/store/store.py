@@ -1,14 +1,15 @@
 """Everything that Assay keeps, opened together."""
 
 import logging
-from contextlib import ExitStack, closing
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
 import sqlalchemy as sa
 
 from assay.errors import CannotStart, Unavailable
 from assay.settings import Settings
-from assay.store import installation, postgres
+from assay.store import postgres
 from assay.store.accounts import Accounts
 from assay.store.api_keys import ApiKeys, NewApiKey
 from assay.store.clickhouse import ClickHouse
@@ -18,38 +19,38 @@ from assay.store.first_start import set_up
 from assay.store.folder import DataFolder
 from assay.store.inbox import Inbox
 from assay.store.jobs import JobQueue
-from assay.store.migrations import migrate
+from assay.store.migrations import Progress, migrate, relational
+from assay.store.parts import Parts
 from assay.store.problems import Problems
 from assay.store.remote import Address, RemoteClickHouse
-from assay.store.tables.queues import inbox
 from assay.store.vault import Vault
 
 log = logging.getLogger(__name__)
 
 
 class Store:
-    def __init__(self, settings: Settings, *, to_restore: bool = False) -> None:
-        """`to_restore` opens the stores without filling empty ones."""
-        self.alone = not (settings.database_url and settings.clickhouse_url)
-        """No other node can be using these stores: one of them lies in this node's folder."""
-        if not self.alone and not settings.secret_key:
-            raise CannotStart(
-                "Nodes on PostgreSQL and a ClickHouse server must read each other's secrets. Set"
-                " ASSAY_SECRET_KEY on all of them to one value, such as that of `openssl rand -hex 32`."
-            )
+    def __init__(
+        self, settings: Settings, *, to_restore: bool = False, progress: Progress = log.info
+    ) -> None:
+        """`to_restore` opens stores that a restore is filling. `progress` hears of a migration's steps."""
         with ExitStack() as opened:
-            self.folder = opened.enter_context(closing(DataFolder(settings.data)))
-            secret_key = settings.secret_key
-            self.vault = Vault(secret_key.get_secret_value() if secret_key else self.folder.secret_key())
+            parts = opened.enter_context(open_parts(settings))
+            if not to_restore:
+                _refuse_unfinished_restore(parts.database)
+            migrate(parts, progress)
 
-            self.database = opened.enter_context(closing(open_database(settings, self.folder.path)))
-            self.clickhouse = opened.enter_context(closing(_open_clickhouse(settings, self.folder.path)))
-            self._migrate()
+            self.alone = parts.alone
+            """No other node can be using these stores."""
+            self.folder = parts.folder
+            self.vault = parts.vault
+            self.database = parts.database
+            self.clickhouse = parts.clickhouse
             self.accounts = Accounts(self.database)
             self.keys = ApiKeys(self.database)
             self.jobs = JobQueue(self.database)
             self.problems = Problems(self.database)
-            self.inbox = self._open_inbox(settings, opened)
+            inbox = Inbox(parts.inbox, settings.max_backlog_mb << 20, shared=not self.alone)
+            self.inbox = opened.enter_context(closing(inbox))
             self.first_key = None if to_restore else self._begin(settings)
             opened.callback(self._give_jobs_back)
             self._opened = opened.pop_all()
@@ -61,27 +62,7 @@ class Store:
         self.jobs.end_leases()
         self.inbox.end_leases()
 
-    def _migrate(self) -> None:
-        migrate(self.database)
-        with self.database.write_alone() as connection:
-            installation.name(connection)
-        with self.database.write_alone() as connection:
-            self.clickhouse.migrate()
-            installation.join(connection, self.clickhouse, self.vault, alone=self.alone)
-
-    def _open_inbox(self, settings: Settings, opened: ExitStack) -> Inbox:
-        # With a file or connections of its own, capture never waits behind other work.
-        if self.database.is_sqlite:
-            database = opened.enter_context(closing(Database.at(self.folder.path / "inbox.db")))
-            inbox.create(database.engine, checkfirst=True)
-        else:
-            database = opened.enter_context(closing(Database(self.database.engine.url, connections=4)))
-        size = settings.max_backlog_mb << 20
-        return opened.enter_context(closing(Inbox(database, size, shared=not self.alone)))
-
     def _begin(self, settings: Settings) -> NewApiKey | None:
-        if installation.is_restoring(self.database):
-            raise CannotStart("A restore into these stores has not finished. Run `assay restore` again.")
         if self.alone:
             self.end_leases()
             self.clickhouse.drop_copies()
@@ -94,6 +75,24 @@ class Store:
             log.warning("This node's jobs return when their leases end. %s", failure)
 
 
+@contextmanager
+def open_parts(settings: Settings) -> Iterator[Parts]:
+    alone = not (settings.database_url and settings.clickhouse_url)
+    if not alone and not settings.secret_key:
+        raise CannotStart(
+            "Nodes on PostgreSQL and a ClickHouse server must read each other's secrets. Set"
+            " ASSAY_SECRET_KEY on all of them to one value, such as that of `openssl rand -hex 32`."
+        )
+    with (
+        closing(DataFolder(settings.data)) as folder,
+        closing(open_database(settings, folder.path)) as database,
+        closing(_open_inbox(database, folder.path)) as inbox,
+        closing(_open_clickhouse(settings, folder.path)) as clickhouse,
+    ):
+        secret_key = settings.secret_key.get_secret_value() if settings.secret_key else folder.secret_key()
+        yield Parts(folder, Vault(secret_key), database, inbox, clickhouse, alone)
+
+
 def open_database(settings: Settings, folder: Path) -> Database:
     if not settings.database_url:
         return Database.at(folder / "assay.db")
@@ -103,6 +102,19 @@ def open_database(settings: Settings, folder: Path) -> Database:
     except sa.exc.DBAPIError as failure:
         raise CannotStart(f"Cannot use PostgreSQL. Check ASSAY_DATABASE_URL. {failure.orig}") from None
     return database
+
+
+def _open_inbox(database: Database, folder: Path) -> Database:
+    if database.is_sqlite:
+        return Database.at(folder / "inbox.db")
+    return Database(database.engine.url, connections=4)
+
+
+def _refuse_unfinished_restore(database: Database) -> None:
+    with database.read() as connection:
+        identity = relational.identity(connection)
+    if identity and identity.restoring:
+        raise CannotStart("A restore into these stores has not finished. Run `assay restore` again.")
 
 
 def _open_clickhouse(settings: Settings, folder: Path) -> ClickHouse:

@@ -1,8 +1,10 @@
 """A backup is one zstd stream with a checksum: a JSON manifest, then pages of rows.
 
 Each page follows a line with its table and its length. Relational rows are JSON, and ClickHouse's RowBinary.
+Both have the columns of the format that the manifest names.
 """
 
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from datetime import datetime
@@ -12,10 +14,8 @@ import msgspec
 import sqlalchemy as sa
 
 from assay.errors import InvalidInput
-from assay.store.clickhouse_schema import MIGRATIONS
-from assay.store.migrations import revisions
-from assay.store.tables import Instant, all_tables
-from assay.store.tables.nodes import installation
+from assay.store.migrations import clickhouse_steps, relational
+from assay.times import to_micros
 
 if sys.version_info >= (3, 14):
     from compression import zstd
@@ -36,6 +36,17 @@ class Manifest(msgspec.Struct):
     """How many rows hold a sealed secret."""
     key_check: str
     """Opens with the secret key that sealed them. The key itself is not in a backup."""
+    columns: dict[str, list[str]] = {}
+    """By relational table, in the order of a row's values. The first format has the table's own order."""
+    counters: dict[str, int] = {}
+    """By relational table, the last number that was given to a row. The first format has none."""
+
+
+class Version(NamedTuple):
+    """The format of the stores that a backup was made from."""
+
+    revision: str
+    clickhouse: int
 
 
 class Page(NamedTuple):
@@ -44,22 +55,37 @@ class Page(NamedTuple):
 
 
 def current_format() -> str:
-    return f"assay-backup/{revisions()[-1]}/{len(MIGRATIONS)}"
+    return f"assay-backup/{relational.revisions()[-1]}/{clickhouse_steps.newest_version()}"
 
 
-def relational_tables() -> list[sa.Table]:
-    """Each after those that it refers to. A restored copy is an installation of its own."""
-    return [table for table in all_tables().sorted_tables if table is not installation]
+def version_of(manifest: Manifest) -> Version:
+    """Refuses a format that this Assay does not know."""
+    if named := re.fullmatch(r"assay-backup/(\d{4})/(\d{1,4})", manifest.format):
+        version = Version(named[1], int(named[2]))
+        if (
+            version.revision in relational.revisions()
+            and version.clickhouse <= clickhouse_steps.newest_version()
+        ):
+            return version
+    raise InvalidInput(
+        f"The backup has the format {manifest.format}, from a newer Assay. This one reads up to"
+        f" {current_format()}. Upgrade Assay."
+    )
 
 
 def sealed_columns(table: sa.Table) -> list[sa.Column[Any]]:
     return [column for column in table.c if column.name.startswith("sealed_")]
 
 
-def decode_rows(table: sa.Table, rows: bytes) -> list[dict[str, Any]]:
-    fields = [(str(column.name), _python_type(column)) for column in table.c]
-    row = msgspec.defstruct("Row", fields, array_like=True, forbid_unknown_fields=True)
-    return [msgspec.structs.asdict(each) for each in msgspec.json.decode(rows, type=list[row])]  # type: ignore[valid-type]
+def decode_rows(manifest: Manifest, table: sa.Table, rows: bytes) -> list[dict[str, Any]]:
+    names = manifest.columns.get(table.name, table.c.keys())
+    try:
+        fields = [(str(name), _python_type(table.c[name])) for name in names]
+        row = msgspec.defstruct("Row", fields, array_like=True, forbid_unknown_fields=True)
+        decoded = msgspec.json.decode(rows, type=list[row])  # type: ignore[valid-type]
+    except (KeyError, msgspec.DecodeError):
+        raise damaged() from None
+    return [{name: _as_stored(getattr(each, name)) for name in names} for each in decoded]
 
 
 def write(manifest: Manifest, pages: Iterable[Page]) -> Iterator[bytes]:
@@ -99,4 +125,10 @@ def _pages(stream: zstd.ZstdFile) -> Iterator[Page]:
 def _python_type(column: sa.Column[Any]) -> Any:
     if isinstance(column.type, sa.JSON):
         return Any
-    return (datetime if isinstance(column.type, Instant) else column.type.python_type) | None
+    if isinstance(column.type, sa.BigInteger):
+        return int | datetime | None  # the first format wrote instants as text
+    return column.type.python_type | None
+
+
+def _as_stored(value: Any) -> Any:
+    return to_micros(value) if isinstance(value, datetime) else value

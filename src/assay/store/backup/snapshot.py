@@ -15,10 +15,14 @@ import msgspec
 import sqlalchemy as sa
 
 from assay.errors import InvalidInput
-from assay.store.backup import format
+from assay.store.backup import counters, format
 from assay.store.backup.format import PAGE_SIZE, Manifest, Page
+from assay.store.backup.watchdog import ending_when_stalled
 from assay.store.clickhouse import ClickHouse, literal
+from assay.store.clickhouse_schema import DATA_TABLES
+from assay.store.migrations import relational
 from assay.store.store import Store
+from assay.store.tables import all_tables
 from assay.store.tables.queues import inbox
 from assay.times import now
 
@@ -26,28 +30,44 @@ Item = TypeVar("Item")
 
 _ROWS_MEASURED_AT_ONCE = 100_000
 _ROWS_FETCHED_AT_ONCE = 1000
+_LEFT_BEHIND = {"installation", "sign_ins"}
+"""A restored copy is an installation of its own, and a session that was ended must not come back there."""
 
 
 def back_up(store: Store) -> Generator[bytes, None, None]:
     """Close it if it is not read to the end."""
+    return ending_when_stalled(_chunks(store))
+
+
+def _chunks(store: Store) -> Generator[bytes, None, None]:
     if not store.alone or store.clickhouse.replicated:
         raise InvalidInput(
             "`assay backup` is for a single node. Back up PostgreSQL and ClickHouse with their own tools, as"
             " docs/deployment.md describes."
         )
     clickhouse = store.clickhouse
+    with store.database.read() as connection:
+        tables = relational.stored_tables(connection, all_tables().tables.keys() - _LEFT_BEHIND)
     with ExitStack() as copied, ExitStack() as reading:
         with store.inbox.standing_still():
             waiting = reading.enter_context(store.inbox.database.snapshot())
             copies = {"events": _copy(clickhouse, "events", copied)}
             database = reading.enter_context(store.database.snapshot())
-            copies |= {table: _copy(clickhouse, table, copied) for table in ("results", "result_history")}
-        sources = {table: waiting if table is inbox else database for table in format.relational_tables()}
+            copies |= {table: _copy(clickhouse, table, copied) for table in DATA_TABLES if table != "events"}
+        sources = {table: waiting if table.name == inbox.name else database for table in tables}
 
         counts = {table.name: _count(source, table, sa.true()) for table, source in sources.items()}
         counts |= {table: clickhouse.count(copy) for table, copy in copies.items()}
         sealed = sum(_count_secrets(source, table) for table, source in sources.items())
-        manifest = Manifest(format.current_format(), now(), counts, sealed, store.vault.seal("backup"))
+        manifest = Manifest(
+            format=format.current_format(),
+            made_at=now(),
+            counts=counts,
+            secrets=sealed,
+            key_check=store.vault.seal("backup"),
+            columns={table.name: [str(column.name) for column in table.c] for table in tables},
+            counters={table.name: counters.last_number(source, table) for table, source in sources.items()},
+        )
 
         def pages() -> Iterator[Page]:
             for table, source in sources.items():
@@ -87,7 +107,8 @@ def _relational_pages(source: sa.Connection, table: sa.Table) -> Iterator[Page]:
 
 def _rows(source: sa.Connection, table: sa.Table) -> Iterator[sa.Row[Any]]:
     key = list(table.primary_key)
-    first = table.select().order_by(*key).limit(8 if table is inbox else _ROWS_FETCHED_AT_ONCE)
+    has_bodies = "body" in table.c  # each is a whole request
+    first = table.select().order_by(*key).limit(8 if has_bodies else _ROWS_FETCHED_AT_ONCE)
     query = first
     while rows := source.execute(query).all():
         yield from rows

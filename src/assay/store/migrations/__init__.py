@@ -1,40 +1,111 @@
-"""Brings a relational database to the current format."""
+"""Brings the relational database, the inbox and ClickHouse to the current format.
 
-from pathlib import Path
+It can be killed at any point and run again. Whatever can refuse a start does so before the first change, and
+the release that wrote the stores can then still open them.
+"""
 
-import sqlalchemy as sa
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
-from assay.errors import CannotStart
-from assay.store.database import Database
+from assay.store import installation
+from assay.store.migrations import clickhouse_steps, inbox_file, relational, room
+from assay.store.migrations.clickhouse_steps import Statement
+from assay.store.parts import Parts
 
-_FOLDER = Path(__file__).parent
+Progress = Callable[[str], None]
+"""Shows one line to the operator."""
+
+_SECONDS_BETWEEN_SIGNS_OF_LIFE = 15
 
 
-def revisions() -> list[str]:
-    # A revision is named by its file's number, so an up-to-date start need not import Alembic.
-    return sorted(path.name[:4] for path in (_FOLDER / "versions").glob("[0-9]*.py"))
+def migrate(parts: Parts, progress: Progress) -> None:
+    newest = relational.revisions()[-1]
+    # Of nodes that start together one does each step, and the others find it done.
+    with parts.database.write_alone() as connection:
+        stored = relational.stored_revision(connection)
+        statements = clickhouse_steps.pending(parts.clickhouse)
+    inbox_is_behind = inbox_file.is_behind(parts)
+
+    is_new = stored is None
+    databases = [] if is_new or stored == newest else [parts.database]
+    databases += [parts.inbox] if inbox_is_behind else []
+    steps = _Steps(len(databases) + len(statements), None if is_new else progress)
+    if steps.count and not is_new:
+        room.check(parts, databases, statements)
+
+    if stored != newest:
+        with steps.next(f"the database, to format {int(newest)}"):
+            _upgrade_database(parts, newest)
+    _join(parts)
+    parts.folder.mark_current_format()
+
+    inbox_file.create_if_missing(parts)
+    if inbox_is_behind:
+        with steps.next(f"the inbox, to format {int(newest)}"):
+            inbox_file.upgrade(parts)
+    for statement in statements:
+        with steps.next(f"ClickHouse, {statement.summary}"):
+            _upgrade_clickhouse(parts, statement)
+    steps.finish()
 
 
-def migrate(database: Database) -> None:
-    known = revisions()
-    with database.write_alone() as connection:
-        stored = _revision(connection)
-        if stored == known[-1]:
+def _upgrade_database(parts: Parts, revision: str) -> None:
+    with parts.database.write_alone() as connection:
+        was_in_use = relational.identity(connection) is not None
+        relational.upgrade(connection, revision)
+        if was_in_use:
+            # These checks read the current format. Made before the commit, a refusal undoes the upgrade.
+            clickhouse_steps.create_if_missing(parts.clickhouse)
+            installation.join(connection, parts.clickhouse, parts.vault, alone=parts.alone)
+            parts.folder.mark_current_format()
+
+
+def _join(parts: Parts) -> None:
+    """Before ClickHouse is changed, since it may turn out to be another installation's."""
+    with parts.database.write_alone() as connection:
+        installation.name(connection)
+    with parts.database.write_alone() as connection:
+        clickhouse_steps.create_if_missing(parts.clickhouse)
+        installation.join(connection, parts.clickhouse, parts.vault, alone=parts.alone)
+
+
+def _upgrade_clickhouse(parts: Parts, statement: Statement) -> None:
+    with parts.database.write_alone():
+        if statement in clickhouse_steps.pending(parts.clickhouse):
+            clickhouse_steps.run(parts.clickhouse, statement)
+
+
+@dataclass
+class _Steps:
+    count: int
+    progress: Progress | None
+    """None while new stores are made, which is no upgrade."""
+    begun: int = 0
+
+    @contextmanager
+    def next(self, what: str) -> Iterator[None]:
+        if self.progress is None:
+            yield
             return
-        if stored is not None and stored not in known:
-            raise CannotStart(f"The database holds format {stored}, from a newer Assay. Upgrade Assay.")
-        _upgrade(connection)
+        self.begun += 1
+        step = f"Upgrading the stored data, step {self.begun} of {self.count}: {what}"
+        self.progress(f"{step}.")
+        ended = threading.Event()
+        threading.Thread(target=_show_signs_of_life, args=(self.progress, step, ended), daemon=True).start()
+        try:
+            yield
+        finally:
+            ended.set()
+
+    def finish(self) -> None:
+        if self.progress and self.begun:
+            self.progress("The stored data is upgraded.")
 
 
-def _revision(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    return connection.exec_driver_sql("SELECT version_num FROM alembic_version").scalar()
-
-
-def _upgrade(connection: sa.Connection) -> None:
-    from alembic import command, config
-
-    settings = config.Config(attributes={"connection": connection})
-    settings.set_main_option("script_location", str(_FOLDER).replace("%", "%%"))
-    command.upgrade(settings, "head")
+def _show_signs_of_life(progress: Progress, step: str, ended: threading.Event) -> None:
+    began = time.monotonic()
+    while not ended.wait(_SECONDS_BETWEEN_SIGNS_OF_LIFE):
+        progress(f"{step}, running for {time.monotonic() - began:.0f} s.")
