@@ -39,11 +39,8 @@ def stored_formats(data, **settings):
 @pytest.mark.parametrize("version", RELEASED)
 def test_a_folder_of_each_format_opens_with_everything_in_it(tmp_path, version):
     assert_whole(unpack(version, tmp_path), tmp_path / "replies.json")
-    assert stored_formats(tmp_path / "data") == (
-        FORMAT_VERSION,
-        FORMAT_VERSION,
-        clickhouse_steps.newest_version(),
-    )
+    newest = (FORMAT_VERSION, int(relational.revisions()[-1]), clickhouse_steps.newest_version())
+    assert stored_formats(tmp_path / "data") == newest
 
 
 @pytest.mark.parametrize("version", RELEASED)

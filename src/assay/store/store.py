@@ -28,9 +28,13 @@ from assay.store.vault import Vault
 log = logging.getLogger(__name__)
 
 
+def _log_progress(line: str) -> None:
+    log.info(line, extra={"subject": line})  # so that the log takes no step for a repeat of the last
+
+
 class Store:
     def __init__(
-        self, settings: Settings, *, to_restore: bool = False, progress: Progress = log.info
+        self, settings: Settings, *, to_restore: bool = False, progress: Progress = _log_progress
     ) -> None:
         """`to_restore` opens stores that a restore is filling. `progress` hears of a migration's steps."""
         with ExitStack() as opened:
@@ -83,14 +87,12 @@ def open_parts(settings: Settings) -> Iterator[Parts]:
             "Nodes on PostgreSQL and a ClickHouse server must read each other's secrets. Set"
             " ASSAY_SECRET_KEY on all of them to one value, such as that of `openssl rand -hex 32`."
         )
-    with (
-        closing(DataFolder(settings.data)) as folder,
-        closing(open_database(settings, folder.path)) as database,
-        closing(_open_inbox(database, folder.path)) as inbox,
-        closing(_open_clickhouse(settings, folder.path)) as clickhouse,
-    ):
-        secret_key = settings.secret_key.get_secret_value() if settings.secret_key else folder.secret_key()
-        yield Parts(folder, Vault(secret_key), database, inbox, clickhouse, alone)
+    with ExitStack() as opened:
+        folder = opened.enter_context(closing(DataFolder(settings.data)))
+        vault = Vault(settings.secret_key.get_secret_value() if settings.secret_key else folder.secret_key())
+        database = opened.enter_context(closing(open_database(settings, folder.path)))
+        clickhouse = opened.enter_context(closing(_open_clickhouse(settings, folder.path)))
+        yield Parts(folder, vault, database, clickhouse, alone, opened)
 
 
 def open_database(settings: Settings, folder: Path) -> Database:
@@ -102,12 +104,6 @@ def open_database(settings: Settings, folder: Path) -> Database:
     except sa.exc.DBAPIError as failure:
         raise CannotStart(f"Cannot use PostgreSQL. Check ASSAY_DATABASE_URL. {failure.orig}") from None
     return database
-
-
-def _open_inbox(database: Database, folder: Path) -> Database:
-    if database.is_sqlite:
-        return Database.at(folder / "inbox.db")
-    return Database(database.engine.url, connections=4)
 
 
 def _refuse_unfinished_restore(database: Database) -> None:

@@ -37,14 +37,14 @@ def migrate(parts: Parts, progress: Progress) -> None:
         room.check(parts, databases, statements)
 
     if stored != newest:
-        with steps.next(f"the database, to format {int(newest)}"):
+        with steps.next("the database"):
             _upgrade_database(parts, newest)
     _join(parts)
     parts.folder.mark_current_format()
 
     inbox_file.create_if_missing(parts)
     if inbox_is_behind:
-        with steps.next(f"the inbox, to format {int(newest)}"):
+        with steps.next("the inbox"):
             inbox_file.upgrade(parts)
     for statement in statements:
         with steps.next(f"ClickHouse, {statement.summary}"):

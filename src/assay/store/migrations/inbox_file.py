@@ -10,9 +10,12 @@ from assay.errors import CannotStart
 from assay.store.migrations import relational
 from assay.store.parts import Parts
 
+_SQLITE_HEADER_SIZE = 100
+
 
 def is_behind(parts: Parts) -> bool:
-    if not parts.inbox.is_sqlite:
+    file = parts.inbox_file
+    if not (file and file.exists() and file.stat().st_size >= _SQLITE_HEADER_SIZE):
         return False
     with parts.inbox.read() as connection:
         stored = _stored_number(connection)
@@ -21,7 +24,7 @@ def is_behind(parts: Parts) -> bool:
 
 def create_if_missing(parts: Parts) -> None:
     """In the format that the main database has now."""
-    if not parts.inbox.is_sqlite:
+    if not parts.inbox_file:
         return
     with parts.database.read() as main, parts.inbox.write() as connection:
         if _stored_number(connection) is not None:
@@ -33,7 +36,7 @@ def create_if_missing(parts: Parts) -> None:
 
 
 def drop(parts: Parts) -> None:
-    if parts.inbox.is_sqlite:
+    if parts.inbox_file:
         parts.inbox.change(sa.text("DROP TABLE IF EXISTS inbox"))
 
 

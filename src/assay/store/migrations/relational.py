@@ -70,12 +70,16 @@ def table_names(revision: str) -> list[str]:
 def stored_tables(connection: sa.Connection, names: Collection[str]) -> list[sa.Table]:
     """As they are in the database, whatever its format. Each comes after those that it refers to."""
     metadata = sa.MetaData()
-    sa.event.listen(metadata, "column_reflect", _keep_null_apart_from_json)
+    sa.event.listen(metadata, "column_reflect", _mend_type)
     metadata.reflect(connection, only=list(names))
     return [table for table in metadata.sorted_tables if table.name in names]
 
 
-def _keep_null_apart_from_json(_inspector: object, _table: object, column: dict[str, Any]) -> None:
-    # Otherwise a missing value would be written back as the JSON text `null`, which IS NULL does not find.
-    if isinstance(column["type"], sa.JSON):
+def _mend_type(_inspector: object, _table: object, column: dict[str, Any]) -> None:
+    """So that a value read from either kind of database is written rightly to the other."""
+    stored = column["type"]
+    if isinstance(stored, sa.JSON):
+        # Otherwise a missing value would be written as the JSON text `null`, which IS NULL does not find.
         column["type"] = sa.JSON(none_as_null=column["nullable"])
+    elif isinstance(stored, sa.CHAR) and stored.length == 32:  # how SQLite holds a uuid
+        column["type"] = sa.Uuid()
