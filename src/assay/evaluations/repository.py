@@ -8,6 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from assay.errors import InvalidInput, NotFound
+from assay.evaluations.conditions import AS_STORED
 from assay.evaluations.definition import Definition
 from assay.evaluations.evaluation import Activity, ActivityKind, Change, Evaluation, Version
 from assay.evaluations.gates import check_gates
@@ -18,8 +19,6 @@ from assay.store.tables.evaluations import activity, directories, evaluation_ver
 from assay.times import now
 
 SYSTEM = "Assay"
-_STORED = {"stored": True}
-"""What an earlier release accepted must load, to be shown and mended, even if this one would refuse it."""
 _RUNNING = {"status_reason": None, "status_reason_detail": None, "retry_at": None}
 
 
@@ -131,7 +130,7 @@ class Evaluations:
         """Newest first, of one evaluation or of all."""
         query = _of_evaluations(evaluation_versions, project_id, id)
         rows = self._database.all(query.order_by(evaluation_versions.c.created_at.desc()))
-        return [Version.model_validate(row._asdict(), context=_STORED) for row in rows]
+        return [Version.model_validate(row._asdict(), context=AS_STORED) for row in rows]
 
     def activity(self, project_id: int, id: str | None = None) -> list[Activity]:
         """Newest first, of one evaluation or of all."""
@@ -160,7 +159,7 @@ class Evaluations:
                 columns = {
                     name: value for name, value in row._mapping.items() if name in Evaluation.model_fields
                 }
-                parsed[row.id] = Evaluation.model_validate(row.definition | columns, context=_STORED)
+                parsed[row.id] = Evaluation.model_validate(row.definition | columns, context=AS_STORED)
         return [parsed[id] for id, _ in revisions]
 
     def _check_references(self, connection: sa.Connection, project_id: int, id: str, new: Definition) -> None:
