@@ -184,15 +184,14 @@ def test_work_that_a_fast_clock_put_off_runs_once_the_clock_is_right(assay, serv
     store.database.change(jobs.update().where(jobs.c.id == job.id).values(run_at=wrong_now, payload=payload))
     hold(server, assay, check, retry_at=from_micros(wrong_now))
     kind = f"kind of {check['id']}"
-    store.jobs.add([NewJob(kind, "", key, assay.project_id, b"", wrong_now) for key in ("new", "leased")])
-    leased = jobs.update().where(jobs.c.kind == kind, jobs.c.key == "leased")
-    store.database.change(leased.values(lease="of a dead node", attempts=1))
+    leased = jobs.c.kind == kind
+    store.jobs.add([NewJob(kind, "", "leased", assay.project_id, b"", wrong_now)])
+    store.database.change(jobs.update().where(leased).values(lease="of a dead node", attempts=1))
 
     ClockRepair(store.database, server.services.evaluations).run()
-    assert [each.key for each in store.jobs.claim(kind, None, 2)] == ["new"]
-    theirs = store.database.all(jobs.select().where(jobs.c.kind == kind))
-    store.database.change(jobs.delete().where(jobs.c.kind == kind))
-    assert max(each.run_at for each in theirs) <= now_micros() + LEASE
+    lease_ends = store.database.first(jobs.select().where(leased)).run_at
+    store.database.change(jobs.delete().where(leased))
+    assert lease_ends <= now_micros() + LEASE
     assert assay.settled(check)["coverage"]["scored"] == 1
 
 

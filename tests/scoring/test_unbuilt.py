@@ -85,7 +85,7 @@ def test_it_can_be_opened_and_switched_off_but_not_on(assay, server, part, tmp_p
     for tab in ("", "/edit", "/backfills"):
         assert "A check" in reader.open(home_of(check) + tab).text
     assert "A check" in run("evaluations", "list").out
-    run("pull", str(tmp_path))
+    run("export", tmp_path)
     assert assay.edit(check, enabled=False)["status"] == "paused"
     assert assay.settled(check)["coverage"]["scored"] == 0
     assay.edit(check, 400, enabled=True)

@@ -1,4 +1,4 @@
-"""Frees work that was put off while the clock was fast.
+"""Frees scoring that was put off while the clock was fast.
 
 Every kind of wait has a longest length. Whatever lies further ahead was dated by a clock that has been set
 back since, and its wait starts again.
@@ -13,11 +13,9 @@ from assay.store.database import Database
 from assay.store.jobs import LEASE
 from assay.store.tables.evaluations import evaluations as evaluations_table
 from assay.store.tables.queues import jobs
-from assay.times import DAY, SECOND, from_micros, now_micros
+from assay.times import SECOND, from_micros, now_micros
 
 CHECK_SECONDS = 5
-_LONGEST_OTHER_RETRY = DAY
-"""Of a delivery, whose receiver may ask for that much."""
 
 
 class ClockRepair:
@@ -30,7 +28,7 @@ class ClockRepair:
         self._move_jobs(jobs.c.lease.is_not(None), now + LEASE, to=now + LEASE)
         waiting = jobs.c.lease.is_(None)
         far_ahead = sa.select(jobs.c.kind, jobs.c.subject, jobs.c.project_id).where(
-            waiting, jobs.c.run_at > now + LONGEST_RETRY + CLOCK_SLACK
+            waiting, jobs.c.kind.in_([SCORE, BACKFILL]), jobs.c.run_at > now + LONGEST_RETRY + CLOCK_SLACK
         )
         for kind, subject, project_id in self._database.all(far_ahead.distinct()):
             its_jobs = sa.and_(waiting, jobs.c.kind == kind, jobs.c.subject == subject)
@@ -38,11 +36,8 @@ class ClockRepair:
                 evaluation = self._evaluations.get(project_id, subject, deleted=True)
                 settling = evaluation.target_config.least_seconds * SECOND
                 self._move_jobs(its_jobs, now + max(settling, LONGEST_RETRY), to=now + settling)
-            elif kind == BACKFILL:
-                self._move_jobs(its_jobs, now + LONGEST_RETRY, to=now)
             else:
-                self._move_jobs(its_jobs & (jobs.c.attempts == 0), now, to=now)
-                self._move_jobs(its_jobs, now + _LONGEST_OTHER_RETRY, to=now)
+                self._move_jobs(its_jobs, now + LONGEST_RETRY, to=now)
         paused_too_long = evaluations_table.c.retry_at > from_micros(now + LONGEST_RETRY + CLOCK_SLACK)
         self._change(evaluations_table, paused_too_long, retry_at=from_micros(now))
 
