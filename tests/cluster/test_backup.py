@@ -15,6 +15,7 @@ from assay.settings import Settings
 from assay.store.backup import format, restore, snapshot, watchdog
 from assay.store.store import Store, open_parts
 from assay.store.tables.accounts import sign_ins
+from assay.store.tables.nodes import uuid_claims
 from assay.store.tables.queues import inbox
 from assay.times import now
 from tests.support.client import Client, eventually, generation
@@ -172,23 +173,26 @@ def test_a_restored_server_pays_no_judge_until_it_goes_live_and_then_catches_up(
 
 
 @pytest.mark.parametrize("machines", ["one", "several"])
-def test_a_restored_inbox_goes_on_numbering_and_nobody_is_signed_in(stores, tmp_path, machines):
+def test_a_restore_keeps_counters_and_uuids_but_no_sign_in(stores, tmp_path, machines):
     def number_of_a_new_request(store):
         store.inbox.append(1, [read_event(generation(), 1)]).result()
         return store.inbox.database.all(sa.select(sa.func.max(inbox.c.id)))[0][0]
 
+    uuid = generation()["uuid"]
     old = {"database_url": stores.new_database()} if machines == "several" else {}
     with closing(Store(Settings(data=tmp_path / "old", **old))) as store:
         assert [number_of_a_new_request(store) for _ in range(3)] == [1, 2, 3]
         store.inbox.database.change(inbox.delete())
         session = {"digest": "d", "kind": "session", "key_id": store.first_key.id}
         store.database.change(sign_ins.insert().values(**session, created_at=now(), expires_at=now()))
+        store.database.change(uuid_claims.insert().values(project_id=1, uuid=uuid, variant=1, claimed_at=1))
         (tmp_path / "file").write_bytes(b"".join(snapshot.back_up(store)))
     new = stores.new() if machines == "several" else {}
     command("restore", tmp_path / "file", "--data", tmp_path / "new", **as_environment(new))
     with closing(Store(Settings(data=tmp_path / "new", **new))) as store:
         assert number_of_a_new_request(store) == 4
         assert store.database.all(sign_ins.select()) == []
+        assert store.database.first(uuid_claims.select().where(uuid_claims.c.uuid == uuid))
 
 
 def test_a_backup_whose_reader_stalls_lets_go_of_its_snapshot_and_does_not_pass_for_whole(

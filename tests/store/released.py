@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from assay.store.backup import format, restore
 from assay.store.store import open_parts
+from assay.store.tables.problems import problems
 from assay.store.tables.queues import jobs
 from assay.store.tables.reports import alerts
 from tests.store.format_sample import FORMATS, SECRET, SETTINGS, WAITING
@@ -41,6 +42,7 @@ def assert_whole(data, replies, **settings):
         waiting = {job.key for job in database.all(jobs.select())}
         assert waiting >= ({"visit"} if replies.name == "replies.json" else {"visit", "nul \0 in an id"})
         assert database.first(alerts.select().where(alerts.c.memory.is_(None)))
+        assert database.all(problems.select()) == []
         keys = server.services.evaluators.models.keys
         assert SECRET in map(keys.secret, keys.of_project(1).keys)
 
