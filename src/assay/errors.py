@@ -53,5 +53,11 @@ class DiskFull(Unavailable):
     default_code = "disk_full"
 
 
+class Damaged(Unavailable):
+    """The detail names the stored file, what is lost and the way back."""
+
+    default_code = "damaged"
+
+
 class CannotStart(AssayError):
     """The server's settings or its data folder need the operator's attention."""

@@ -87,6 +87,7 @@ def furnish(server, provider):
         "run_id": run["id"],
         "key_id": key["id"],
         "key": "valid-json",
+        "keys": ["disk_full"],
         "name": "Another",
         "source": "return true",
         "window_start": "-1d",

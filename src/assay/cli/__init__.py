@@ -13,6 +13,7 @@ _COMMANDS = {
     "Run": [
         ("serve", "serve:serve", "Start the server."),
         ("demo", "demo:demo", "Start a server with sample traffic, to look around."),
+        ("problems", "problems:app", "List and acknowledge damage, a full disk and other problems."),
         ("mcp", "mcp:mcp", "Speak MCP over stdio, as a bridge to a running server."),
     ],
     "Evaluate": [

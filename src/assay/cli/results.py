@@ -17,6 +17,7 @@ from assay.cli.output import (
     verdict,
     with_interval,
 )
+from assay.cli.problems import show_problems
 from assay.errors import InvalidInput
 from assay.percent import percent
 from assay.wording import dollars
@@ -169,6 +170,10 @@ def explain(generation: str, /, *, client: Client = DEFAULT) -> None:
 
 def status(*, since: Since = "7d", client: Client = DEFAULT) -> None:
     """Show every evaluation's pass rate, and whether events wait or were refused."""
+    problems = client.get("problems/")["results"]
+    if problems and not client.json:  # at once, since what follows may fail for the same cause
+        show_problems(problems)
+        say()
     reply = client.get("evaluations/overview/", **period(since, None))
     saved = {each["id"]: each for each in client.all("evaluations/")}
     reply["results"] = [
@@ -176,7 +181,8 @@ def status(*, since: Since = "7d", client: Client = DEFAULT) -> None:
         for trend in reply["results"]
         if (evaluation := saved.get(trend["evaluation_id"]))
     ]
-    client.show({"server": client.address} | reply | {"capture": client.get("capture_status/")}, _show_status)
+    reply |= {"capture": client.get("capture_status/"), "problems": problems}
+    client.show({"server": client.address} | reply, _show_status)
 
 
 def _show_status(reply: dict[str, Any]) -> None:

@@ -14,13 +14,16 @@ from assay.errors import AssayError, Unavailable
 from assay.operations.services import Services
 from assay.scoring.work import SCORE
 from assay.server.replies import json_response
+from assay.store.damage import Watch, current_problems
 from assay.store.database import Database
+from assay.store.problems import Problem
 from assay.store.tables.evaluations import evaluations
 from assay.store.tables.queues import jobs
 from assay.times import SECOND, now_micros
 
 _FRESH_SECONDS = 1
 _PATIENCE_SECONDS = 10
+_WATCH_SECONDS = 5
 
 
 class Queue(NamedTuple):
@@ -45,7 +48,9 @@ class Health:
         # Work waits only from when it could run: since the start, and since its evaluation was last paused.
         self._started_at = now_micros()
         self._last_paused: dict[str, int] = {}
-        self._overall, self._ready = _Probe(self._check_all), _Probe(self._store.inbox.oldest)
+        self._overall, self._ready = _Probe(self._check_all), _Probe(self._check_capture)
+        self._watch = Watch(self._store)
+        services.background.repeat(lambda: asyncio.to_thread(self._watch.look), _WATCH_SECONDS)
 
     async def overall(self, request: Request) -> Response:
         return await self._overall.answer()
@@ -54,8 +59,17 @@ class Health:
         """For a load balancer: capture needs only the inbox, and must go on while scoring is behind."""
         return await self._ready.answer()
 
+    def _check_capture(self) -> None:
+        inbox = self._store.inbox
+        if inbox.database.disk.is_full:
+            raise inbox.database.disk.error()
+        inbox.oldest()
+
     def _check_all(self) -> None:
         store = self._store
+        self._watch.look()  # so that the first answer after a start knows what the start found
+        if problems := [each for each in current_problems(store) if not each.acknowledged_at]:
+            raise _in_public(problems)
         store.clickhouse.execute("SELECT 1 FROM events LIMIT 0")
         self._check_age("An accepted event", store.inbox.oldest())
         for queue in queues(store.database):
@@ -73,6 +87,15 @@ class Health:
         if since and (age := (now_micros() - max(since, self._started_at)) / SECOND) > self._max_lag:
             detail = f"{work} has waited {age:.0f} s, and ASSAY_MAX_LAG_SECONDS is {self._max_lag:g}."
             raise Unavailable(detail, code="behind")
+
+
+def _in_public(problems: list[Problem]) -> Unavailable:
+    kinds = ", ".join(sorted({each.kind for each in problems}))
+    detail = f"An operator is needed ({kinds}): run `assay problems list`."
+    # Only these kinds are known to speak of files alone.
+    if about_files := [each for each in problems if each.kind in ("damage", "disk_full")]:
+        return Unavailable(f"{detail} {about_files[0].detail}", code=about_files[0].kind)
+    return Unavailable(detail, code=problems[0].kind)
 
 
 class _Probe:

@@ -75,7 +75,8 @@ class Repeats(logging.Filter):
         self._last: dict[object, tuple[float, int]] = {}
 
     def filter(self, record: logging.LogRecord) -> bool:
-        kind = record.pathname, record.lineno, record.exc_info and record.exc_info[0]
+        subject = getattr(record, "subject", None)  # lines about different problems are not repeats
+        kind = record.pathname, record.lineno, record.exc_info and record.exc_info[0], subject
         logged_at, left_out = self._last.get(kind, (0, 0))
         passes = record.created - logged_at > _SECONDS_BETWEEN_REPEATS
         self._last[kind] = (record.created, 0) if passes else (logged_at, left_out + 1)

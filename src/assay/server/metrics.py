@@ -1,7 +1,9 @@
 """Prometheus metrics. Most are read from the stores when asked for, so every node gives the same."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any
+from contextlib import suppress
+from typing import Any, get_args
 
 import sqlalchemy as sa
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
@@ -10,10 +12,12 @@ from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 from starlette.responses import Response
 
-from assay.errors import Unavailable
+from assay.errors import Damaged, Unavailable
 from assay.operations.services import Services
 from assay.scoring.work import SCORE
 from assay.server.health import queues
+from assay.store.damage import current_problems
+from assay.store.problems import ProblemKind
 from assay.store.store import Store
 from assay.store.tables.providers import model_spending
 from assay.store.tables.queues import jobs, refusals
@@ -35,8 +39,15 @@ class _Figures(Collector):
         self._store = store
 
     def collect(self) -> Iterator[Metric]:
-        for read in (_capture, _queues, _spending, _results):
-            yield from read(self._store)
+        for read in (_capture, _queues, _spending, _results, _problems):
+            with suppress(Damaged):  # the last figure tells of it
+                yield from read(self._store)
+
+
+def _problems(store: Store) -> Iterator[Metric]:
+    waiting = Counter(each.kind for each in current_problems(store) if not each.acknowledged_at)
+    rows = [(kind, waiting[kind]) for kind in get_args(ProblemKind)]
+    yield _gauge("problems", "Problems that no operator has acknowledged.", "kind", rows)
 
 
 def _capture(store: Store) -> Iterator[Metric]:

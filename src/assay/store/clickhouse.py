@@ -1,4 +1,4 @@
-"""What Assay needs from ClickHouse. A driver supplies three calls."""
+"""What Assay needs from ClickHouse. A driver supplies four calls."""
 
 import re
 import threading
@@ -9,8 +9,10 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from assay.errors import AssayError, CannotStart, Unavailable
+from assay.errors import AssayError, CannotStart, Damaged, Unavailable
 from assay.store.clickhouse_schema import DATA_TABLES, FORMAT_VERSIONS, MIGRATIONS
+from assay.store.disk import Disk
+from assay.store.part import Part
 from assay.syntax.quoting import quoted
 from assay.times import to_micros
 
@@ -45,10 +47,17 @@ USER_SETTINGS: dict[str, str | int] = SETTINGS | {
 _PASSING_FAILURES = frozenset(
     """
     ABORTED CANNOT_FSYNC CANNOT_SCHEDULE_TASK CANNOT_WRITE_TO_FILE_DESCRIPTOR KEEPER_EXCEPTION NETWORK_ERROR
-    NO_ZOOKEEPER NOT_ENOUGH_SPACE REPLICA_IS_NOT_IN_QUORUM SERVER_OVERLOADED SOCKET_TIMEOUT TABLE_IS_READ_ONLY
+    NO_ZOOKEEPER REPLICA_IS_NOT_IN_QUORUM SERVER_OVERLOADED SOCKET_TIMEOUT TABLE_IS_READ_ONLY
     TOO_FEW_LIVE_REPLICAS TOO_MANY_PARTS TOO_MANY_SIMULTANEOUS_QUERIES UNKNOWN_STATUS_OF_INSERT
     UNSATISFIED_QUORUM_FOR_PREVIOUS_WRITE AUTHENTICATION_FAILED
     """.split()  # noqa: SIM905
+)
+# A full disk comes under many names, or none, but with the system's own words. A mutation quotes its cause.
+_FULL_DISK = re.compile(
+    r"\(NOT_ENOUGH_SPACE\)|(?:strerror|filesystem error).*(?:No space left on device|Disk quota exceeded)"
+)
+_FAILURES_TO_WRITE = re.compile(
+    r"NOT_ENOUGH_SPACE|CANNOT_(?:WRITE|OPEN|CREATE|CLOSE|FSYNC|LINK).*|.*RENAME.*|STD_EXCEPTION|UNFINISHED|UNKNOWN"
 )
 
 
@@ -61,8 +70,17 @@ class ClickHouseError(AssayError):
         self.message = message
         super().__init__(f"ClickHouse could not run a query ({self.name}).", code="clickhouse_error")
 
+    @property
+    def is_full_disk(self) -> bool:
+        return bool(_FAILURES_TO_WRITE.fullmatch(self.name) and _FULL_DISK.search(self.message))
+
     def or_unavailable(self) -> AssayError:
         """Unavailable, if the fault is not the query's."""
+        if self.name.startswith("ASYNC_LOAD_"):
+            return Damaged(
+                "ClickHouse could not load one of Assay's tables, and its log names the files. If it found"
+                " more broken parts than max_suspicious_broken_parts, raise that setting and restart it."
+            )
         return clickhouse_unavailable(self.name) if self.name in _PASSING_FAILURES else self
 
 
@@ -89,7 +107,14 @@ class ClickHouse(ABC):
     """Several nodes write here, so a repeated event may be stored twice until FINAL merges it."""
     replicated = False
 
-    def __init__(self) -> None:
+    def __init__(self, disk: Disk) -> None:
+        self.disk = disk
+        self.damaged_parts: set[Part] = set()
+        """Those that a check has shown to be."""
+        self.parts_run_into: set[Part] = set()
+        """The damaged parts that have failed a statement since this was last reported."""
+        self.missing_parts: set[Part] = set()
+        """Those that vanished while the engine was stopped."""
         self._user_queries = threading.BoundedSemaphore(USER_QUERIES_AT_ONCE)
 
     @abstractmethod
@@ -99,6 +124,10 @@ class ClickHouse(ABC):
     @abstractmethod
     def insert(self, table: str, rows: Sequence[bytes]) -> None:
         """Durably insert RowBinary rows, given in pieces of any size."""
+
+    @abstractmethod
+    def folder_of(self, table: str) -> str:
+        """For messages, which anyone may read: it is relative to the data folder."""
 
     @abstractmethod
     def close(self) -> None: ...

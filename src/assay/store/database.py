@@ -1,5 +1,6 @@
 """The relational database: SQLite on one machine, PostgreSQL on several."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -10,8 +11,10 @@ import msgspec
 import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
-from assay.errors import AssayError, Unavailable
+from assay.errors import AssayError, CannotStart, Damaged, Unavailable
 from assay.store import postgres
+from assay.store.disk import Disk
+from assay.store.file_damage import sqlite_advice
 from assay.store.postgres import database_unavailable
 
 if TYPE_CHECKING:
@@ -26,7 +29,8 @@ _SQLITE_PRAGMAS = (
     "busy_timeout = 30000",
 )
 _SPARE_PAGES = 16
-_SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_READONLY")
+_SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_READONLY")
+_SQLITE_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
 
 class Database:
@@ -35,6 +39,10 @@ class Database:
     def __init__(self, url: sa.URL, connections: int = 20) -> None:
         """`connections` limits only PostgreSQL's, where they are dear."""
         self.is_sqlite = url.get_backend_name() == "sqlite"
+        self.file = Path(url.database) if self.is_sqlite and url.database else None
+        self.disk = Disk.of_data_folder(self.file.parent) if self.file else Disk("PostgreSQL's database")
+        self.damage: str | None = None
+        """What to tell the operator, once a statement has run into damage in the file."""
         create = _sqlite_engine if self.is_sqlite else postgres.create_engine
         self.engine = create(
             url,
@@ -48,7 +56,14 @@ class Database:
 
     @classmethod
     def at(cls, path: Path) -> "Database":
-        return cls(sa.URL.create("sqlite", database=str(path)))
+        database = cls(sa.URL.create("sqlite", database=str(path)))
+        try:
+            # SQLite compares the file's size with its header, and parses the schema.
+            database.first(sa.text("SELECT count(*) FROM sqlite_master"))
+        except Damaged:
+            database.close()
+            raise CannotStart(sqlite_advice(path)) from None
+        return database
 
     @contextmanager
     def read(self) -> Iterator[sa.Connection]:
@@ -56,7 +71,7 @@ class Database:
         try:
             with self.engine.connect() as connection:
                 yield connection
-        except sa.exc.SQLAlchemyError as failure:
+        except (sa.exc.SQLAlchemyError, sqlite3.Error) as failure:
             if explained := self._explain(failure):
                 raise explained from failure
             raise
@@ -64,7 +79,7 @@ class Database:
     @contextmanager
     def write(self) -> Iterator[sa.Connection]:
         """One durable transaction. Do not nest them."""
-        with self._writer, self.read() as connection, connection.begin():
+        with self._writer, self.disk.writing(), self.read() as connection, connection.begin():
             connection.exec_driver_sql("BEGIN IMMEDIATE" if self.is_sqlite else postgres.BEGIN)
             yield connection
 
@@ -140,15 +155,25 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def _explain(self, failure: sa.exc.SQLAlchemyError) -> AssayError | None:
+    def _explain(self, failure: Exception) -> AssayError | None:
         if isinstance(failure, sa.exc.TimeoutError):
             return database_unavailable("every connection is busy")
+        if self.file:
+            return self._explain_sqlite(self.file, getattr(failure, "orig", failure))
         if not isinstance(failure, sa.exc.DBAPIError):
             return None
-        if not self.is_sqlite:
-            return postgres.explain(failure)
-        name: str = getattr(failure.orig, "sqlite_errorname", "")
-        return database_unavailable(str(failure.orig)) if name.startswith(_SQLITE_OUTAGES) else None
+        return self.disk.error() if postgres.is_full_disk(failure) else postgres.explain(failure)
+
+    def _explain_sqlite(self, file: Path, failure: Exception) -> AssayError | None:
+        name: str = getattr(failure, "sqlite_errorname", "")
+        if name.startswith(_SQLITE_DAMAGE):
+            self.damage = sqlite_advice(Path(file.name))  # anyone may read it, so it gives no whole path
+            return Damaged(self.damage)
+        is_outage = name.startswith(_SQLITE_OUTAGES)
+        # With no room for the files beside the database, SQLite reports only that it could not make them.
+        if name == "SQLITE_FULL" or (is_outage and self.disk.has_no_room):
+            return self.disk.error()
+        return database_unavailable(str(failure)) if is_outage else None
 
 
 def _sqlite_engine(url: sa.URL, **options: Any) -> sa.Engine:

@@ -32,6 +32,7 @@ _TIMEOUTS = {
 }
 _DOES_NOT_FIT = ("22003", "54000")
 _ENDED_OR_READ_ONLY = ("25P03", "25006")
+_DISK_FULL = "53100"
 _ESCAPE = "\ufdd0"
 
 
@@ -68,6 +69,10 @@ def create_engine(url: sa.URL, **options: Any) -> sa.Engine:
     engine.dialect.colspecs = {**engine.dialect.colspecs, sa.Text: _AnyText}
     sa.event.listen(engine, "connect", lambda connection, _: connection.execute(_SESSION_SETTINGS))
     return engine
+
+
+def is_full_disk(failure: sa.exc.DBAPIError) -> bool:
+    return getattr(failure.orig, "sqlstate", None) == _DISK_FULL
 
 
 def explain(failure: sa.exc.DBAPIError) -> AssayError | None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from assay.errors import AssayError, CannotStart
+from assay.store import part_checks
 from assay.store.cancellation import cancellable
 from assay.store.clickhouse import (
     SETTINGS,
@@ -22,6 +23,7 @@ from assay.store.clickhouse import (
     literal,
 )
 from assay.store.clickhouse_schema import replicated
+from assay.store.disk import Disk
 from assay.store.postgres import require_extra
 
 if TYPE_CHECKING:
@@ -78,7 +80,7 @@ class RemoteClickHouse(ClickHouse):
     shared = True
 
     def __init__(self, address: Address, reader: Address | None, query_memory_mb: int) -> None:
-        super().__init__()
+        super().__init__(Disk("ClickHouse's tables"))
         require_extra("clickhouse_connect", address.setting)
         self.replicated = bool(address.cluster)
         self._cluster = address.cluster and literal(address.cluster)
@@ -96,15 +98,27 @@ class RemoteClickHouse(ClickHouse):
         headers = {"X-ClickHouse-Format": format}  # not every statement takes a FORMAT clause
         # The interrupt comes from the event loop, which must not wait for the network.
         with cancellable(lambda: threading.Thread(target=self._kill, args=(client, id), daemon=True).start()):
-            return _call(lambda: client.raw_query(sql, settings=settings, transport_settings=headers))
+            return self._call(lambda: client.raw_query(sql, settings=settings, transport_settings=headers))
 
     def insert(self, table: str, rows: Sequence[bytes]) -> None:
         block, settings = b"".join(rows), self._own_settings()
-        _call(lambda: self._writer.raw_insert(table, insert_block=block, settings=settings, fmt="RowBinary"))
+        with self.disk.writing():
+            self._call(
+                lambda: self._writer.raw_insert(table, insert_block=block, settings=settings, fmt="RowBinary")
+            )
+
+    def folder_of(self, table: str) -> str:
+        return f"data/{self._writer.database}/{table}"
 
     def close(self) -> None:
         for client in (self._writer, self._reader):
             client.close_connections()
+
+    def _call(self, request: Callable[[], Result]) -> Result:
+        try:
+            return _in_turn(request)
+        except ClickHouseError as failure:
+            raise part_checks.explain(self, failure) from None
 
     def _define(self, statement: str) -> None:
         self.execute(replicated(statement, self._cluster) if self._cluster else statement)
@@ -116,7 +130,9 @@ class RemoteClickHouse(ClickHouse):
 
     def _kill(self, client: "Client", query_id: str) -> None:
         with suppress(AssayError):  # then it ends at its time limit
-            _call(lambda: client.raw_query(f"KILL QUERY {self._on_cluster} WHERE query_id = '{query_id}'"))
+            self._call(
+                lambda: client.raw_query(f"KILL QUERY {self._on_cluster} WHERE query_id = '{query_id}'")
+            )
 
     def _prepare(self, client: "Client", address: Address) -> None:
         if self._cluster:
@@ -160,7 +176,7 @@ def _connect(address: Address, check: Callable[["Client", Address], None]) -> "C
     return client
 
 
-def _call(request: Callable[[], Result]) -> Result:
+def _in_turn(request: Callable[[], Result]) -> Result:
     from clickhouse_connect.driver.exceptions import DatabaseError
 
     deadline = time.monotonic() + _WAIT_FOR_A_TURN_SECONDS
@@ -174,5 +190,5 @@ def _call(request: Callable[[], Result]) -> Result:
         if error.name == "QUERY_WAS_CANCELLED":  # as a server does to every query when it shuts down
             raise clickhouse_unavailable(error.name)
         if error.name not in _NOT_ITS_TURN or time.monotonic() > deadline:
-            raise error.or_unavailable()
+            raise error
         time.sleep(random.uniform(0.01, 0.1))

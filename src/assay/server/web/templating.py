@@ -5,11 +5,13 @@ from pathlib import Path
 import jinja2
 
 from assay.insights.period import EARLIEST
+from assay.operations.problems import may_acknowledge
 from assay.reports.outline import outline
 from assay.server.web import drawing, formats
 from assay.server.web.assets import asset_url, plotly_style_ids
 from assay.server.web.filters import OPERATOR_NAMES, filter_query, segment_filters
 from assay.server.web.forms import value_text
+from assay.server.web.pages.problems import for_banner
 from assay.server.web.visit import THEMES, Visit
 
 _environment = jinja2.Environment(
@@ -32,6 +34,8 @@ _environment.globals |= {
     "OPERATORS": OPERATOR_NAMES,
     "filter_query": filter_query,
     "segment_filters": segment_filters,
+    "problems_for_banner": for_banner,
+    "may_acknowledge": may_acknowledge,
 }
 
 _MACROS = {"ui": "macros/ui.html", "field": "macros/field.html", "show": "macros/show.html"}
