@@ -16,7 +16,7 @@ pytestmark = pytest.mark.one_machine
 @pytest.fixture
 def small_disk(tmp_path):
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=48m", "tmpfs", tmp_path], capture_output=True
+        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path], capture_output=True
     ).returncode:
         pytest.skip("It needs the right to mount a tmpfs.")
     yield tmp_path
@@ -26,7 +26,7 @@ def small_disk(tmp_path):
 def fill(file):
     with suppress(OSError), file.open("ab", buffering=0) as stream:
         while True:
-            stream.write(bytes(1 << 16))
+            stream.write(bytes(4096))
 
 
 def test_a_full_disk_says_so_and_clears_by_itself(small_disk, caplog):
@@ -34,11 +34,13 @@ def test_a_full_disk_says_so_and_clears_by_itself(small_disk, caplog):
         assay.send(generation())
         clickhouse = assay.store.clickhouse
         fill(small_disk / "ballast")
-        batch = {"api_key": assay.token, "batch": [generation("long " * 1_000_000)]}
+        batch = {"api_key": assay.token, "batch": [generation("long " * 400_000)]}
         assert assay.post("/batch/", batch, 503)["code"] == "disk_full"
+        fill(small_disk / "ballast")  # again each time, since the stores give back what they no longer need
         with pytest.raises(DiskFull):
             clickhouse.insert("installation", [b"\x01a"])
         for statement in ("INSERT INTO installation SELECT 'a'", "CREATE TABLE copy AS events"):
+            fill(small_disk / "ballast")
             with pytest.raises(DiskFull):
                 clickhouse.execute(statement)
         assert assay.get("/readyz", 503)["code"] == "disk_full"

@@ -63,7 +63,9 @@ def test_a_damaged_page_that_is_found_while_running_is_reported(data):
         [(size,)] = database.execute("PRAGMA page_size")
     overwrite(data / "assay.db", (page - 1) * size, b"x" * 100)
     with started(data) as assay:
-        assert assay.get("evaluations/", 503)["detail"].startswith("assay.db is damaged")
+        [evaluation] = assay.get("evaluations/")["results"]
+        refusal = assay.get(f"evaluations/{evaluation['id']}/versions/", 503)
+        assert refusal["detail"].startswith("assay.db is damaged")
         assert "assay.db is damaged" in health(assay).json()["detail"]
         assert 'assay_problems{kind="damage"} 1.0' in assay.http.get("/metrics").text
 
