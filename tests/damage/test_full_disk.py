@@ -1,12 +1,16 @@
 """A full disk, as a small tmpfs."""
 
+import os
+import shutil
 import subprocess
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 
 import pytest
 
 from assay.errors import DiskFull
 from assay.store.clickhouse import ClickHouseError
+from assay.store.embedded import EmbeddedClickHouse
 from tests.support.client import eventually, generation
 from tests.support.damage import details, health, started
 
@@ -16,7 +20,7 @@ pytestmark = pytest.mark.one_machine
 @pytest.fixture
 def small_disk(tmp_path):
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=24m", "tmpfs", tmp_path], capture_output=True
+        ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", tmp_path], capture_output=True
     ).returncode:
         pytest.skip("It needs the right to mount a tmpfs.")
     yield tmp_path
@@ -24,6 +28,8 @@ def small_disk(tmp_path):
 
 
 def fill(file):
+    with suppress(OSError), file.open("ab") as stream:  # most of it at a stroke
+        os.posix_fallocate(stream.fileno(), stream.tell(), shutil.disk_usage(file.parent).free - (4 << 20))
     with suppress(OSError), file.open("ab", buffering=0) as stream:
         while True:
             stream.write(bytes(4096))
@@ -53,6 +59,28 @@ def test_a_full_disk_says_so_and_clears_by_itself(small_disk, caplog):
         (small_disk / "ballast").unlink()
         assay.post("/batch/", batch, 200)
         eventually(lambda: health(assay).is_success and assay.http.get("/readyz").is_success)
+
+
+def test_an_insert_during_which_the_disk_runs_full_is_refused_and_leaves_nothing(small_disk):
+    rows = [b"\x7f" + os.urandom(127) for _ in range(200_000)]
+    table = small_disk / "clickhouse/data/default/texts"
+    with (
+        closing(EmbeddedClickHouse(small_disk / "clickhouse", 1024)) as clickhouse,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        # A slow codec keeps the part open for long enough.
+        clickhouse.execute("CREATE TABLE texts (text String CODEC(ZSTD(12))) ENGINE = MergeTree ORDER BY ()")
+        inserting = pool.submit(clickhouse.insert, "texts", [b"".join(rows)])
+        while not inserting.done() and not list(table.glob("tmp_insert*")):
+            pass
+        fill(small_disk / "ballast")
+        with pytest.raises(DiskFull):
+            inserting.result()
+        (small_disk / "ballast").unlink()
+        assert clickhouse.rows("SELECT count() FROM texts", tuple[int]) == [(0,)]
+    fill(small_disk / "ballast")
+    with pytest.raises(DiskFull):
+        EmbeddedClickHouse(small_disk / "clickhouse", 1024)
 
 
 def test_text_that_a_failed_query_quotes_is_no_full_disk():

@@ -1,8 +1,14 @@
-"""ClickHouse inside this process."""
+"""ClickHouse inside this process.
+
+chDB only counts a write to a file that fails, and goes on as if it had worked. So what it writes while the
+disk runs full cannot be trusted, though the statement succeeds.
+"""
 
 import re
 import sys
 import tempfile
+import threading
+import time
 from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -12,13 +18,19 @@ from typing import Any
 from assay.errors import AssayError
 from assay.store import part_checks
 from assay.store.cancellation import cancellable
-from assay.store.clickhouse import SETTINGS, USER_SETTINGS, ClickHouse, ClickHouseError
+from assay.store.clickhouse import SETTINGS, USER_SETTINGS, ClickHouse, ClickHouseError, literal
 from assay.store.disk import Disk
 from assay.store.file_damage import clickhouse_cannot_open
+from assay.store.part import Part
 from assay.store.part_list import PartList
 
 _MEGABYTE = 1 << 20
 _UNLIMITED = 1 << 60
+# On a full disk these would leave an empty file, and the engine does not start with one.
+_WRITES_A_DEFINITION = re.compile(r"\s*(?:CREATE|ALTER TABLE \S+ (?!DROP (?:PART|DETACHED)|DETACH))")
+_FAILED_WRITES = (
+    "SELECT sum(value) FROM system.events WHERE event = 'WriteBufferFromFileDescriptorWriteFailed'"
+)
 _FILE_IN_A_MESSAGE = re.compile(r"\b(?:store|metadata)/[\w/-]+\.(?:sql|txt)")
 
 
@@ -37,20 +49,25 @@ class EmbeddedClickHouse(ClickHouse):
         self._query_memory = memory_mb * _MEGABYTE // 2
         # Settings belong to a connection, and a connection runs one statement at a time.
         self._idle: dict[bool, deque[Any]] = {False: deque(), True: deque()}
+        self._spoiled_parts: list[Part] = []
+        self._dropping_spoiled = threading.RLock()
+        self._failed_writes = self._count_failed_writes()
 
     def query(self, sql: str, format: str, *, read_only: bool = False) -> bytes:
+        if _WRITES_A_DEFINITION.match(sql) and self.disk.has_no_room:
+            raise self.disk.error()
+        self._drop_spoiled_parts()
         with self._connection(read_only) as connection, cancellable(connection.interrupt):
             return bytes(connection.query(sql, format).bytes())
 
     def insert(self, table: str, rows: Sequence[bytes]) -> None:
-        with (
-            self.disk.writing(),
-            self._connection(read_only=False) as connection,
-            connection.send_insert(f"INSERT INTO {table}", "RowBinary") as insert,
-        ):
-            for piece in rows:  # joining them would copy a large batch twice more
-                insert.append(piece)
-            insert.finish()
+        failed_before, started = self._failed_writes, int(time.time())
+        with self.disk.writing():
+            self._send(table, rows)
+            self._failed_writes = self._count_failed_writes()
+            if self._failed_writes != failed_before:
+                self._find_spoiled_parts(table, started)
+                raise self.disk.error()
 
     def folder_of(self, table: str) -> str:
         return f"{self.folder.name}/data/default/{table}"
@@ -62,6 +79,42 @@ class EmbeddedClickHouse(ClickHouse):
         self._engine.close()
         with suppress(OSError):  # on a full disk, the next start goes without the list
             self._part_list.engine_stopped()
+
+    def _send(self, table: str, rows: Sequence[bytes]) -> None:
+        with (
+            self._connection(read_only=False) as connection,
+            connection.send_insert(f"INSERT INTO {table}", "RowBinary") as insert,
+        ):
+            for piece in rows:  # joining them would copy a large batch twice more
+                insert.append(piece)
+            insert.finish()
+
+    def _count_failed_writes(self) -> int:
+        return int(self._run(_FAILED_WRITES))
+
+    def _find_spoiled_parts(self, table: str, since: int) -> None:
+        """Every insert that made one is refused and will be done again, so nothing is lost with them."""
+        new_parts = f"""
+            SELECT name FROM system.parts WHERE database = currentDatabase() AND table = {literal(table)}
+            AND active AND level = 0 AND data_version = min_block_number AND modification_time >= {since - 1}
+        """
+        parts = [Part(table, name) for name in self._run(new_parts).split()]
+        self._spoiled_parts += [part for part in parts if part_checks.is_damaged(self, part)]
+
+    def _drop_spoiled_parts(self) -> None:
+        """Nothing is read before that has worked, or a spoiled part's events would pass for stored."""
+        while self._spoiled_parts:
+            with self._dropping_spoiled, self.disk.writing():
+                for part in self._spoiled_parts.copy():
+                    if self.disk.has_no_room:  # dropping a part writes an empty one in its place
+                        raise self.disk.error()
+                    with suppress(ClickHouseError):  # another insert has found and dropped it too
+                        self._run(f"ALTER TABLE {part.table} DROP PART {literal(part.name)}")
+                    self._spoiled_parts.remove(part)
+
+    def _run(self, sql: str) -> str:
+        with self._connection(read_only=False) as connection:
+            return bytes(connection.query(sql, "TabSeparated").bytes()).decode()
 
     def _require_definitions(self) -> None:
         """Without its definition the engine would pass over a table, and in time delete its parts."""
@@ -80,7 +133,7 @@ class EmbeddedClickHouse(ClickHouse):
                 raise self._cannot_open(ClickHouseError(str(failure))) from None
 
     def _cannot_open(self, failure: ClickHouseError) -> AssayError:
-        if failure.is_full_disk:
+        if failure.is_full_disk or self.disk.has_no_room:
             return self.disk.error()
         if file := _FILE_IN_A_MESSAGE.search(failure.message):
             return clickhouse_cannot_open(self.folder / file[0], f"is damaged ({failure.name})")

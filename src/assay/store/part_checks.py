@@ -87,7 +87,7 @@ def take_out(clickhouse: ClickHouse, part: Part) -> None:
     """Its files are kept among the detached parts."""
     # It is checked again, since it may have been mended, and a restored server has other parts of its name.
     clickhouse.damaged_parts.discard(part)
-    if part in active(clickhouse) and _is_damaged(clickhouse, part):
+    if part in active(clickhouse) and is_damaged(clickhouse, part):
         clickhouse.execute(f"ALTER TABLE `{part.table}` DETACH PART {literal(part.name)}")
     clickhouse.parts_run_into.discard(part)
 
@@ -110,14 +110,14 @@ def _find_damaged(clickhouse: ClickHouse, error_name: str, message: str) -> list
         suspects = [part for part in active(clickhouse) if part.name == name]
     with _one_check_at_a_time:
         damaged = [
-            part for part in suspects if part in clickhouse.damaged_parts or _is_damaged(clickhouse, part)
+            part for part in suspects if part in clickhouse.damaged_parts or is_damaged(clickhouse, part)
         ]
         clickhouse.damaged_parts.update(damaged)
     clickhouse.parts_run_into.update(damaged)
     return damaged
 
 
-def _is_damaged(clickhouse: ClickHouse, part: Part) -> bool:
+def is_damaged(clickhouse: ClickHouse, part: Part) -> bool:
     sql = f"CHECK TABLE `{part.table}` PART {literal(part.name)} SETTINGS check_query_single_value_result = 1"
     checking = _is_checking.set(True)  # so that its own failure sets off no further check
     try:
