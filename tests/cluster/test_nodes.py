@@ -6,7 +6,6 @@ import pytest
 
 from assay.errors import CannotStart
 from assay.events.event import Event
-from assay.scoring.fence import Fence
 from assay.settings import Settings
 from assay.store.jobs import NewJob
 from assay.store.store import Store
@@ -82,9 +81,9 @@ def test_a_node_that_joins_and_leaves_ends_only_its_own_leases(pair, settings, t
 
 
 def test_an_erasure_waits_for_the_results_that_another_node_is_writing(pair):
-    writer, eraser = (Fence(store.database) for store in pair)
+    writer, eraser = (store.tombstones for store in pair)
     with ThreadPoolExecutor() as pool:
-        with writer.writing(1):
+        with writer.writing([1]):
             waiting = pool.submit(eraser.wait_for_writes)
             assert not wait([waiting], timeout=0.5).done
         waiting.result(30)
@@ -94,14 +93,6 @@ def test_any_text_can_be_a_jobs_key(pair):
     keys = ["a\0b", "a\ufdd00b", "".join(map(chr, range(0x4E00, 0x6E00)))]
     pair[0].jobs.add([job(key, "odd") for key in keys * 2])
     assert sorted(each.key for each in pair[1].jobs.claim("odd", None, 9)) == sorted(keys)
-
-
-def test_a_retry_without_a_time_keeps_the_time_of_its_first_arrival(pair):
-    times = [now_micros(), now_micros() + 5]
-    for store, at in zip(pair, times, strict=True):
-        store.inbox.append(1, [Event("same", "e", "", at, {}, at, stamped_on_arrival=True)]).result()
-    entries = [store.inbox.claim(1) for store in pair]
-    assert [each.events()[0].timestamp for [each] in entries] == [times[0]] * 2
 
 
 @pytest.mark.parametrize(

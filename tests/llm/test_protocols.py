@@ -5,6 +5,7 @@ import json
 import pytest
 from pydantic import BaseModel
 
+from assay.store.tombstones import Erasures
 from tests.support.client import generation
 from tests.support.providers import Failure, Reply, add_key, create_judge
 
@@ -163,7 +164,9 @@ def test_a_structured_completion_uses_the_default_model_under_redaction(server, 
     assay.patch("", {"redaction_patterns": [r"\S+@\S+"]})
     model = models.default_model(assay.project_id)
 
-    work = models.complete(assay.project_id, "Summarise.", "ann@example.com is angry", Narrative, model)
+    work = models.complete(
+        assay.project_id, "Summarise.", "ann@example.com is angry", Narrative, model, Erasures()
+    )
 
     assert server.services.background.run(work).value == Narrative(title="Fine.", points=["Fine."])
     assert "[redacted] is angry" in provider.calls[0].user

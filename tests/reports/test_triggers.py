@@ -201,7 +201,7 @@ def test_two_nodes_on_postgresql_send_each_message_once(tmp_path, hook):
             assay.send(*replies(bad=50))
             eventually(lambda: len(hook.requests) >= 2)
             assert reported(assay, report) == 50
-            assert node.services.reporting.forget(assay.project_id, set) == 2
+            assert assay.post("erasures/", {"distinct_id": "user-1"})["reports"] == 2
     assert sorted(request.json["type"] for request in hook.requests) == ["alert", "report"]
 
 

@@ -6,8 +6,6 @@ from assay.cli.client import DEFAULT, Client
 from assay.cli.output import counted, say
 from assay.errors import InvalidInput
 
-_NOTHING_FOUND = "Nothing is found. Clear what an interrupted erasure may have left on disk?"
-
 
 def erase(
     *,
@@ -36,8 +34,10 @@ def erase(
         if dry_run:
             client.show(found, lambda _: say(f"This would erase: {counted(found) or 'nothing'}."))
             return 0
-        question = f"Erase {counted(found)}? This cannot be undone." if counted(found) else _NOTHING_FOUND
-        if not confirmed(question):
+        if not counted(found):
+            client.show(found, lambda _: say("This project holds nothing under that id."))
+            return 0
+        if not confirmed(f"Erase {counted(found)}? This cannot be undone."):
             return CHECK_FAILED
     erased = client.post("erasures/", **whose)
     client.show(erased, lambda _: say(f"Erased: {counted(erased) or 'nothing'}."))

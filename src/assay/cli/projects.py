@@ -68,6 +68,26 @@ def reset_token(*, yes: Yes = False, client: Client = DEFAULT) -> int:
     return 0
 
 
+@app.command
+def delete(number: int, /, *, yes: Yes = False, client: Client = DEFAULT) -> int:
+    """Delete a project for good, with its events, results, evaluations, reports and keys.
+
+    Parameters
+    ----------
+    number
+        As `assay projects list` shows it.
+    """
+    path = f"/api/projects/{number}/"
+    name = client.get(path)["name"]
+    if not (
+        yes or confirmed(f"Delete project {number}, {name}, and all that it holds? This cannot be undone.")
+    ):
+        return CHECK_FAILED
+    client.delete(path, confirm=name)
+    client.show_done(f"{name} is deleted.")
+    return 0
+
+
 @approval.command
 def status(*, client: Client = DEFAULT) -> int:
     """Say whether AI data processing is approved. Exits with 1 if it is not."""

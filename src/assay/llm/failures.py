@@ -41,6 +41,13 @@ class Outage(Transient):
     """The provider has been failing for a while, so it was not asked."""
 
 
+class Withdrawn(ModelFailure):
+    """Some of the question's text was erased after it was read, so it was not sent."""
+
+    def __init__(self) -> None:
+        super().__init__("erased", "Some of its events are being erased, so it was not sent to the model.", 1)
+
+
 class Unanswerable(ModelFailure):
     """This question gets no answer, though others may."""
 

@@ -25,6 +25,7 @@ from assay.llm.usage import Usage, prices_of
 from assay.store.accounts import Project
 from assay.store.installation import STANDBY_ADVICE, is_on_standby
 from assay.store.store import Store
+from assay.store.tombstones import Erasures
 from assay.times import now
 
 Value = TypeVar("Value")
@@ -67,6 +68,8 @@ class Question(Generic[Value]):
     schema: dict[str, Any]
     read: Callable[[list[dict[str, Any]]], Value]
     """Gets the reply's JSON objects. If it raises ValueError or Unanswerable, the model is asked again."""
+    is_erased: Callable[[Erasures], bool]
+    """Whether its text must no longer be sent, given the project's erasures as they stand."""
 
     def prompt(self, project: Project, room: int) -> Prompt:
         try:
@@ -99,6 +102,8 @@ class Models:
         self.budget = Budget(store.database)
         # Read afresh for every question, so that a change on any node holds from the next call.
         self._project_states = Batches(self._read_project_states)
+        self._tombstones = store.tombstones
+        self._erasures = Batches(self._read_erasures)
         self._routes = Routes(self.keys, self.budget)
 
     def default_model(self, project_id: int) -> ModelChoice | None:
@@ -107,15 +112,25 @@ class Models:
         return ModelChoice(key.provider, key.default_model, key.id) if key and key.default_model else None
 
     async def complete(
-        self, project_id: int, instructions: str, material: str, shape: type[Shape], model: ModelChoice
+        self,
+        project_id: int,
+        instructions: str,
+        material: str,
+        shape: type[Shape],
+        model: ModelChoice,
+        erased_before: Erasures,
     ) -> Completion[Shape]:
-        """Asks for a reply that fits `shape`. `material` is fenced as data."""
+        """Asks for a reply that fits `shape`. `material` is fenced as data.
+
+        It is not sent once the project has an erasure that `erased_before`, read ahead of it, lacks.
+        """
         schema = shape.model_json_schema()
         question = Question(
             f"{instructions}\n\nReply with one JSON object that fits this schema: {json.dumps(schema)}",
             [Section("material", material)],
             schema,
             lambda objects: shape.model_validate(objects[-1]),
+            lambda erasures: erasures.project_is_deleted or not erasures.ids <= erased_before.ids,
         )
         return await self.ask(project_id, model, question, Payer())
 
@@ -129,7 +144,11 @@ class Models:
             raise NotReady("standby", STANDBY_ADVICE)
         key = state.keyring.key_for(model.provider, model.provider_key_id)
         request, prices = await to_thread(_prepare, state.project, key, model, question)
-        bill = Bill(state.project, payer, prices, Usage(key.provider, model.model, key.id))
+
+        async def is_withdrawn() -> bool:
+            return question.is_erased(await self._erasures.submit(project_id))
+
+        bill = Bill(state.project, payer, prices, Usage(key.provider, model.model, key.id), is_withdrawn)
         try:
             async with self._routes.using(project_id, state.keyring, key, model.model) as route:
                 value = await _answer(route, request, question, bill)
@@ -148,6 +167,10 @@ class Models:
             id: _ProjectState(approved, on_standby, self._accounts.project(id), self.keys.of_project(id))
             for id in set(project_ids)
         }
+        return [read[id] for id in project_ids]
+
+    def _read_erasures(self, project_ids: list[int]) -> list[Erasures]:
+        read = {id: self._tombstones.of(id) for id in set(project_ids)}
         return [read[id] for id in project_ids]
 
     async def _record_use(self, key: ProviderKey, health: Health) -> None:

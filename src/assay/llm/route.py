@@ -1,12 +1,13 @@
 """Calls one model with one key, and remembers the options that it refuses and the prompts that break it."""
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from time import monotonic
 from typing import TYPE_CHECKING
 
 from assay.events.prices import Prices
 from assay.llm.budget import Budget, Payer
-from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Unanswerable
+from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Unanswerable, Withdrawn
 from assay.llm.prompts import OWN_CALL, Prompt
 from assay.llm.requests import REJECTED, Reply, Request, Unsent
 from assay.llm.throttle import RATE_LIMITED, Throttle
@@ -34,6 +35,8 @@ class Bill:
     payer: Payer
     prices: Prices | None
     usage: Usage
+    is_withdrawn: Callable[[], Awaitable[bool]]
+    """Asked before each call, since a question may wait long for its turn."""
 
     def highest_cost(self, request: Request) -> float:
         tokens = request.prompt.size + len(str(request.schema)) + _HIDDEN_TOKENS
@@ -116,12 +119,16 @@ class Route:
     async def _call(self, request: Request, bill: Bill) -> Reply:
         most = bill.highest_cost(request)
         hold = await self._budget.reserve(bill.project, bill.payer, most and max(most, self._overrun))
-        cost, sent = None, True
+        cost: float | None = 0
+        sent = False
         try:
+            if await bill.is_withdrawn():
+                raise Withdrawn
+            cost, sent = None, True
             reply = await self._client.send(request)
             cost = bill.charge(request, reply)
         except ModelFailure as failure:
-            sent = not isinstance(failure, Unsent)
+            sent = not isinstance(failure, Unsent | Withdrawn)
             cost = 0 if failure.was_free or not sent else None
             raise
         finally:

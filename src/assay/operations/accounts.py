@@ -93,6 +93,8 @@ class CaptureStatus(Model):
     waiting_events: int
     """Accepted, and not yet in ClickHouse."""
     oldest_waiting_seconds: float
+    set_aside_events: int
+    """Accepted, and kept, but they failed each time they were to be stored. `set_aside/` lists them."""
     refusals: list[RefusalCount]
     """What capture refused in the last 30 days, by UTC day and reason."""
 
@@ -104,6 +106,7 @@ def get_capture_status(context: Context, request: Nothing) -> CaptureStatus:
     return CaptureStatus(
         waiting_events=backlog.events,
         oldest_waiting_seconds=round((now_micros() - backlog.oldest) / SECOND, 1) if backlog.oldest else 0,
+        set_aside_events=context.store.set_aside.count_events(context.project.id),
         refusals=refusals_since(
             context.store.database, context.project.id, (now() - timedelta(days=30)).date()
         ),

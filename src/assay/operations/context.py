@@ -11,8 +11,6 @@ from assay.store.api_keys import ApiKey
 from assay.store.clickhouse import ClickHouse
 from assay.store.store import Store
 
-FIRST_PROJECT = 1
-
 
 @dataclass(frozen=True)
 class Context:
@@ -25,8 +23,8 @@ class Context:
         """Without `project_id`, the key's own project, or the first."""
         if project_id is not None and not key.opens(project_id):
             raise PermissionDenied(f"This key opens only project {key.project_id}.")
-        current = (key.project_id or FIRST_PROJECT) if project_id is None else project_id
-        return cls(services, key, services.store.accounts.project(current))
+        accounts, current = services.store.accounts, key.project_id if project_id is None else project_id
+        return cls(services, key, accounts.first_project() if current is None else accounts.project(current))
 
     @property
     def store(self) -> Store:

@@ -1,21 +1,23 @@
-"""Erasing a user or a trace."""
+"""Erasing a user or a trace, and deleting a project."""
 
 from typing import Annotated
 
 from pydantic import Field
 
+from assay.capture.limits import MAX_EVENT_BYTES
 from assay.errors import InvalidInput
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
-from assay.scoring.erasure import Erased
-from assay.store.cancellation import current_cancellation
+from assay.store.deletions import Erased, ErasureKind
 
-Id = Annotated[str, Field(min_length=1, max_length=10_000, coerce_numbers_to_str=True)]
+# Whatever capture has ever taken as an id can be erased by it.
+Id = Annotated[str, Field(min_length=1, max_length=MAX_EVENT_BYTES, coerce_numbers_to_str=True)]
 
 
 class Erase(Model):
     distinct_id: Id | None = None
+    """The user. Their traces go too, also where only one step or its metadata names them."""
     trace_id: Id | None = None
     dry_run: bool = False
     """Only count what would go."""
@@ -25,15 +27,29 @@ class Erase(Model):
 def erase(context: Context, request: Erase) -> Erased:
     """Delete the events of one user or one trace for good, with their results, labels and report quotations.
 
-    If the call fails, make it again: it finishes what is left.
+    It answers when the text is gone. Once begun, it finishes by itself, also after a crash.
     """
-    id = request.distinct_id or request.trace_id
-    if id is None or (request.distinct_id and request.trace_id):
+    id = request.distinct_id or request.trace_id or ""
+    if not id.strip() or (request.distinct_id and request.trace_id):
         raise InvalidInput("Give either `distinct_id` or `trace_id`.", attr="distinct_id")
+    kind: ErasureKind = "user" if request.distinct_id else "trace"
     if request.dry_run:
         context.catch_up()
-    else:
-        current_cancellation.set(None)  # a client that leaves must not stop it half way
-    return context.services.eraser.erase(
-        context.project.id, "distinct_id" if request.distinct_id else "trace_id", id, request.dry_run
-    )
+        return context.services.eraser.preview(context.project.id, kind, id)
+    return context.services.eraser.erase(context.project.id, kind, id)
+
+
+class DeleteProject(Model):
+    confirm: str = Field(max_length=1000)
+    """The project's name."""
+
+
+@operation("DELETE /api/projects/{project_id}/", scope="project:write", status=204, whole_organization=True)
+def delete_project(context: Context, request: DeleteProject) -> None:
+    """Delete a project for good, with its events, results, evaluations, reports and keys."""
+    if request.confirm.strip() != context.project.name:
+        raise InvalidInput(
+            f"To delete project {context.project.id} for good, confirm with its name: {context.project.name}",
+            attr="confirm",
+        )
+    context.services.eraser.delete_project(context.project.id)

@@ -2,14 +2,12 @@
 
 from contextlib import ExitStack, closing
 
+from assay.erasure.eraser import Eraser
 from assay.evaluations.repository import Evaluations
 from assay.evaluators.factory import Evaluators
 from assay.reports.engine import Reporting
 from assay.scoring.engine import Scoring
-from assay.scoring.erasure import Eraser
-from assay.scoring.fence import Fence
 from assay.scoring.results import Results
-from assay.scoring.retention import Retention
 from assay.settings import Settings
 from assay.store.background import Background
 from assay.store.store import Store
@@ -20,7 +18,7 @@ class Services:
         self.settings = settings
         with ExitStack() as opened:
             self.store = store = opened.enter_context(closing(Store(settings)))
-            self.results = opened.enter_context(closing(Results(store.clickhouse, Fence(store.database))))
+            self.results = opened.enter_context(closing(Results(store.clickhouse, store.tombstones)))
             self.background = background = opened.enter_context(closing(Background()))
             self.evaluations = Evaluations(store.database, store.inbox)
             self.evaluators = Evaluators(store, settings)
@@ -30,9 +28,9 @@ class Services:
             self.reporting = Reporting(
                 settings, store, background, self.evaluations, self.evaluators, self.scoring
             )
-            forget = self.reporting.forget
-            self.eraser = Eraser(store, self.results, self.evaluations, self.scoring.dispatcher, forget)
-            Retention(store, self.results, self.evaluations, forget).start(background)
+            self.eraser = opened.enter_context(
+                closing(Eraser(store, background, self.evaluations, self.scoring.dispatcher))
+            )
             self._opened = opened.pop_all()
 
     def reconsider(self, project_id: int | None) -> None:

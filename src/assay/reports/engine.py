@@ -20,7 +20,6 @@ from assay.reports.channels.slack import SlackApi
 from assay.reports.clock import recall_jobs
 from assay.reports.configuration import Report, Reports, check_reportable
 from assay.reports.content import Content
-from assay.reports.erasure import forget_quotations
 from assay.reports.figures import recent_period
 from assay.reports.integrations import Integrations
 from assay.reports.markup import with_sections
@@ -30,7 +29,6 @@ from assay.reports.scheduler import Scheduler
 from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
 from assay.reports.writer import Writer, blank_content
-from assay.scoring.deletion import Gone
 from assay.scoring.engine import Scoring
 from assay.scoring.notices import NOTICE, Notice
 from assay.settings import Settings
@@ -109,13 +107,6 @@ class Reporting:
     def cancel_unwanted(self, edited: SavedSubscription) -> None:
         """Call it after a report or alert was changed or deleted."""
         self._outbox.cancel_unwanted(edited.project_id, edited.evaluation)
-
-    def forget(self, project_id: int, gone: Gone) -> int:
-        """Remove what saved and undelivered messages quote from targets that are `gone`, and count them.
-
-        Narratives that drew on those go too, and the figures stay. Call it once their results are deleted.
-        """
-        return forget_quotations(self._store.database, project_id, gone)
 
     def _tick_reports(self) -> None:
         """No period is closed on standby, so one report covers all of that time once the server is live."""

@@ -12,13 +12,14 @@ from pydantic import BaseModel, Field
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.models import Example
 from assay.insights.reasoning_groups import mask
-from assay.llm.failures import ModelFailure, Unanswerable
+from assay.llm.failures import ModelFailure, Unanswerable, Withdrawn
 from assay.llm.gateway import ModelChoice, Models
 from assay.reports.configuration import Report
 from assay.reports.content import Content, Narrative
 from assay.reports.figures import Figures
 from assay.reports.markup import lines_of
 from assay.reports.outline import one_line, outline
+from assay.store.tombstones import Erasures
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,9 @@ class Prompt:
     shown: Sequence[Example]
 
 
-async def add_narrative(models: Models, report: Report, figures: Figures, content: Content) -> list[str]:
+async def add_narrative(
+    models: Models, report: Report, figures: Figures, content: Content, erased_before: Erasures
+) -> list[str]:
     """Or else a note that says why there is none. Returns the ids of the targets that the model was shown."""
     if not (report.max_sample_size and content.metrics and content.metrics.total_runs):
         return []
@@ -68,11 +71,13 @@ async def add_narrative(models: Models, report: Report, figures: Figures, conten
             prompt = await to_thread(_prompt_for, model, report, figures, content)
             async with asyncio.timeout(_TIMEOUT_SECONDS):
                 reply = await models.complete(
-                    report.project_id, prompt.instructions, prompt.material, Story, model
+                    report.project_id, prompt.instructions, prompt.material, Story, model, erased_before
                 )
             content.narrative = await to_thread(narrative_of, reply.value, prompt)
             return [example.target_id for example in prompt.shown]
         reason = _NO_MODEL
+    except Withdrawn:
+        raise
     except Unanswerable as failure:  # its detail may quote the results, where no erasure would find them
         reason = f"the model gave no usable reply ({failure.code.replace('_', ' ')})."
     except ModelFailure as failure:

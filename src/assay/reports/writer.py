@@ -15,6 +15,7 @@ from assay.evaluations.repository import Evaluations
 from assay.insights.diagnosis import Diagnosis, diagnose
 from assay.insights.links import Links
 from assay.insights.period import Period
+from assay.llm.failures import Withdrawn
 from assay.llm.gateway import Models
 from assay.reports.alerts.configuration import Alert, Alerts
 from assay.reports.configuration import Report, Reports, is_reportable
@@ -68,6 +69,9 @@ class Writer:
             return None
         if message.content:
             return None
+        erased_before = await to_thread(self.store.tombstones.of, job.project_id)
+        if await to_thread(self.store.deletions.is_under_way, job.project_id):
+            return SECOND  # it could quote what is about to go
         brief = msgspec.json.decode(job.payload, type=Brief)
         figures = await to_thread(self._figures, message, source, evaluation, brief)
         if isinstance(source, Alert):
@@ -82,7 +86,10 @@ class Writer:
             if job.attempts <= len(RETRY_SECONDS):
                 return SECOND * RETRY_SECONDS[job.attempts - 1]
             content = self._unavailable(figures, "The results could not be read. The server's log says why.")
-        narrated_from = await add_narrative(self.models, source, figures, content)
+        try:
+            narrated_from = await add_narrative(self.models, source, figures, content, erased_before)
+        except Withdrawn:
+            return SECOND
         return await to_thread(self._save, message, source, content, narrated_from)
 
     def _load(self, job: Job) -> tuple[Message, Report | Alert, Evaluation]:

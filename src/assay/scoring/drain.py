@@ -8,12 +8,13 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import suppress
 
-from assay.errors import Unavailable
-from assay.scoring.intake import Intake, Intakes
+from assay.errors import NotFound, Unavailable
+from assay.scoring.held_entries import HeldEntries
+from assay.scoring.intake import Intake, Intakes, Portion
 from assay.scoring.results import Results
 from assay.scoring.right_of_way import right_of_way
 from assay.scoring.roster import Roster
@@ -21,7 +22,6 @@ from assay.scoring.work import SCORE
 from assay.store.background import POLL_SECONDS
 from assay.store.inbox import Entry
 from assay.store.store import Store
-from assay.times import SECOND
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class Drain:
     def __init__(self, store: Store, roster: Roster, results: Results, on_jobs: Callable[[], None]) -> None:
         self._store, self._results, self._on_jobs = store, results, on_jobs
         self._intakes = Intakes(store, roster, results)
-        self._batch_size = BATCH_SIZE
+        self._held = HeldEntries(store)
         # ClickHouse releases the interpreter, so one batch is written while the next is scored.
         self._writer = ThreadPoolExecutor(1, thread_name_prefix="drain-writer")
         self._writing: list[Future[None]] = []
@@ -48,15 +48,16 @@ class Drain:
         self._thread.join()
         self._writer.shutdown()
         self._intakes.close()
+        self._held.close()
         self._shrink()
 
     def _run(self) -> None:
         inbox = self._store.inbox
         while not self._stopping.is_set():
             inbox.arrived.clear()
-            started, size = time.monotonic(), self._batch_size
+            started = time.monotonic()
             try:
-                entries = inbox.claim(size)
+                entries = self._held.next_batch(BATCH_SIZE)
                 if entries:
                     self._attempt(entries, self._take)
             except Exception:
@@ -66,7 +67,7 @@ class Drain:
             if not entries:
                 if not inbox.arrived.wait(POLL_SECONDS):
                     self._shrink()
-            elif sum(len(entry.body) for entry in entries) < size:
+            elif not entries[0].retried and sum(len(entry.body) for entry in entries) < BATCH_SIZE:
                 self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
 
     def _shrink(self) -> None:
@@ -81,39 +82,57 @@ class Drain:
             step(entries)
         except Unavailable as outage:
             log.warning("%d requests stay in the inbox. %s", len(entries), outage)
-            self._store.inbox.postpone(entries, SECOND)
+            self._held.give_back(entries)
             self._stopping.wait(POLL_SECONDS)
-        except Exception:
+        except Exception as failure:
             log.exception("Could not store %d requests. They stay in the inbox", len(entries))
-            # Going on one request at a time finds the bad one, if there is one, and lets the rest pass.
-            self._batch_size = 1
-            self._store.inbox.postpone(entries, SECOND * (5 if len(entries) == 1 else 1))
-            self._stopping.wait(POLL_SECONDS)
+            self._held.failed(entries, failure)
 
     def _take(self, entries: Sequence[Entry]) -> None:
         by_project: dict[int, list[Entry]] = defaultdict(list)
         for entry in entries:
             by_project[entry.project_id].append(entry)
-        intakes = [self._prepare(project_id, its_entries) for project_id, its_entries in by_project.items()]
+        intakes = {}
+        for project_id, its_entries in by_project.items():
+            try:
+                with right_of_way():
+                    intakes[project_id] = self._intakes.prepare(project_id, its_entries)
+            except NotFound:
+                if not self._store.tombstones.of(project_id).project_is_deleted:
+                    raise
         wait(self._writing)
         self._writing = [self._writer.submit(self._attempt, entries, lambda _: self._write(entries, intakes))]
 
-    def _prepare(self, project_id: int, entries: Sequence[Entry]) -> Intake:
-        with right_of_way():
-            return self._intakes.prepare(project_id, entries)
+    def _write(self, entries: Sequence[Entry], intakes: Mapping[int, Intake]) -> None:
+        tombstones = self._store.tombstones
+        while True:
+            # Leaving events out may mean scoring the others again, which no erasure should have to wait for.
+            known = {project_id: tombstones.of(project_id) for project_id in intakes}
+            portions = [
+                portion
+                for project_id, intake in intakes.items()
+                if not (erasures := known[project_id]).project_is_deleted
+                for portion in intake.confirmed(erasures.covers if erasures else None)
+            ]
+            with tombstones.writing(intakes) as current:
+                if current == known:
+                    self._insert(portions)
+                    break
+        self._intakes.stored(list(intakes.values()))
+        self._release_jobs(portions)
+        self._held.finish(entries)
 
-    def _write(self, entries: Sequence[Entry], intakes: Sequence[Intake]) -> None:
-        store, portions = self._store, [portion for intake in intakes for portion in intake.confirmed()]
+    def _insert(self, portions: Sequence[Portion]) -> None:
         if jobs := [job for portion in portions for job in portion.live.jobs]:
-            store.jobs.add(jobs)
+            self._store.jobs.add(jobs)
         if results := b"".join([row for portion in portions for row in portion.live.rows]):
             self._results.insert(results).result()
         if events := [portion.event_rows for portion in portions if portion.event_rows]:
-            store.clickhouse.insert("events", events)
-        self._intakes.stored(intakes)
-        if jobs:
+            self._store.clickhouse.insert("events", events)
+
+    def _release_jobs(self, portions: Sequence[Portion]) -> None:
+        """They were held back until their events were stored."""
+        if evaluation_ids := {job.subject for portion in portions for job in portion.live.jobs}:
             for held_until in {portion.live.held_until for portion in portions}:
-                store.jobs.bring_forward(SCORE, {job.subject for job in jobs}, held_until)
+                self._store.jobs.bring_forward(SCORE, evaluation_ids, held_until)
             self._on_jobs()
-        store.inbox.finish(entries)
-        self._batch_size = min(BATCH_SIZE, self._batch_size * 16)

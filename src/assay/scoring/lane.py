@@ -188,7 +188,7 @@ class Lane:
         # After a freeze, another node's result may be in a report already, and must not be replaced.
         held = self._parts.store.jobs.ids_still_held([admitted.job for admitted, _ in outcomes])
         ours = [results[id] for id in results if id in held]
-        turned_back = self._parts.results.store(self._ready.evaluation, ours) or set()
+        turned_back = self._parts.results.store(self._ready.evaluation, ours)
         jobs = [admitted.job for admitted, _ in outcomes]
         # Some of their events were erased meanwhile. What remains of them is scored again.
         if again := [(job, SECOND) for job in jobs if job.key in turned_back]:

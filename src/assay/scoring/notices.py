@@ -41,7 +41,7 @@ def _first_of_the_day(store: Store, evaluation_id: str, reason: str, day: date) 
         store.database.upsert(daily_notices)
         .values(evaluation_id=evaluation_id, reason=reason, day=day)
         .on_conflict_do_update(
-            index_elements=["evaluation_id", "reason"], set_={"day": day}, where=daily_notices.c.day < day
+            index_elements=["evaluation_id", "reason"], set_={"day": day}, where=daily_notices.c.day != day
         )
         .returning(daily_notices.c.day)
     )

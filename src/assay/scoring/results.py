@@ -10,12 +10,12 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
 from assay.events.arrival import Arrival
-from assay.scoring.fence import Erasable, Fence, erasables
 from assay.scoring.outcome import RESULT_STATES, Outcome, State
 from assay.scoring.result_rows import Provenance, ResultEncoder, TargetCells
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.events import text_set, timestamp_among
 from assay.store.group_commit import GroupCommit
+from assay.store.tombstones import Tombstones
 
 IS_RESULT = "state IN ('scored', 'skipped')"
 
@@ -42,9 +42,10 @@ class Standing(NamedTuple):
 class EncodedResult(msgspec.Struct, gc=False):
     """Ready to be stored, without holding its target's text."""
 
+    target_id: str
     row: bytes
     supersedes: Standing | None
-    events: list[Erasable]
+    events: list[Arrival]
 
 
 class NewResult(NamedTuple):
@@ -55,11 +56,16 @@ class NewResult(NamedTuple):
 
     def encoded(self, encoder: ResultEncoder) -> EncodedResult:
         target, outcome, provenance, old = self
+        if old and old.created_at >= provenance.created_at:
+            # The newer row wins, and this one is newer, whatever the clock said at the time of the old one.
+            provenance = provenance._replace(created_at=old.created_at + 1)
         if old and old.counted:
             provenance = provenance._replace(first_scored_at=old.first_scored_at)
         row = encoder.row(TargetCells.of(target, old.timestamp if old else None), outcome, provenance)
         supersedes = old and old.is_result and outcome.state in RESULT_STATES
-        return EncodedResult(row, old if supersedes else None, erasables(target.events))
+        return EncodedResult(
+            target.id, row, old if supersedes else None, list(map(Arrival.of, target.events))
+        )
 
 
 class Located(Protocol):
@@ -77,8 +83,8 @@ def of_evaluation(evaluation: Evaluation) -> str:
 
 
 class Results:
-    def __init__(self, clickhouse: ClickHouse, fence: Fence) -> None:
-        self._clickhouse, self.fence = clickhouse, fence
+    def __init__(self, clickhouse: ClickHouse, tombstones: Tombstones) -> None:
+        self._clickhouse, self._tombstones = clickhouse, tombstones
         # Each insert makes a part, so the many small writes of queued work share theirs.
         self._inserts = GroupCommit[bytes]("results", lambda rows: clickhouse.insert("results", rows))
 
@@ -109,18 +115,21 @@ class Results:
     def insert(self, rows: bytes) -> Future[None]:
         return self._inserts.submit(rows)
 
-    def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> None:
-        if results:
-            encoder = ResultEncoder(evaluation)
-            self.store_encoded(evaluation, [result.encoded(encoder) for result in results])
-
-    def store_encoded(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
+    def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> set[str]:
+        """Returns the targets whose results were turned back, because some of their events are erased."""
         if not results:
-            return
-        with self.fence.writing(evaluation.project_id) as was_erased:
-            if was_erased:
-                results = [result for result in results if not any(map(was_erased, result.events))]
-            self._store(evaluation, results)
+            return set()
+        encoder = ResultEncoder(evaluation)
+        return self.store_encoded(evaluation, [result.encoded(encoder) for result in results])
+
+    def store_encoded(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> set[str]:
+        if not results:
+            return set()
+        with self._tombstones.writing([evaluation.project_id]) as current:
+            erasures = current[evaluation.project_id]
+            erased = {result.target_id for result in results if erasures.covers_any(result.events)}
+            self._store(evaluation, [result for result in results if result.target_id not in erased])
+        return erased
 
     def _store(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
         again = {result.row: result.supersedes for result in results if result.supersedes}
@@ -143,7 +152,7 @@ class Results:
         """Of two rows with the same precedence, the one inserted later wins."""
         if standings:
             amended = f"SELECT * REPLACE ({column}) FROM {_rows_of(evaluation, standings)}"
-            with self.fence.writing(evaluation.project_id):
+            with self._tombstones.writing([evaluation.project_id]):
                 self._clickhouse.execute(f"INSERT INTO results {amended}")
 
     def count_of_backfill(self, evaluation: Evaluation, backfill_id: str) -> int:

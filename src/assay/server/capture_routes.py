@@ -17,6 +17,7 @@ from assay.capture.posthog import read_batch, token_in, v0_answer, v1_answer
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
 from assay.events import prices
 from assay.server.replies import bearer_token, json_response, read_body
+from assay.store.accounts import TOKEN_CACHE_SECONDS
 from assay.store.refusals import count_refusals
 from assay.store.store import Store
 from assay.times import now_micros
@@ -28,7 +29,7 @@ Reader = Callable[[bytes, str], tuple[Batch, Answer]]
 
 _SMALL_BODY = 1 << 20
 """Up to this, reading a body takes less time than handing it to a thread would save."""
-_TOKEN_CACHE_SECONDS = 2
+
 _NO_TOKEN = "Send the project's token as a bearer token, or as `api_key` in the body."
 _UNKNOWN_TOKEN = "No project has this token. An API key (phx_...) cannot send events."
 
@@ -122,7 +123,7 @@ class Capture:
             return known[0]
         project_id = await run_in_threadpool(self._store.accounts.project_id_of, token)
         if project_id:
-            self._projects[token] = project_id, time.monotonic() + _TOKEN_CACHE_SECONDS
+            self._projects[token] = project_id, time.monotonic() + TOKEN_CACHE_SECONDS
         return project_id
 
     async def _count(self, project_id: int, refused: list[tuple[str, str]]) -> None:

@@ -8,11 +8,15 @@ from zoneinfo import ZoneInfo
 import sqlalchemy as sa
 from pydantic import AfterValidator, Field, StringConstraints
 
-from assay.errors import NotFound
+from assay.errors import InvalidInput, NotFound
 from assay.model import Model
 from assay.store.database import Database
 from assay.store.tables.accounts import organization, projects
 from assay.times import now
+
+TOKEN_CACHE_SECONDS = 2
+"""How long a node may remember which project a capture token belongs to."""
+_EXISTS = projects.c.deleted_at.is_(None)
 
 Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=200)]
 
@@ -74,15 +78,22 @@ class Accounts:
         return self.organization()
 
     def projects(self) -> list[Project]:
-        return [_project(row) for row in self._database.all(projects.select().order_by(projects.c.id))]
+        """At least one."""
+        rows = self._database.all(projects.select().where(_EXISTS).order_by(projects.c.id))
+        return [_project(row) for row in rows]
+
+    def first_project(self) -> Project:
+        return _project(
+            self._database.all(projects.select().where(_EXISTS).order_by(projects.c.id).limit(1))[0]
+        )
 
     def project(self, id: int) -> Project:
-        if row := self._database.first(projects.select().where(projects.c.id == id)):
+        if row := self._database.first(projects.select().where(projects.c.id == id, _EXISTS)):
             return _project(row)
         raise NotFound(f"There is no project {id}.")
 
     def project_id_of(self, token: str) -> int | None:
-        row = self._database.first(sa.select(projects.c.id).where(projects.c.api_token == token))
+        row = self._database.first(sa.select(projects.c.id).where(projects.c.api_token == token, _EXISTS))
         return row.id if row else None
 
     def create_project(self, settings: ProjectSettings) -> Project:
@@ -109,6 +120,15 @@ def add_project(connection: sa.Connection, settings: ProjectSettings, token: str
     values = {"api_token": token or _new_token(), "settings": settings.model_dump(mode="json")}
     added = projects.insert().values(values | {"created_at": now()}).returning(projects)
     return _project(connection.execute(added).one())
+
+
+def mark_deleted(connection: sa.Connection, project_id: int) -> None:
+    """Its row stays, emptied, so that its number never passes to another project."""
+    existing = connection.scalars(sa.select(projects.c.id).where(_EXISTS).with_for_update()).all()
+    if list(existing) == [project_id]:
+        raise InvalidInput("This is the only project. Create another one first.")
+    emptied = projects.update().values(deleted_at=now(), settings={}, api_token=_new_token())
+    connection.execute(emptied.where(projects.c.id == project_id))
 
 
 def _new_token() -> str:

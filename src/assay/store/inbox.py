@@ -1,7 +1,8 @@
 """Accepted events, kept durably until they and their results are in ClickHouse.
 
 A lease only spares work. A node that overruns it writes the same rows under the same keys as the node that
-takes over, and an entry is deleted only by one that has stored all of it.
+takes over, and an entry is deleted only by one that has stored all of it. `available_at` holds an entry's
+state: its `received_at` until it is first claimed, then the end of its lease or pause, or `SET_ASIDE`.
 """
 
 import logging
@@ -22,12 +23,14 @@ from assay.events.event import Event
 from assay.store.database import Database
 from assay.store.group_commit import GroupCommit
 from assay.store.jobs import LEASE
-from assay.store.stamps import FirstStamps
 from assay.store.tables.queues import inbox
 from assay.times import now_micros
 
 log = logging.getLogger(__name__)
 
+SET_ASIDE = 2**62
+IS_SET_ASIDE = inbox.c.available_at == SET_ASIDE
+_WAS_CLAIMED = inbox.c.available_at != inbox.c.received_at
 _MAX_ROWS_A_CLAIM = 5000
 # MessagePack copies text, where JSON would search it for characters to escape.
 _encode = msgspec.msgpack.Encoder().encode
@@ -61,15 +64,8 @@ def _content(events: Sequence[Event]) -> dict[str, Any]:
     return {"event_count": len(events), "size": len(body), "body": body}
 
 
-@dataclass(frozen=True, slots=True)
-class _Append:
-    row: dict[str, Any]
-    to_stamp: Sequence[Event]
-    """Its events, where other nodes may get a retry of them."""
-
-
 class Inbox:
-    def __init__(self, database: Database, max_size: int, *, shared: bool = False) -> None:
+    def __init__(self, database: Database, max_size: int) -> None:
         self.database = database
         self.arrived = threading.Event()
         self.answers = Counter[str]()
@@ -77,22 +73,19 @@ class Inbox:
         self._max_size = max_size
         self._size = 0
         self._measured_at = 0.0
-        self._stamps = FirstStamps(database) if shared else None
         self._appends = GroupCommit("inbox", self._write)
 
     def append(self, project_id: int, events: Sequence[Event]) -> Future[None]:
         """The future completes after an fsync, or fails with Unavailable."""
         at = now_micros()
         row = _content(events) | {"project_id": project_id, "received_at": at, "available_at": at}
-        return self._appends.submit(_Append(row, events if self._stamps else ()))
+        return self._appends.submit(row)
 
     def claim(self, max_size: int) -> list[Entry]:
         """Lease the oldest entries, up to about `max_size` bytes."""
         now = now_micros()
         available = (
-            sa.select(inbox.c.id, inbox.c.size, (inbox.c.available_at != inbox.c.received_at))
-            .where(inbox.c.available_at <= now)
-            .order_by(inbox.c.id)
+            sa.select(inbox.c.id, inbox.c.size, _WAS_CLAIMED).where(_is_available(now)).order_by(inbox.c.id)
         )
         # Counted first, since PostgreSQL locks every row of an answer and other nodes would skip them all.
         with (
@@ -115,34 +108,33 @@ class Inbox:
     def finish(self, entries: Sequence[Entry]) -> None:
         self.database.change(inbox.delete().where(inbox.c.id.in_([each.id for each in entries])))
 
-    def postpone(self, entries: Sequence[Entry], delay: int) -> None:
-        chosen = inbox.c.id.in_([each.id for each in entries])
-        self.database.change(inbox.update().where(chosen).values(available_at=now_micros() + delay))
+    def renew(self, ids: Iterable[int]) -> None:
+        self._make_available(ids, LEASE)
 
-    def remove(self, project_id: int, is_unwanted: Callable[[Event], bool], *, dry_run: bool) -> int:
-        """Count the events that will now never be stored. Those that are being stored are waited for."""
-        unstored, being_stored = 0, []
-        for (id,) in self.database.all(sa.select(inbox.c.id).where(_of(project_id))):
-            row = self.database.first(sa.select(inbox.c.body).where(inbox.c.id == id))
-            events = _decode(row.body) if row else []
-            kept = [event for event in events if not is_unwanted(event)]
-            if len(kept) == len(events):
-                continue
-            free_at = 0 if dry_run else self._replace(id, kept)
-            if free_at is not None and free_at > now_micros():
-                being_stored.append((id, free_at))
-            elif free_at is not None:
-                unstored += len(events) - len(kept)
-        for id, free_at in being_stored:
-            held = sa.select(inbox.c.id).where(inbox.c.id == id, inbox.c.available_at == free_at)
-            while now_micros() < free_at and self.database.first(held):
-                time.sleep(0.02)
-        return unstored
+    def postpone(self, entries: Sequence[Entry], delay: int) -> None:
+        self._make_available([entry.id for entry in entries], delay)
+
+    def events_of(self, project_id: int) -> Iterator[Event]:
+        """All that are here, also those that are being stored or were set aside."""
+        for _, events in self._read_entries(inbox.c.project_id == project_id):
+            yield from events
+
+    def remove(self, project_id: int, is_unwanted: Callable[[Event], bool], *, only_set_aside: bool) -> None:
+        """The drain may hold a copy of an entry, from which only a tombstone keeps these events."""
+        chosen = sa.and_(inbox.c.project_id == project_id, IS_SET_ASIDE if only_set_aside else sa.true())
+        for id, events in self._read_entries(chosen):
+            if any(map(is_unwanted, events)):
+                self._remove_from(id, is_unwanted)
+
+    def remove_project(self, project_id: int) -> None:
+        # One at a time, so that capture never waits long for its turn to write.
+        for (id,) in self.database.all(sa.select(inbox.c.id).where(inbox.c.project_id == project_id)):
+            self.database.change(inbox.delete().where(inbox.c.id == id))
 
     def end_leases(self) -> None:
         """For a lone node at start: whoever held them is gone."""
-        leased = inbox.c.available_at != inbox.c.received_at
-        self.database.change(inbox.update().where(leased).values(available_at=inbox.c.received_at - 1))
+        leased = inbox.update().where(_WAS_CLAIMED, ~IS_SET_ASIDE)
+        self.database.change(leased.values(available_at=inbox.c.received_at - 1))
 
     def backlog(self, project_id: int | None = None) -> Backlog:
         totals = sa.select(
@@ -176,9 +168,7 @@ class Inbox:
 
     def catch_up(self, project_id: int, seconds: float = 3) -> None:
         """Wait briefly until what was accepted so far is stored, so that a caller reads its own writes."""
-        waiting = sa.select(inbox.c.id).where(
-            inbox.c.project_id == project_id, inbox.c.received_at <= now_micros()
-        )
+        waiting = sa.select(inbox.c.id).where(_of(project_id), inbox.c.id <= self.newest_id())
         deadline = time.monotonic() + seconds
         while self.database.first(waiting.limit(1)) and time.monotonic() < deadline:
             time.sleep(0.02)
@@ -186,18 +176,32 @@ class Inbox:
     def close(self) -> None:
         self._appends.close()
 
-    def _replace(self, id: int, events: list[Event]) -> int | None:
-        """When the entry's lease ends, or None if it has been stored meanwhile."""
-        changed = inbox.update().where(inbox.c.id == id).returning(inbox.c.available_at)
-        with self.database.write() as connection:
-            free_at: int | None = connection.scalar(changed.values(_content(events)))
-        return free_at
+    def _make_available(self, ids: Iterable[int], delay: int) -> None:
+        chosen = inbox.update().where(inbox.c.id.in_(list(ids)), ~IS_SET_ASIDE)
+        self.database.change(chosen.values(available_at=now_micros() + delay))
 
-    def _write(self, appends: list[_Append]) -> None:
-        events = sum(each.row["event_count"] for each in appends)
+    def _read_entries(self, condition: sa.ColumnElement[bool]) -> Iterator[tuple[int, list[Event]]]:
+        """One at a time. An entry that is stored meanwhile is passed over, and so is a damaged one."""
+        for (id,) in self.database.all(sa.select(inbox.c.id).where(condition)):
+            if row := self.database.first(sa.select(inbox.c.body).where(inbox.c.id == id)):
+                try:
+                    events = _decode(row.body)
+                except ValueError:
+                    continue
+                yield id, events
+
+    def _remove_from(self, id: int, is_unwanted: Callable[[Event], bool]) -> None:
+        its_row = inbox.c.id == id
+        with self.database.write() as connection:  # read again, since two erasures may edit one entry
+            body = connection.scalar(sa.select(inbox.c.body).where(its_row).with_for_update())
+            kept = [event for event in _decode(body) if not is_unwanted(event)] if body else []
+            edit = inbox.update().values(_content(kept)) if kept else inbox.delete()
+            connection.execute(edit.where(its_row))
+
+    def _write(self, rows: list[dict[str, Any]]) -> None:
+        events = sum(row["event_count"] for row in rows)
         try:
-            self._reserve(sum(each.row["size"] for each in appends))
-            rows = self._with_first_stamps(appends)
+            self._reserve(sum(row["size"] for row in rows))
             with self.database.write() as connection:
                 connection.execute(inbox.insert(), rows)
         except Unavailable as failure:
@@ -206,11 +210,6 @@ class Inbox:
             raise
         self.answers["accepted"] += events
         self.arrived.set()
-
-    def _with_first_stamps(self, appends: list[_Append]) -> list[dict[str, Any]]:
-        if self._stamps and self._stamps.apply((each.row["project_id"], each.to_stamp) for each in appends):
-            return [each.row | _content(each.to_stamp) for each in appends]
-        return [each.row for each in appends]
 
     def _reserve(self, size: int) -> None:
         # The running total only grows, so it is measured again when it looks full, and now and then
@@ -224,7 +223,14 @@ class Inbox:
 
 
 def _of(project_id: int | None) -> sa.ColumnElement[bool]:
-    return sa.true() if project_id is None else inbox.c.project_id == project_id
+    """The entries that wait their turn."""
+    return sa.and_(~IS_SET_ASIDE, sa.true() if project_id is None else inbox.c.project_id == project_id)
+
+
+def _is_available(now: int) -> sa.ColumnElement[bool]:
+    # No lease or pause is this long, so the time was read from a clock that has been set back since.
+    is_from_a_wrong_clock = sa.and_(inbox.c.available_at > now + 2 * LEASE, ~IS_SET_ASIDE)
+    return sa.or_(~_WAS_CLAIMED, inbox.c.available_at <= now, is_from_a_wrong_clock)
 
 
 def _fitting(rows: Iterable[sa.Row[int, int, bool]], max_size: int) -> dict[int, bool]:

@@ -14,6 +14,7 @@ from assay.store.accounts import Accounts
 from assay.store.api_keys import ApiKeys, NewApiKey
 from assay.store.clickhouse import ClickHouse
 from assay.store.database import Database
+from assay.store.deletions import Deletions
 from assay.store.embedded import EmbeddedClickHouse
 from assay.store.first_start import set_up
 from assay.store.folder import DataFolder
@@ -23,6 +24,8 @@ from assay.store.migrations import Progress, migrate, relational
 from assay.store.parts import Parts
 from assay.store.problems import Problems
 from assay.store.remote import Address, RemoteClickHouse
+from assay.store.set_aside import SetAside
+from assay.store.tombstones import Tombstones
 from assay.store.vault import Vault
 
 log = logging.getLogger(__name__)
@@ -53,8 +56,10 @@ class Store:
             self.keys = ApiKeys(self.database)
             self.jobs = JobQueue(self.database)
             self.problems = Problems(self.database)
-            inbox = Inbox(parts.inbox, settings.max_backlog_mb << 20, shared=not self.alone)
-            self.inbox = opened.enter_context(closing(inbox))
+            self.deletions = Deletions(self.database, self.jobs)
+            self.tombstones = Tombstones(self.database, self.deletions)
+            self.inbox = opened.enter_context(closing(Inbox(parts.inbox, settings.max_backlog_mb << 20)))
+            self.set_aside = SetAside(self.inbox, self.problems)
             self.first_key = None if to_restore else self._begin(settings)
             opened.callback(self._give_jobs_back)
             self._opened = opened.pop_all()

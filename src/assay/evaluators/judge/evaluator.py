@@ -13,7 +13,7 @@ from assay.evaluators.judge.verdicts import format_of
 from assay.evaluators.protocol import Answer, Blocked, Skip, Trigger, TryLater, refuse_own_call
 from assay.evaluators.target import Target
 from assay.llm.budget import Payer
-from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient
+from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Withdrawn
 from assay.llm.gateway import ModelChoice, Models, Question, room_for
 from assay.llm.keys import ProviderKey
 from assay.llm.prompts import Prompt
@@ -58,7 +58,13 @@ class Judge:
     def question(self, target: Target) -> Question[tuple[Verdict | None, str]]:
         """Raises Skip where no call would be made."""
         refuse_own_call(target)
-        return Question(self._instructions, sections_of(target), self.schema, self._format.read)
+        return Question(
+            self._instructions,
+            sections_of(target),
+            self.schema,
+            self._format.read,
+            lambda erasures: erasures.covers_any(target.events),
+        )
 
     def prompt(self, project: Project, target: Target) -> Prompt:
         return self.question(target).prompt(project, room_for(self._model))
@@ -104,7 +110,7 @@ class Judge:
             return Blocked(code, detail, _RETRY_SECONDS if seconds is None else seconds)
         if isinstance(failure, Outage) and self._trigger == "live":
             return Blocked(code, f"{detail} The queue is kept, and is tried again.", seconds, transient=True)
-        if isinstance(failure, Transient):
+        if isinstance(failure, Transient | Withdrawn):
             return TryLater(detail, seconds)
         if usage is None:
             return Skip(code, detail)

@@ -16,13 +16,6 @@ installation = sa.Table(
     sa.Column("trusted_time", sa.BigInteger),  # the last reading of the clock that retention believed
 )
 
-first_stamps = sa.Table(
-    "first_stamps",
-    metadata,
-    sa.Column("event", sa.Text, primary_key=True),  # project/uuid
-    sa.Column("timestamp", sa.BigInteger, nullable=False, index=True),
-)
-
 uuid_claims = sa.Table(
     "uuid_claims",
     metadata,

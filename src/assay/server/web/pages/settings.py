@@ -6,7 +6,8 @@ from zoneinfo import available_timezones
 from starlette.responses import Response
 
 from assay.operations import accounts, integrations, providers
-from assay.operations.erasure import erase
+from assay.operations.erasure import delete_project, erase
+from assay.operations.set_aside import retry_set_aside
 from assay.operations.spending import get_spending
 from assay.server.web.forms import Fields
 from assay.server.web.routing import page
@@ -43,6 +44,12 @@ def _save_project(visit: Visit) -> Response:
 def _reset_token(visit: Visit) -> Response:
     visit.ask(accounts.reset_token)
     return visit.redirect(notice="The capture token is replaced.")
+
+
+@project.on("delete-project")
+def _delete_project(visit: Visit) -> Response:
+    visit.ask(delete_project, confirm=visit.posted.text("confirm"))
+    return visit.redirect("/", f"{visit.context.project.name} is deleted.")
 
 
 @page("/settings/models")
@@ -171,6 +178,12 @@ def _count(visit: Visit) -> Response:
 def _erase(visit: Visit) -> Response:
     erased = visit.ask(erase, **_whose(visit))
     return visit.redirect(notice=f"Erased. Events: {erased.events:,}. Results: {erased.results:,}.")
+
+
+@data.on("retry-set-aside")
+def _retry_set_aside(visit: Visit) -> Response:
+    visit.ask(retry_set_aside)
+    return visit.redirect(notice="They are back in line.")
 
 
 def _whose(visit: Visit) -> Fields:

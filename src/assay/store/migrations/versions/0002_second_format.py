@@ -8,6 +8,22 @@ down_revision = "0001"
 
 
 def upgrade() -> None:
+    # Its rows only turned back work that was under way, and every node is stopped for an upgrade.
+    op.drop_table("erasures")
+    op.create_table(
+        "deletions",
+        sa.Column("id", sa.BigInteger().with_variant(sa.Integer(), "sqlite"), nullable=False),
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("kind", sa.Text(), nullable=False),
+        sa.Column("sealed_subject", sa.Text(), nullable=True),
+        sa.Column("counts", sa.JSON(none_as_null=True), nullable=True),
+        sa.Column("finished_at", sa.BigInteger(), nullable=True),
+        sa.Column("plan", sa.LargeBinary(), nullable=True),
+        sa.ForeignKeyConstraint(["project_id"], ["projects.id"], name=op.f("fk_deletions_project_id")),
+        sa.PrimaryKeyConstraint("id", name=op.f("pk_deletions")),
+        sqlite_autoincrement=True,
+    )
+    op.create_index(op.f("ix_deletions_project_id"), "deletions", ["project_id"], unique=False)
     op.create_table(
         "problems",
         sa.Column("key", sa.Text(), nullable=False),
@@ -36,3 +52,13 @@ def upgrade() -> None:
     op.add_column(
         "evaluations", sa.Column("enabled_after", sa.BigInteger(), nullable=False, server_default="0")
     )
+    op.drop_table("first_stamps")  # a claim keeps the first copy of any event, with or without a time
+    op.create_table(
+        "uuid_claims",
+        sa.Column("project_id", sa.Integer(), nullable=False),
+        sa.Column("uuid", sa.Uuid(as_uuid=False), nullable=False),
+        sa.Column("variant", sa.BigInteger(), nullable=False),
+        sa.Column("claimed_at", sa.BigInteger(), nullable=False),
+        sa.PrimaryKeyConstraint("project_id", "uuid", name=op.f("pk_uuid_claims")),
+    )
+    op.create_index(op.f("ix_uuid_claims_claimed_at"), "uuid_claims", ["claimed_at"], unique=False)

@@ -1,30 +1,44 @@
 """Takes what was quoted from erased traffic out of saved messages."""
 
-from collections.abc import Set
+from collections import defaultdict
+from collections.abc import Mapping, Set
 
 import sqlalchemy as sa
 
+from assay.erasure.scope import Scope
+from assay.evaluations.settling import TargetKind
 from assay.insights.diagnosis.models import FailureGroup
 from assay.reports.content import Content
 from assay.reports.figures import with_examples
 from assay.reports.markup import with_sections
-from assay.scoring.deletion import Gone
 from assay.store.database import Database
 from assay.store.tables.reports import messages
 
 _AT_ONCE = 500
 
 
-def forget_quotations(database: Database, project_id: int, gone: Gone) -> int:
-    in_project, changed, last = messages.c.project_id == project_id, 0, ""
+def forget_quotations(
+    database: Database, project_id: int, scope: Scope, kinds: Mapping[str, TargetKind]
+) -> int:
+    """Counts the messages that changed. Their figures stay. `kinds` says what each evaluation grades."""
+    in_project = messages.c.project_id == project_id
     # One that is being written may have read them already. This makes its writer start again.
     unwritten = messages.update().where(in_project, messages.c.content.is_(None))
     database.change(unwritten.values(erasures=messages.c.erasures + 1))
-    listing = sa.select(messages.c.id, messages.c.quoted).where(in_project).order_by(messages.c.id)
-    while rows := database.all(listing.where(messages.c.id > last).limit(_AT_ONCE)):
-        erased = gone({id for row in rows for id in row.quoted})
-        changed += sum(_clean(database, row.id, erased) for row in rows if not erased.isdisjoint(row.quoted))
-        last = rows[-1].id
+
+    columns = sa.select(messages.c.id, messages.c.evaluation_id, messages.c.quoted)
+    listing = columns.where(in_project, messages.c.evaluation_id.in_(kinds)).order_by(messages.c.id)
+    changed, last_id = 0, ""
+    while rows := database.all(listing.where(messages.c.id > last_id).limit(_AT_ONCE)):
+        quoted: dict[TargetKind, set[str]] = defaultdict(set)
+        for row in rows:
+            quoted[kinds[row.evaluation_id]].update(row.quoted)
+        gone = {kind: scope.affected(kind, ids) for kind, ids in quoted.items()}
+        for row in rows:
+            erased = gone[kinds[row.evaluation_id]]
+            if not erased.isdisjoint(row.quoted):
+                changed += _clean(database, row.id, erased)
+        last_id = rows[-1].id
     return changed
 
 

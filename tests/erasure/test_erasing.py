@@ -1,62 +1,20 @@
-import os
-import re
 import threading
-import uuid
-from contextlib import suppress
 from datetime import timedelta
-from pathlib import Path
 
 import httpx2
 import pytest
 
-from assay.capture.encoding import zstd
-from assay.scoring.retention import Retention
-from assay.store.database import Database
+from assay.erasure.stored_rows import StoredRows
+from assay.errors import Unavailable
+from assay.scoring.intake import Intakes
 from assay.store.tables.queues import jobs
-from assay.times import DAY, MINUTE, now_micros
-from tests.support.client import eventually, generation
+from tests.support.client import Client, eventually
 from tests.support.commands import commands_of
+from tests.support.erasing import QUOTES, coverage, erase, said_by, users
+from tests.support.files import files_holding
 from tests.support.providers import HANG, Provider, add_key, approved, create_judge
-from tests.support.servers import new_project
-
-ZSTD_FRAME = rb"\x28\xb5\x2f\xfd"
-QUOTES = "print(input_text); return true"
-
-
-@pytest.fixture
-def secret():
-    return f"secret-{uuid.uuid4().hex}"
-
-
-def said_by(user, text="Hi", **options):
-    return generation(question=text, **options) | {"distinct_id": user}
-
-
-def files_holding(server, text):
-    """Also looks inside the compressed blocks of ClickHouse's parts."""
-    found = set()
-    tree = os.walk(server.services.store.folder.path)
-    for file in (Path(folder, name) for folder, _, names in tree for name in names):
-        with suppress(FileNotFoundError):  # merged away meanwhile
-            blocks = [raw := file.read_bytes()]
-            for frame in re.finditer(ZSTD_FRAME, raw):
-                with suppress(zstd.ZstdError):
-                    blocks.append(zstd.ZstdDecompressor().decompress(memoryview(raw)[frame.start() :]))
-            if any(text.encode() in block for block in blocks):
-                found.add(file.name)
-    return found
-
-
-def erase(assay, **whose):
-    return assay.post("erasures/", whose)
-
-
-def users(assay, table="events"):
-    return {user for (user,) in assay.sql(f"SELECT distinct_id FROM {table}")}
-
-
-def coverage(assay, evaluation):
-    return {name: n for name, n in assay.summary(evaluation, date_from="all")["coverage"].items() if n}
+from tests.support.reporting import add_report, generate, read_run
+from tests.support.servers import API_KEY, new_project, serving
 
 
 def backfill(assay, evaluation):
@@ -194,7 +152,9 @@ def test_a_session_loses_the_result_that_quotes_an_erased_trace(server, assay, s
     assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
 
 
-@pytest.mark.parametrize("whose", [{}, {"trace_id": ""}, {"distinct_id": "a", "trace_id": "b"}])
+@pytest.mark.parametrize(
+    "whose", [{}, {"trace_id": ""}, {"distinct_id": " "}, {"distinct_id": "a", "trace_id": "b"}]
+)
 def test_an_erasure_names_exactly_one_user_or_trace(assay, whose):
     assert "_id" in assay.post("erasures/", whose, 400)["detail"]
 
@@ -213,46 +173,122 @@ def test_the_command_asks_before_it_erases(assay, answer, code, left):
     assert users(assay) == left
 
 
-@pytest.mark.one_machine
-def test_the_command_finishes_an_erasure_that_broke_off_after_the_rows(server, assay, secret, monkeypatch):
-    assay.send(said_by("ann", secret))
-    with monkeypatch.context() as broken:
-        broken.setattr(Database, "scrub", lambda _: 1 / 0)
-        commands_of(assay)("erase", "--distinct-id", "ann", "--yes", code=3)
-    assert (users(assay), bool(files_holding(server, secret))) == (set(), True)
-    commands_of(assay)("erase", "--distinct-id", "ann", stdin="y\n")
+def test_a_batch_that_is_slow_to_score_stores_nothing_erased_meanwhile(server, assay, secret, monkeypatch):
+    evaluation, prepare = assay.hog(QUOTES), Intakes.prepare
+    scored, go_on = threading.Event(), threading.Event()
+
+    def slowly(*arguments):
+        intake = prepare(*arguments)
+        scored.set()
+        go_on.wait(60)
+        return intake
+
+    monkeypatch.setattr(Intakes, "prepare", slowly)
+    assay.post("/batch/", {"api_key": assay.token, "batch": [said_by("ann", secret), said_by("bob")]})
+    scored.wait()
+    assert erase(assay, distinct_id="ann")["events"] == 1
+    go_on.set()
+
+    assay.wait_until_stored()
+    assert (users(assay), coverage(assay, evaluation)) == ({"bob"}, {"seen": 1, "scored": 1})
     assert files_holding(server, secret) == set()
 
 
-def test_retention_deletes_what_is_older_soon_after_it_is_set(server, assay, secret):
-    other, evaluation = new_project(assay.url), assay.hog(QUOTES)
+def test_a_retry_of_an_erased_event_is_not_stored(server, assay, monkeypatch):
+    with monkeypatch.context() as stalled:
+        stalled.setattr(server.services.store.inbox, "claim", lambda _: [])
+        assay.post("/batch/", {"api_key": assay.token, "batch": [event := said_by("ann")]})
+        erase(assay, distinct_id="ann")
+    assay.send(event)
+    assert users(assay) == set()
+
+
+def test_a_trace_keeps_what_is_its_own_when_an_erased_session_has_its_id(assay):
+    quick = assay.hog("print(target.id); return false", target="trace", target_config={"window_seconds": 1})
+    slow = assay.hog("return true", target="trace", target_config={"window_seconds": 1000})
     assay.send(
-        old := said_by("old", secret, ago=timedelta(days=30, hours=1)), said_by("new", ago=timedelta(29))
+        said_by("anna", properties={"$ai_trace_id": "1", "$ai_session_id": "2"}),
+        said_by("bob", properties={"$ai_trace_id": "2", "$ai_session_id": "3"}),
     )
-    assay.run(evaluation, old)
-    other.send(said_by("old", ago=timedelta(days=4000)))
+    assay.settled(quick)
+    labels = f"evaluations/{quick['id']}/labels/"
+    assay.post(labels, {"labels": [{"target_id": "2", "label": "pass"}]})
+    run = generate(assay, add_report(assay, quick, max_sample_size=0))
 
-    assay.patch("", {"retention_days": 30})
+    erased = erase(assay, distinct_id="anna")
 
-    eventually(lambda: users(assay) == {"new"} and not files_holding(server, secret))
+    assert erased == {"events": 1, "results": 1, "queued": 1, "labels": 0, "reports": 1}
+    assert (assay.get(labels)["count"], coverage(assay, slow)) == (1, {"seen": 1, "queued": 1})
+    assert [each["trace_id"] for each in read_run(assay, run)["content"]["citations"]] == ["2"]
+
+
+def test_a_result_goes_even_if_its_event_was_lost(server, assay):
+    assay.hog(QUOTES)
+    assay.send(said_by("ann"))
+    lose = f"ALTER TABLE events DELETE WHERE project = {assay.project_id} SETTINGS mutations_sync = 2"
+    server.services.store.clickhouse.execute(lose)
+    assert erase(assay, distinct_id="ann")["results"] == 1
+    assert users(assay) == set()
+
+
+def test_without_room_it_says_so_and_finishes_when_there_is(server, assay, monkeypatch):
+    evaluation = assay.hog(QUOTES)
+    assay.send(said_by("ann"))
+    with monkeypatch.context() as nearly_full:
+        nearly_full.setattr(server.services.store.clickhouse, "free_bytes", lambda: 100)
+        assert "MB of room" in assay.post("erasures/", {"distinct_id": "ann"}, 503)["detail"]
+        assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
+    eventually(lambda: not server.services.store.deletions.is_under_way(assay.project_id))
+    assert users(assay) == set()
+
+
+@pytest.mark.parametrize("broken_at", ["assay.erasure.sweep.plan_erasure", "results"])
+def test_one_that_breaks_off_is_finished_after_a_restart(tmp_path, secret, monkeypatch, broken_at):
+    delete = StoredRows._delete
+    with serving(tmp_path) as server, monkeypatch.context() as broken:
+        assay = Client(server.settings.url, API_KEY)
+        evaluation = assay.hog(QUOTES)
+        assay.send(said_by(secret, secret), said_by("bob"))
+        if broken_at == "results":
+            broken.setattr(
+                StoredRows,
+                "_delete",
+                lambda rows, table, *rest: delete(rows, table, *rest) if table == "events" else 1 / 0,
+            )
+        else:
+            broken.setattr(broken_at, lambda *_: 1 / 0)
+        assert "goes on by itself" in assay.post("erasures/", {"distinct_id": secret}, 503)["detail"]
+        server.stop()
+        eventually(lambda: server.services.background.loop.is_closed())
+    with serving(tmp_path) as server:
+        assay = Client(server.settings.url, API_KEY)
+        eventually(lambda: not server.services.store.deletions.is_requested(1, "user"))
+        assert (users(assay), coverage(assay, evaluation)) == ({"bob"}, {"seen": 1, "scored": 1})
+        assert files_holding(server, secret) == set()
+
+
+def test_what_a_frozen_node_writes_behind_an_erasures_back_goes_too(server, assay, monkeypatch):
+    """PostgreSQL ends a frozen node's transaction, and the node learns of it only after its insert."""
+    store, evaluation = server.services.store, assay.hog(QUOTES)
+    insert, frozen, thawed = store.clickhouse.insert, threading.Event(), threading.Event()
+
+    def freezing(table, rows):
+        if table != "events":
+            return insert(table, rows)
+        monkeypatch.undo()
+        frozen.set()
+        thawed.wait(60)
+        insert(table, rows)
+        raise Unavailable("The transaction has ended.")
+
+    monkeypatch.setattr(store.clickhouse, "insert", freezing)
+    assay.post("/batch/", {"api_key": assay.token, "batch": [said_by("ann"), said_by("bob")]})
+    frozen.wait()
+    with monkeypatch.context() as given_up:
+        given_up.setattr(store.tombstones, "wait_for_writes", lambda: None)
+        erase(assay, distinct_id="ann")
+    thawed.set()
+
+    assay.wait_until_stored()
+    eventually(lambda: users(assay) == {"bob"})
     assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
-    assert users(other) == {"old"}
-
-
-def test_retention_writes_only_once_something_is_a_day_overdue(server, assay, monkeypatch):
-    services, deletions = server.services, []
-    assay.send(said_by("ann", ago=timedelta(days=29, hours=23)))
-    project = assay.patch("", {"retention_days": 30})
-    retention = Retention(
-        services.store, services.results, services.evaluations, lambda *_: deletions.append(1)
-    )
-    monkeypatch.setattr(
-        services.store.accounts, "projects", lambda: [services.store.accounts.project(project["id"])]
-    )
-
-    for later in (0, 120 * MINUTE):
-        retention.check(now_micros() + later)
-    assert (deletions, users(assay)) == ([], {"ann"})
-
-    retention.check(now_micros() + 2 * DAY)
-    assert (deletions, users(assay)) == ([1], set())

@@ -1,0 +1,78 @@
+"""Takes requests to delete for good. Each is recorded first, and then carried out by a job."""
+
+import threading
+from asyncio import to_thread
+
+from assay.erasure.clock import TrustedClock
+from assay.erasure.project_rows import delete_project_rows
+from assay.erasure.retention import Retention
+from assay.erasure.search import plan_erasure
+from assay.erasure.sweep import Sweeper, problem_key
+from assay.errors import Unavailable
+from assay.evaluations.repository import Evaluations
+from assay.scoring.dispatcher import Dispatcher
+from assay.store.accounts import TOKEN_CACHE_SECONDS, mark_deleted
+from assay.store.background import Background, Consumer
+from assay.store.cancellation import cancellable
+from assay.store.deletions import DELETE, Erased, ErasureKind
+from assay.store.store import Store
+from assay.times import SECOND
+
+_WATCH_SECONDS = 3
+_POLL_SECONDS = 0.05
+
+
+class Eraser:
+    def __init__(
+        self, store: Store, background: Background, evaluations: Evaluations, dispatcher: Dispatcher
+    ) -> None:
+        self._store, self._dispatcher = store, dispatcher
+        self._closed = False
+        clock = TrustedClock(store)
+        self._sweeper = Sweeper(store, evaluations, clock, dispatcher.interrupt)
+        self._jobs = Consumer(
+            background, store.jobs, DELETE, lambda job: to_thread(self._sweeper.handle, job)
+        )
+        retention = Retention(store, clock, self._jobs.wake)
+        background.repeat(lambda: to_thread(retention.check), _WATCH_SECONDS)
+        background.repeat(lambda: to_thread(store.tombstones.repeat_overtaken_erasures), _WATCH_SECONDS)
+
+    def preview(self, project_id: int, kind: ErasureKind, id: str) -> Erased:
+        return self._sweeper.count(project_id, plan_erasure(self._store, project_id, kind, id))
+
+    def erase(self, project_id: int, kind: ErasureKind, id: str) -> Erased:
+        store = self._store
+        with store.database.write() as connection:
+            number = store.deletions.request(
+                connection, project_id, kind, sealed_subject=store.vault.seal(id)
+            )
+        self._wait_until_finished(number)
+        done = store.deletions.get(number)
+        assert done and done.counts
+        return done.counts
+
+    def delete_project(self, project_id: int) -> None:
+        store = self._store
+        with store.database.write() as connection:
+            mark_deleted(connection, project_id)
+            delete_project_rows(connection, project_id)
+            # Until every node has forgotten the project's token, more of its events may be accepted.
+            number = store.deletions.request(
+                connection, project_id, "project", delay=TOKEN_CACHE_SECONDS * SECOND
+            )
+        self._dispatcher.interrupt(project_id)
+        self._wait_until_finished(number)
+
+    def close(self) -> None:
+        self._closed = True
+
+    def _wait_until_finished(self, number: int) -> None:
+        """Raises Unavailable if it must wait for something. A caller who leaves does not stop it."""
+        self._jobs.wake()
+        caller_left = threading.Event()
+        with cancellable(caller_left.set):
+            while not self._store.deletions.is_finished(number):
+                if problem := self._store.problems.get(problem_key(number)):
+                    raise Unavailable(problem.detail, code=problem.kind)
+                if caller_left.wait(_POLL_SECONDS) or self._closed:
+                    raise Unavailable("The deletion is recorded, and finishes by itself.", code="cancelled")
