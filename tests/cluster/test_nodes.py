@@ -5,7 +5,6 @@ from contextlib import ExitStack, closing
 import pytest
 
 from assay.errors import CannotStart
-from assay.events.event import Event
 from assay.settings import Settings
 from assay.store.jobs import NewJob
 from assay.store.store import Store

@@ -7,6 +7,7 @@ from datetime import timedelta
 import msgspec
 import pytest
 
+from assay.errors import Unavailable
 from assay.insights import coverage
 from assay.scoring.admission import Admitter
 from assay.scoring.clock_repair import ClockRepair
@@ -114,6 +115,40 @@ def test_a_job_that_finishes_while_coverage_is_read_is_not_taken_for_lost(
     assert buckets(assay, check) in ({"queued": 1}, {"scored": 1})
 
 
+def test_nothing_waits_for_a_gate_that_lost_its_job(assay, server, store):
+    gate = assay.hog("return true")
+    hold(server, assay, gate)
+    passed = {"type": "evaluation", "key": gate["id"], "value": "pass"}
+    check = assay.hog("return true", conditions=[{"properties": [passed]}])
+    assay.send(event := generation())
+    assert buckets(assay, check) == {"queued": 1}
+    lose_job(store, gate, event["uuid"])
+    assert assay.settled(check)["coverage"]["filtered_out"] == 1
+
+
+def test_a_job_whose_request_is_passed_over_is_dropped_and_returns_with_the_request(
+    assay, server, store, monkeypatch
+):
+    check = assay.hog("return true", target="trace", target_config={"window_seconds": 1})
+    insert = store.clickhouse.insert
+
+    def refuse_events(table, rows):
+        if table == "events":
+            raise Unavailable("Not now.")
+        insert(table, rows)
+
+    monkeypatch.setattr(store.clickhouse, "insert", refuse_events)
+    assay.post("/batch/", {"api_key": assay.token, "batch": [generation()]})
+    eventually(lambda: jobs_of(store, check))
+    monkeypatch.setattr(store.inbox, "claim", lambda *_: [])
+    monkeypatch.setattr(store.inbox, "oldest", lambda *_: None)
+    eventually(lambda: not jobs_of(store, check))
+    assert buckets(assay, check) == {}
+
+    monkeypatch.undo()
+    eventually(lambda: buckets(assay, check) == {"scored": 1})
+
+
 def test_a_backfill_waits_for_events_that_were_accepted_before_it(assay, store, monkeypatch):
     monkeypatch.setattr(store.inbox, "claim", lambda *_: [])
     monkeypatch.setattr(store.inbox, "catch_up", lambda *_: None)
@@ -217,6 +252,7 @@ def test_leases_are_renewed_during_a_slow_step(assay, server, store, monkeypatch
         if items and getattr(of, "evaluation", of).id == check["id"]:
             [before] = jobs_of(store, check)
             eventually(lambda: jobs_of(store, check)[0].run_at > before.run_at)
+            assert store.jobs.held_since(SCORE, check["id"]) <= before.run_at - LEASE  # reports wait for it
             renewed.set()
         return step_itself(self, of, items)
 

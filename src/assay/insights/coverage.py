@@ -51,9 +51,7 @@ class _Count(NamedTuple):
     total: int
 
 
-def account_for(
-    clickhouse: ClickHouse, evaluation: Evaluation, period: Period, jobs: JobQueue | None = None
-) -> Accounting:
+def account_for(clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period) -> Accounting:
     count = _count_generations if evaluation.target == "generation" else _count_wholes
     buckets: Counter[str] = Counter()
     skip_reasons: Counter[str] = Counter()
@@ -78,7 +76,7 @@ def bucket_of(decision: Decision) -> str:
 
 
 def _count_generations(
-    clickhouse: ClickHouse, jobs: JobQueue | None, evaluation: Evaluation, period: Period
+    clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period
 ) -> list[_Count]:
     """A generation's decision never changes and its row repeats it, so subtracting spares a join."""
     # Events, jobs and results are read in this order, for the reason that `queued_among` gives.
@@ -88,7 +86,7 @@ def _count_generations(
     """
     without_row = Counter(dict(clickhouse.rows(decided, tuple[Decision, int])))
     end = None if period.open_ended else to_micros(period.end)
-    queued = count_queued(jobs, evaluation, to_micros(period.start), end) if jobs else without_row.total()
+    queued = count_queued(jobs, evaluation, to_micros(period.start), end)
     stored = clickhouse.rows(
         f"""
         SELECT toInt8(live_decision), state, skip_reason, counted, count() FROM results FINAL
@@ -110,11 +108,11 @@ def _without_rows(totals: Counter[Decision], stranded: int) -> list[_Count]:
 
 
 def _count_wholes(
-    clickhouse: ClickHouse, jobs: JobQueue | None, evaluation: Evaluation, period: Period
+    clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period
 ) -> list[_Count]:
     """Their jobs cannot simply be counted: one that is graded gets another job with each late generation."""
     counts, unfinished = _read_wholes(clickhouse, evaluation, period)
-    stranded = _without_a_job(jobs, evaluation, unfinished) if jobs else set()
+    stranded = _without_a_job(jobs, evaluation, unfinished)
     if stranded:  # unless their jobs finished just now
         among = stranded if len(stranded) <= _FEW else None
         stranded &= _read_wholes(clickhouse, evaluation, period, among)[1]

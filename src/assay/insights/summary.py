@@ -43,7 +43,7 @@ _Cells = dict[int | None, list[Cell]]
 def summarize(clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period) -> Summary:
     [trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
     spread = distribution(clickhouse, evaluation, counted_in(evaluation, period))
-    return Summary(**dict(trend), **dict(account_for(clickhouse, evaluation, period, jobs)), **dict(spread))
+    return Summary(**dict(trend), **dict(account_for(clickhouse, jobs, evaluation, period)), **dict(spread))
 
 
 def trends(

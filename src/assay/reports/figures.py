@@ -18,6 +18,7 @@ from assay.percent import percentage
 from assay.reports.content import Metrics
 from assay.scoring.results import of_evaluation
 from assay.store.clickhouse import ClickHouse
+from assay.store.jobs import JobQueue
 from assay.times import from_micros
 
 LIVE = f"live_decision = 'selected' AND {COUNTED}"
@@ -63,8 +64,8 @@ class Figures:
             previous_negative_rate=earlier.negative_rate,
         )
 
-    def coverage(self) -> Coverage:
-        return account_for(self.clickhouse, self.evaluation, self.period).coverage
+    def coverage(self, jobs: JobQueue) -> Coverage:
+        return account_for(self.clickhouse, jobs, self.evaluation, self.period).coverage
 
     def skip_reasons(self) -> dict[str, int]:
         sql = f"""

@@ -6,13 +6,9 @@ from contextlib import contextmanager
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-import sqlalchemy as sa
-
 from assay.reports.subscriptions import SavedSubscription
 from assay.scoring.work import SCORE
-from assay.store.jobs import LEASE
 from assay.store.store import Store
-from assay.store.tables.queues import jobs
 from assay.times import from_micros
 
 _GRACE = timedelta(seconds=1)
@@ -27,12 +23,9 @@ def closed_until(store: Store, source: SavedSubscription, at: datetime) -> datet
     """Every result that was first scored before this instant is stored.
 
     A result is stamped before it is inserted. Until then its request is in the inbox, where it arrived
-    before the stamp, or its job is under a lease, which was taken or renewed before the stamp.
+    before the stamp, or its job is under a lease, which was taken before the stamp.
     """
-    leased = sa.select(sa.func.min(jobs.c.run_at) - LEASE).where(
-        jobs.c.kind == SCORE, jobs.c.subject == source.evaluation, jobs.c.lease.is_not(None)
-    )
-    under_way = [store.inbox.oldest(source.project_id), store.database.all(leased)[0][0]]
+    under_way = [store.inbox.oldest(source.project_id), store.jobs.held_since(SCORE, source.evaluation)]
     earliest = min([at, *(from_micros(micros) for micros in under_way if micros is not None)])
     return max(earliest - _GRACE, at - LONGEST_WAIT)
 

@@ -120,7 +120,7 @@ class Writer:
             metrics=metrics,
             failure_groups=figures.failure_groups(),
             skip_reasons=figures.skip_reasons() if metrics.skipped else {},
-            coverage=figures.coverage(),
+            coverage=figures.coverage(self.store.jobs),
         )
         if detail := figures.evaluation.status_reason_detail:
             content.notes.append(f"The evaluation has paused itself: {detail}")
@@ -139,7 +139,7 @@ class Writer:
             return content
         try:
             if alert.kind == "silence":
-                content.coverage = figures.coverage()
+                content.coverage = figures.coverage(self.store.jobs)
             elif alert.kind == "skips":
                 content.skip_reasons = figures.skip_reasons()
             elif diagnosis and diagnosis.direction == "worse" and not diagnosis.ended_at:

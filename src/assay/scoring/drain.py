@@ -132,7 +132,9 @@ class Drain:
 
     def _release_jobs(self, portions: Sequence[Portion]) -> None:
         """They were held back until their events were stored."""
-        if evaluation_ids := {job.subject for portion in portions for job in portion.live.jobs}:
+        if jobs := [job for portion in portions for job in portion.live.jobs]:
+            # A trace or session may have been read for grading just before these events were stored.
+            self._store.jobs.add([job for job in jobs if job.reopens])
             for held_until in {portion.live.held_until for portion in portions}:
-                self._store.jobs.bring_forward(SCORE, evaluation_ids, held_until)
+                self._store.jobs.bring_forward(SCORE, {job.subject for job in jobs}, held_until)
             self._on_jobs()

@@ -35,7 +35,7 @@ class Scoring:
     ) -> None:
         self._store, self._evaluations, self._results = store, evaluations, results
         roster = Roster(store, evaluations, evaluators)
-        self.targets = Targets(store.clickhouse, results)
+        self.targets = Targets(store.clickhouse, store.jobs, results)
         self.on_demand = OnDemand(background, evaluators, results)
         admitter = Admitter(store.inbox, roster, self.targets, results)
         self.dispatcher = Dispatcher(background, LaneParts(store, roster, admitter, results))

@@ -12,6 +12,7 @@ from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target, target_id
 from assay.events.event import GENERATION, TRACE_EVENTS, Event, RawEvent
 from assay.scoring.results import Results, Standing, of_evaluation
+from assay.scoring.work import queued_among
 from assay.store.clickhouse import ClickHouse, instant, literal
 from assay.store.events import (
     Decision,
@@ -22,6 +23,7 @@ from assay.store.events import (
     timestamp_among,
     uuid_in,
 )
+from assay.store.jobs import JobQueue
 from assay.times import DAY
 
 MAX_EVENTS = 2500
@@ -70,8 +72,8 @@ class _Extent(NamedTuple):
 
 
 class Targets:
-    def __init__(self, clickhouse: ClickHouse, results: Results) -> None:
-        self._clickhouse, self._results = clickhouse, results
+    def __init__(self, clickhouse: ClickHouse, jobs: JobQueue, results: Results) -> None:
+        self._clickhouse, self._jobs, self._results = clickhouse, jobs, results
 
     def generations(self, project_id: int, where: str, tail: str = "", max_size: int = 0) -> list[Found]:
         stored = read_raw_events(
@@ -115,7 +117,7 @@ class Targets:
         for gate in gates:
             if gate.target != "generation":  # its grade of a generation would never come
                 continue
-            queued = (each.id for each in found if each.live_decision(gate) is Decision.SELECTED)
+            queued = queued_among(self._jobs, gate, [each.id for each in found])
             standings = self._results.standings(gate, found).values()
             grades[gate.id] = dict.fromkeys(queued, WAITING) | {
                 standing.target_id: standing.grade if standing.is_result else "" for standing in standings

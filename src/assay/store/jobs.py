@@ -95,7 +95,7 @@ class JobQueue:
         if self.database.first(due.limit(1)) is None:
             return []
         chosen = due.order_by(jobs.c.run_at).limit(limit).with_for_update(skip_locked=True)
-        lease = self._node + secrets.token_hex(6)
+        lease = f"{self._node}{secrets.token_hex(6)}@{now}"
         with self.database.write() as connection:
             rows = connection.execute(
                 jobs.update()
@@ -123,6 +123,14 @@ class JobQueue:
             jobs.c.kind == kind, jobs.c.subject == subject
         )
         return set(self.database.all(query)[0][0] or ())
+
+    def held_since(self, kind: str, subject: str) -> int | None:
+        """When the oldest of its current leases began. Renewing one does not change that."""
+        leases = sa.select(jobs.c.lease).where(
+            jobs.c.kind == kind, jobs.c.subject == subject, jobs.c.lease.is_not(None)
+        )
+        starts = (int(lease.partition("@")[2] or 0) for (lease,) in self.database.all(leases.distinct()))
+        return min(starts, default=None)
 
     def ids_still_held(self, held: Sequence[Job]) -> set[int]:
         return (
