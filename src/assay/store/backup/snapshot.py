@@ -30,8 +30,9 @@ Item = TypeVar("Item")
 
 _ROWS_MEASURED_AT_ONCE = 100_000
 _ROWS_FETCHED_AT_ONCE = 1000
-_LEFT_BEHIND = {"installation", "sign_ins"}
-"""A restored copy is an installation of its own, and a session that was ended must not come back there."""
+_LEFT_BEHIND = {"installation", "sign_ins", "uuid_claims"}
+"""A restored copy is an installation of its own, and a session that was ended must not come back there.
+Without claims, recent uuids are looked up in ClickHouse."""
 
 
 def back_up(store: Store) -> Generator[bytes, None, None]:

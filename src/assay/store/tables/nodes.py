@@ -1,4 +1,4 @@
-"""What nodes agree on: which stores and key belong together, and the time of an event that brought none."""
+"""What nodes agree on: which stores and key belong together, and which copy of a uuid counts."""
 
 import sqlalchemy as sa
 
