@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from assay.erasure.scope import Scope
 from assay.errors import DiskFull, Unavailable
 from assay.scoring.results import IS_RESULT
+from assay.store import part_checks
 from assay.store.clickhouse import ClickHouse, literal
 from assay.store.clickhouse_schema import DATA_TABLES
 
@@ -66,6 +67,10 @@ class StoredRows:
             raise Unavailable("The rows are deleted, but a running query keeps their files open.")
         if self.clickhouse.rows(f"SHOW TABLES LIKE '{self.clickhouse.COPY_PREFIX}%'", tuple[str]):
             raise Unavailable("The rows are deleted, but a backup that is being read keeps their files.")
+        # After a crash ClickHouse may put spare copies aside. A damaged part is the operator's to discard.
+        for detached in part_checks.detached(self.clickhouse):
+            if not detached.may_be_a_loss:
+                part_checks.delete_detached(self.clickhouse, detached.part)
 
     def _conditions(self) -> Iterator[tuple[str, str]]:
         """Events come first, since they hold the most text."""

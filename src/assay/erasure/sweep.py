@@ -17,6 +17,7 @@ from assay.errors import AssayError, DiskFull, NotFound, Unavailable
 from assay.evaluations.repository import Evaluations
 from assay.events.arrival import Arrival
 from assay.store.deletions import Deletion, Erased
+from assay.store.inbox_rewrite import rewrite_inbox
 from assay.store.jobs import Job
 from assay.store.problems import Problem
 from assay.store.store import Store
@@ -179,7 +180,7 @@ class Sweeper:
         self._refer(project_id, scope).delete_labels()  # someone may have labelled a target meanwhile
         rows.clear_files()
         store.database.scrub()
-        store.inbox.database.scrub()
+        rewrite_inbox(store.inbox.database)
 
     def _refer(self, project_id: int, scope: Scope) -> References:
         kinds = {each.id: each.target for each in self._evaluations.all(project_id, deleted=True)}

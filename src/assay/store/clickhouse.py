@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from assay.errors import AssayError, CannotStart, Damaged, Unavailable
-from assay.store.clickhouse_schema import DATA_TABLES, FORMAT_VERSIONS, MIGRATIONS
+from assay.errors import AssayError, Damaged, Unavailable
+from assay.store.clickhouse_schema import DATA_TABLES
 from assay.store.disk import Disk
 from assay.store.part import Part
 from assay.syntax.quoting import quoted
@@ -166,17 +166,7 @@ class ClickHouse(ABC):
             if re.fullmatch(f"{self.COPY_PREFIX}[0-9a-f]{{8}}_({'|'.join(DATA_TABLES)})", table):
                 self.execute(f"DROP TABLE {table} SYNC")
 
-    def migrate(self) -> None:
-        self._define(FORMAT_VERSIONS)
-        [(stored,)] = self.rows("SELECT max(version) FROM format_versions", tuple[int])
-        if stored > len(MIGRATIONS):
-            raise CannotStart(f"ClickHouse holds format {stored}, from a newer Assay. Upgrade Assay.")
-        for version, statements in enumerate(MIGRATIONS[stored:], start=stored + 1):
-            for statement in statements:
-                self._define(statement)
-            self.execute(f"INSERT INTO format_versions SELECT {version}")
-
-    def _define(self, statement: str) -> None:
+    def define(self, statement: str) -> None:
         self.execute(statement)
 
 

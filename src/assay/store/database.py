@@ -14,6 +14,7 @@ from sqlalchemy.dialects import sqlite
 from assay.errors import AssayError, CannotStart, Damaged, Unavailable
 from assay.store import postgres
 from assay.store.disk import Disk
+from assay.store.door import Door
 from assay.store.file_damage import sqlite_advice
 from assay.store.postgres import database_unavailable
 
@@ -29,6 +30,7 @@ _SQLITE_PRAGMAS = (
     "busy_timeout = 30000",
 )
 _SPARE_PAGES = 16
+_WAIT_FOR_READERS_SECONDS = 0.2
 _SQLITE_OUTAGES = ("SQLITE_BUSY", "SQLITE_CANTOPEN", "SQLITE_IOERR", "SQLITE_READONLY")
 _SQLITE_DAMAGE = ("SQLITE_CORRUPT", "SQLITE_NOTADB")
 
@@ -53,6 +55,7 @@ class Database:
         )
         # SQLite has one writer, and waits for it by sleeping. A lock hands over at once.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
+        self._door = Door()
 
     @classmethod
     def at(cls, path: Path) -> "Database":
@@ -69,7 +72,7 @@ class Database:
     def read(self) -> Iterator[sa.Connection]:
         """Each statement sees what was committed before it."""
         try:
-            with self.engine.connect() as connection:
+            with self._door.entered(), self.engine.connect() as connection:
                 yield connection
         except (sa.exc.SQLAlchemyError, sqlite3.Error) as failure:
             if explained := self._explain(failure):
@@ -141,6 +144,16 @@ class Database:
                 connection.exec_driver_sql("VACUUM")
                 if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
                     raise Unavailable("A reader kept the database's log from being emptied. Try again.")
+
+    @contextmanager
+    def closed_for_a_moment(self) -> Iterator[None]:
+        """SQLite's file is whole without its log, and may be replaced. Every other user waits meanwhile."""
+        self.first(sa.text("PRAGMA wal_checkpoint(PASSIVE)"))  # most of the work, while nobody waits
+        with self._writer, self._door.shut(_WAIT_FOR_READERS_SECONDS) as nobody_reads:
+            if not nobody_reads:
+                raise Unavailable("A long read keeps the database's file from being replaced.")
+            self.engine.dispose()  # the last connection to close empties the log into the file
+            yield
 
     def shrink(self) -> None:
         """Give back the disk space that a backlog took, if it is worth a write."""

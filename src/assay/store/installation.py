@@ -48,10 +48,6 @@ def name(connection: sa.Connection) -> None:
         connection.execute(installation.insert().values(id=str(uuid.uuid4()), paired=False, restoring=False))
 
 
-def is_restoring(database: Database) -> bool:
-    return bool(database.first(installation.select().where(installation.c.restoring)))
-
-
 def mark_restoring(database: Database, restoring: bool) -> None:
     database.change(installation.update().values(restoring=restoring))
 

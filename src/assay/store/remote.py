@@ -120,7 +120,7 @@ class RemoteClickHouse(ClickHouse):
         except ClickHouseError as failure:
             raise part_checks.explain(self, failure) from None
 
-    def _define(self, statement: str) -> None:
+    def define(self, statement: str) -> None:
         self.execute(replicated(statement, self._cluster) if self._cluster else statement)
 
     def _own_settings(self) -> dict[str, str | int]:

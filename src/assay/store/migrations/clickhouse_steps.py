@@ -55,7 +55,7 @@ def create_if_missing(clickhouse: ClickHouse) -> None:
     """In the first format, whose statements only create what is missing."""
     if stored_version(clickhouse) == 0:
         for sql in [FORMAT_VERSIONS, *MIGRATIONS[0]]:
-            clickhouse._define(sql)
+            clickhouse.define(sql)
         clickhouse.execute("INSERT INTO format_versions SELECT 1")
 
 
@@ -74,8 +74,8 @@ def pending(clickhouse: ClickHouse) -> list[Statement]:
 
 
 def run(clickhouse: ClickHouse, statement: Statement) -> None:
-    clickhouse._define(_FORMAT_STEPS)
-    clickhouse._define(statement.sql)
+    clickhouse.define(_FORMAT_STEPS)
+    clickhouse.define(statement.sql)
     if statement.position < len(MIGRATIONS[statement.version - 1]):
         clickhouse.execute(f"INSERT INTO format_steps SELECT {statement.version}, {statement.position}")
     else:
@@ -91,7 +91,7 @@ def create(clickhouse: ClickHouse, version: int) -> None:
 
 
 def drop(clickhouse: ClickHouse, table: str) -> None:
-    clickhouse._define(f"DROP TABLE IF EXISTS {table} SYNC")
+    clickhouse.define(f"DROP TABLE IF EXISTS {table} SYNC")
 
 
 def stored_tables(clickhouse: ClickHouse) -> list[str]:
