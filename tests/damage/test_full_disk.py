@@ -61,23 +61,31 @@ def test_a_full_disk_says_so_and_clears_by_itself(small_disk, caplog):
         eventually(lambda: health(assay).is_success and assay.http.get("/readyz").is_success)
 
 
-def test_an_insert_during_which_the_disk_runs_full_is_refused_and_leaves_nothing(small_disk):
-    rows = [b"\x7f" + os.urandom(127) for _ in range(200_000)]
-    table = small_disk / "clickhouse/data/default/texts"
-    with (
-        closing(EmbeddedClickHouse(small_disk / "clickhouse", 1024)) as clickhouse,
-        ThreadPoolExecutor(1) as pool,
-    ):
-        # A slow codec keeps the part open for long enough.
-        clickhouse.execute("CREATE TABLE texts (text String CODEC(ZSTD(12))) ENGINE = MergeTree ORDER BY ()")
-        inserting = pool.submit(clickhouse.insert, "texts", [b"".join(rows)])
-        while not inserting.done() and not list(table.glob("tmp_insert*")):
+def is_refused_as_the_disk_fills(clickhouse, disk):
+    """False also if the insert was quicker than the filling."""
+    rows = b"".join(b"\x7f" + os.urandom(127) for _ in range(200_000))
+    clickhouse.execute("DROP TABLE IF EXISTS texts SYNC")
+    # A slow codec keeps the part open. Small blocks, since a bad one is searched bit by bit for its fault.
+    clickhouse.execute("""
+        CREATE TABLE texts (text String CODEC(ZSTD(12))) ENGINE = MergeTree ORDER BY ()
+        SETTINGS min_compress_block_size = 4096, max_compress_block_size = 4096
+    """)
+    with ThreadPoolExecutor(1) as pool:
+        inserting = pool.submit(clickhouse.insert, "texts", [rows])
+        while not inserting.done() and not list(disk.glob("clickhouse/data/default/texts/tmp_insert*")):
             pass
-        fill(small_disk / "ballast")
-        with pytest.raises(DiskFull):
-            inserting.result()
-        (small_disk / "ballast").unlink()
+        fill(disk / "ballast")
+    (disk / "ballast").unlink()
+    return isinstance(inserting.exception(), DiskFull)
+
+
+def test_an_insert_during_which_the_disk_runs_full_is_refused_and_leaves_nothing(small_disk):
+    with closing(EmbeddedClickHouse(small_disk / "clickhouse", 1024)) as clickhouse:
+        assert any(is_refused_as_the_disk_fills(clickhouse, small_disk) for _ in range(10))
         assert clickhouse.rows("SELECT count() FROM texts", tuple[int]) == [(0,)]
+
+
+def test_a_start_on_a_full_disk_blames_no_file(small_disk):
     fill(small_disk / "ballast")
     with pytest.raises(DiskFull):
         EmbeddedClickHouse(small_disk / "clickhouse", 1024)
