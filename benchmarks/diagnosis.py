@@ -16,7 +16,7 @@ from assay.operations.context import Context
 from assay.operations.diagnosis import get_diagnosis
 from assay.operations.services import Services
 from assay.settings import Settings
-from assay.store.clickhouse import ClickHouse
+from assay.store.clickhouse.driver import ClickHouse
 from assay.times import DAY, now_micros
 from benchmarks.pages import best_time
 

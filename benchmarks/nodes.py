@@ -11,7 +11,7 @@ from contextlib import closing
 import psutil
 
 from assay.capture.posthog import read_batch
-from assay.scoring.drain import BATCH_SIZE
+from assay.ingest.drain import BATCH_SIZE
 from assay.settings import Settings
 from assay.store.jobs import LEASE
 from assay.store.store import Store

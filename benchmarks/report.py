@@ -19,7 +19,7 @@ from assay.operations.services import Services
 from assay.reports.alerts.rates import Hour, cannot_wait
 from assay.reports.configuration import ReportDefinition
 from assay.reports.messages import Brief
-from assay.scoring.results import of_evaluation
+from assay.results.writing import of_evaluation
 from assay.settings import Settings
 from assay.times import now
 from benchmarks.diagnosis import fill

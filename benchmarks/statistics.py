@@ -18,12 +18,12 @@ from pathlib import Path
 import numpy as np
 from scipy.special import chdtrc
 
-from assay.insights.statistics.agreement import Confusion, corrected_rate
+from assay.calibration.agreement import Confusion, corrected_rate
 from assay.insights.statistics.attribution import Finding, explain
 from assay.insights.statistics.change_points import Change
-from assay.insights.statistics.intervals import wilson
 from assay.insights.statistics.observations import prepare
 from assay.insights.statistics.sequential import Monitor
+from assay.results.intervals import wilson
 from benchmarks import statistics_traffic as stories
 from benchmarks.statistics_traffic import Traffic, World, traffic
 

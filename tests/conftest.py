@@ -47,7 +47,7 @@ def server(tmp_path_factory):
     from tests.support.servers import serving
 
     with serving(
-        tmp_path_factory.mktemp("data"), sentiment_model="vader", allow_private_webhooks=True
+        tmp_path_factory.mktemp("data"), sentiment_model="vader", allow_private_webhooks=True, workers=3
     ) as running:
         yield running
 

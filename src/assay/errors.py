@@ -3,6 +3,10 @@
 from typing import ClassVar
 
 
+class SafeToLog(Exception):
+    """Its message quotes no user's text. Of any other exception, the log keeps only the type."""
+
+
 class AssayError(Exception):
     """Reaches the user as `{type, code, detail, attr}`."""
 
@@ -41,7 +45,7 @@ class TooLarge(AssayError):
     status, type, default_code = 413, "invalid_request", "too_large"
 
 
-class Unavailable(AssayError):
+class Unavailable(AssayError, SafeToLog):
     """The same request can succeed later."""
 
     status, type, default_code = 503, "server_error", "unavailable"

@@ -40,8 +40,12 @@ class Settings(BaseSettings):
     """A ClickHouse server, in place of the embedded engine."""
     clickhouse_reader_url: SecretStr | None = None
     """The same server as a user who can only read, for HogQL."""
-    clickhouse_memory_mb: int = Field(4096, ge=512)
-    """The embedded engine's memory cap. One query may use half of it."""
+    workers: int | None = Field(None, ge=0, le=256)
+    """Processes that parse and score. The default follows the cores, and 0 does that work in this process."""
+    memory_mb: int | None = Field(None, ge=1024)
+    """The budget of all processes together. The default is 4096, or 512 for each core if that is more."""
+    clickhouse_memory_mb: int | None = Field(None, ge=512)
+    """The embedded engine's memory cap, in place of its share of the budget."""
     max_backlog_mb: int = Field(2048, ge=1)
     """Capture answers 503 while this much is accepted and not yet stored."""
     max_lag_seconds: float = Field(600, gt=0)

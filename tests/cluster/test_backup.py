@@ -8,11 +8,11 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
+from assay.backup import format, restore, snapshot, watchdog
 from assay.capture.posthog import read_event
 from assay.cli import local
 from assay.errors import AssayError, CannotStart, Unavailable
 from assay.settings import Settings
-from assay.store.backup import format, restore, snapshot, watchdog
 from assay.store.store import Store, open_parts
 from assay.store.tables.accounts import sign_ins
 from assay.store.tables.nodes import uuid_claims

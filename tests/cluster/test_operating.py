@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from prometheus_client.parser import text_string_to_metric_families
 
 from assay.model import Model
-from assay.server.logs import Formatter, Repeats
+from assay.runtime.logs import Formatter, Repeats
 from assay.settings import Settings
 from tests.support.client import Client, eventually, generation
 from tests.support.providers import Failure, Provider, add_key, approve, approved, create_judge

@@ -4,12 +4,12 @@ from contextlib import closing
 import pytest
 
 from assay.errors import CannotStart
-from assay.store import remote
-from assay.store.cancellation import Cancellation, current_cancellation
-from assay.store.clickhouse import ClickHouseError, literal
-from assay.store.clickhouse_schema import FORMAT_VERSIONS, MIGRATIONS, replicated
+from assay.runtime.cancellation import Cancellation, current_cancellation
+from assay.store.clickhouse import remote
+from assay.store.clickhouse.driver import ClickHouseError, literal
+from assay.store.clickhouse.remote import Address, RemoteClickHouse
+from assay.store.clickhouse.schema import FORMAT_VERSIONS, MIGRATIONS, replicated
 from assay.store.migrations import clickhouse_steps
-from assay.store.remote import Address, RemoteClickHouse
 from tests.support.clickhouse_front import ClickHouseFront
 from tests.support.client import eventually
 from tests.support.mail import self_signed

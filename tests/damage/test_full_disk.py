@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 import pytest
 
 from assay.errors import DiskFull
-from assay.store.clickhouse import ClickHouseError
-from assay.store.embedded import EmbeddedClickHouse
+from assay.store.clickhouse.driver import ClickHouseError
+from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from tests.support.client import eventually, generation
 from tests.support.damage import details, health, started
 
@@ -38,7 +38,7 @@ def fill(file):
 def test_a_full_disk_says_so_and_clears_by_itself(small_disk, caplog):
     with started(small_disk / "data") as assay:
         assay.send(generation())
-        clickhouse = assay.store.clickhouse
+        clickhouse = assay.store.clickhouse.driver
         fill(small_disk / "ballast")
         batch = {"api_key": assay.token, "batch": [generation("long " * 400_000)]}
         assert assay.post("/batch/", batch, 503)["code"] == "disk_full"

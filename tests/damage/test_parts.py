@@ -6,8 +6,8 @@ import shutil
 import pytest
 
 from assay.errors import CannotStart
-from assay.store import part_checks
-from assay.store.embedded import EmbeddedClickHouse
+from assay.store.clickhouse import part_checks
+from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from tests.support.client import eventually
 from tests.support.commands import commands_of
 from tests.support.damage import cut_in_half, details, health, overwrite, part_of, started
@@ -46,7 +46,7 @@ def test_a_cut_part_shows_everywhere_until_it_is_acknowledged(data, caplog):
         assert folder not in assay.http.get("/sql").text
     with started(data) as assay:
         assert health(assay).is_success
-        assert part_checks.detached_folders(assay.store.clickhouse) == [folder]
+        assert part_checks.detached_folders(assay.store.clickhouse.driver) == [folder]
         commands_of(assay)("problems", "discard", code=1)
         assert (data / folder).exists()
         commands_of(assay)("problems", "discard", "--yes")

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import pytest
 
-from assay.store import part_checks
+from assay.store.clickhouse import part_checks
 from assay.store.damage import Watch
 from assay.store.problems import Problem
 from tests.support.client import eventually, generation

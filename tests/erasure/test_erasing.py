@@ -6,7 +6,7 @@ import pytest
 
 from assay.erasure.stored_rows import StoredRows
 from assay.errors import Unavailable
-from assay.scoring.intake import Intakes
+from assay.ingest.intake import Intakes
 from assay.store.tables.queues import jobs
 from tests.support.client import Client, eventually
 from tests.support.commands import commands_of

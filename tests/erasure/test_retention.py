@@ -6,7 +6,7 @@ import pytest
 from assay.erasure.clock import TrustedClock
 from assay.erasure.retention import Retention
 from assay.events.event import Event
-from assay.store.events import UNDECIDED, encode_events
+from assay.store.clickhouse.events import UNDECIDED, encode_events
 from assay.store.store import Store
 from assay.store.tables.problems import problems
 from assay.times import DAY, MINUTE, SECOND, now, now_micros

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from assay.evaluations.outputs import BadVerdict, BooleanOutput, CategoricalOutput, NumericOutput
-from assay.store.clickhouse import literal
+from assay.store.clickhouse.driver import literal
 
 KEYS = ["a", "b", "c"]
 OPTIONS = [{"key": key, "label": key} for key in KEYS]

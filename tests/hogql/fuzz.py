@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from assay.hogql.compiler import compile_query
 from assay.hogql.functions import allowed
 from assay.hogql.tables import Catalogue
-from assay.insights.catalogue import BARE_CATALOGUE, BARE_EVENTS
+from assay.sql.catalogue import BARE_CATALOGUE, BARE_EVENTS
 from assay.syntax.errors import SourceError
 from assay.syntax.nodes import Constant
 from assay.syntax.tokens import Kind, tokenize

@@ -3,7 +3,7 @@
 import json
 from datetime import UTC, datetime, time, timedelta
 
-from assay.store.clickhouse import literal
+from assay.store.clickhouse.driver import literal
 
 DAY = datetime.now(UTC).date() - timedelta(days=2)
 NEXT_DAY = DAY + timedelta(days=1)

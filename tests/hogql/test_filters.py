@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from assay.evaluations.filters import Filter
 from assay.evaluations.operators import OPERATORS
-from assay.insights.sql import events_condition
-from assay.store.events import read_events
+from assay.sql.run import events_condition
+from assay.store.clickhouse.events import read_events
 from tests.support.client import generation
 from tests.support.servers import new_project
 

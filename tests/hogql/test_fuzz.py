@@ -1,5 +1,5 @@
 from assay.evaluations.directories import Directories
-from assay.insights.catalogue import project_catalogue
+from assay.sql.catalogue import project_catalogue
 from tests.hogql.fuzz import compiled, mutant
 
 

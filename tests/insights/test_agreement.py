@@ -4,8 +4,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import binomtest
 
-from assay.insights.statistics.agreement import Confusion, carried_rate, corrected_rate
-from assay.insights.statistics.intervals import rate_difference, wilson
+from assay.calibration.agreement import Confusion, carried_rate, corrected_rate
+from assay.results.intervals import rate_difference, wilson
 from benchmarks.statistics import calibration
 
 

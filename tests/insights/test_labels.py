@@ -2,8 +2,8 @@ from datetime import timedelta
 
 import pytest
 
+from assay.calibration.sheet import read_sheet
 from assay.errors import InvalidInput
-from assay.insights.label_sheet import read_sheet
 from tests.support.client import generation
 from tests.support.providers import Provider, add_key, approved, create_judge
 

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 import pytest
 from scipy.stats import binomtest
 
-from assay.insights.period import Period
+from assay.results.period import Period
 from tests.support.client import generation
 from tests.support.servers import new_project
 

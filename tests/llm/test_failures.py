@@ -3,7 +3,7 @@
 import pytest
 
 from assay.llm import route, throttle
-from assay.scoring import lane
+from assay.scoring.queue import lane
 from tests.llm.faults import judge_through_faults
 from tests.support.client import eventually, generation
 from tests.support.providers import HANG, Failure, Reply, add_key, approve, create_judge

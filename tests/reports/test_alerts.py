@@ -3,8 +3,8 @@ from datetime import timedelta
 import pytest
 
 from assay.reports.alerts.watch import Watch
-from assay.reports.horizon import Pacer
-from assay.scoring.work import SCORE
+from assay.reports.watermark import Pacer
+from assay.scoring.jobs import SCORE
 from assay.store.tables.queues import jobs
 from assay.times import now
 from tests.support.client import eventually, generation

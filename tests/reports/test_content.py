@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from assay.store.clickhouse import ClickHouseError
+from assay.store.clickhouse.driver import ClickHouseError
 from tests.support.agent import agent_of
 from tests.support.client import eventually, generation
 from tests.support.mail import body

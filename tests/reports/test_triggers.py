@@ -11,8 +11,8 @@ from assay.evaluations.definition import Definition
 from assay.operations.services import Services
 from assay.reports.clock import recall_jobs
 from assay.reports.configuration import ReportDefinition
-from assay.reports.horizon import closed_until
 from assay.reports.scheduler import Scheduler
+from assay.reports.watermark import closed_until
 from assay.settings import Settings
 from assay.store.tables.queues import jobs
 from assay.store.tables.reports import messages

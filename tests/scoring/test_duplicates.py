@@ -12,12 +12,12 @@ import pytest
 from assay.errors import Unavailable
 from assay.events.arrival import Arrival
 from assay.events.event import Event
-from assay.scoring.duplicates import Duplicates
+from assay.ingest import claims, recent_uuids
+from assay.ingest.duplicates import Duplicates
+from assay.ingest.fingerprints import Fingerprints
+from assay.ingest.recent_uuids import HOUR, RecentUuids
 from assay.settings import Settings
-from assay.store import claims, recent_uuids
-from assay.store.events import UNDECIDED, encode_events
-from assay.store.fingerprints import Fingerprints
-from assay.store.recent_uuids import HOUR, RecentUuids
+from assay.store.clickhouse.events import UNDECIDED, encode_events
 from assay.store.store import Store
 from assay.store.tables.nodes import uuid_claims
 from assay.times import DAY, now_micros

@@ -9,11 +9,11 @@ import pytest
 
 from assay.errors import Unavailable
 from assay.insights import coverage
-from assay.scoring.admission import Admitter
-from assay.scoring.clock_repair import ClockRepair
-from assay.scoring.results import Results
-from assay.scoring.work import SCORE, read_work
-from assay.store import background
+from assay.results.writing import Results
+from assay.scoring.jobs import SCORE, read_work
+from assay.scoring.queue.clock_repair import ClockRepair
+from assay.scoring.queue.triage import Admitter
+from assay.store import consumer
 from assay.store.jobs import LEASE, NewJob
 from assay.store.tables.queues import jobs
 from assay.times import DAY, MINUTE, from_micros, now_micros
@@ -256,7 +256,7 @@ def test_leases_are_renewed_during_a_slow_step(assay, server, store, monkeypatch
             renewed.set()
         return step_itself(self, of, items)
 
-    monkeypatch.setattr(background, "RENEW_SECONDS", 0.05)
+    monkeypatch.setattr(consumer, "RENEW_SECONDS", 0.05)
     monkeypatch.setattr(owner, method, slow)
     assay.edit(check, enabled=True)
     assert assay.settled(check)["coverage"]["scored"] == 1

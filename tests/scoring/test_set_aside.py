@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from assay.events.event import Event
-from assay.scoring.held_entries import HeldEntries
+from assay.ingest.held_entries import HeldEntries
 from assay.store.store import Store
 from assay.store.tables.queues import inbox
 from assay.times import DAY, SECOND, now_micros
@@ -27,7 +27,7 @@ def poisoned(server, monkeypatch):
         insert(table, rows)
 
     monkeypatch.setattr(clickhouse, "insert", refusing)
-    monkeypatch.setattr("assay.scoring.held_entries.FAILURES_TO_SET_ASIDE", 2)
+    monkeypatch.setattr("assay.ingest.held_entries.FAILURES_TO_SET_ASIDE", 2)
     return monkeypatch
 
 
@@ -72,7 +72,7 @@ def store(tmp_path):
 
 
 def test_the_lease_on_a_slow_batch_is_renewed(store, monkeypatch):
-    monkeypatch.setattr("assay.scoring.held_entries.RENEW_SECONDS", 0.01)
+    monkeypatch.setattr("assay.ingest.held_entries.RENEW_SECONDS", 0.01)
     with closing(HeldEntries(store)) as held:
         assert held.next_batch(1)
         store.inbox.database.change(inbox.update().values(available_at=now_micros() - SECOND))

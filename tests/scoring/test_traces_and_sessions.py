@@ -1,7 +1,8 @@
 import time
 from datetime import timedelta
 
-from assay.scoring import selection, targets
+from assay.scoring import history as selection
+from assay.scoring import stored_targets as targets
 from assay.times import now_micros
 from tests.scoring.test_backfill import backfill
 from tests.support.client import eventually, generation

@@ -4,7 +4,7 @@ from typing import get_args
 
 from assay.operations.operation import all_operations
 from assay.server.mcp.results import DATA_NOTICE
-from assay.store.api_keys import Scope
+from assay.store.accounts.api_keys import Scope
 from assay.store.tables import metadata
 from tests.support.agent import agent_of
 from tests.support.client import Client

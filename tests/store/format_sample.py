@@ -10,9 +10,9 @@ import tempfile
 from contextlib import closing
 from pathlib import Path
 
+from assay.backup.snapshot import back_up
 from assay.capture.posthog import read_event
 from assay.scoring.notices import notify_once_a_day
-from assay.store.backup.snapshot import back_up
 from assay.store.folder import FORMAT_VERSION
 from assay.store.store import Store
 from assay.times import now_micros

@@ -16,11 +16,11 @@ from pathlib import Path
 
 import pytest
 
+from assay.backup.snapshot import back_up
 from assay.cli import run
 from assay.settings import Settings
-from assay.store.backup.snapshot import back_up
-from assay.store.clickhouse import ClickHouse
-from assay.store.clickhouse_schema import MIGRATIONS
+from assay.store.clickhouse.driver import ClickHouse
+from assay.store.clickhouse.schema import MIGRATIONS
 from assay.store.migrations import clickhouse_steps, inbox_file, relational
 from assay.store.store import Store
 from tests.store.format_sample import FORMATS

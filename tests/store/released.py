@@ -6,7 +6,7 @@ from unittest.mock import patch
 
 import sqlalchemy as sa
 
-from assay.store.backup import format, restore
+from assay.backup import format, restore
 from assay.store.store import open_parts
 from assay.store.tables.problems import problems
 from assay.store.tables.queues import jobs

@@ -8,12 +8,12 @@ from types import SimpleNamespace
 import pytest
 import sqlalchemy as sa
 
+from assay.backup import format, restore
+from assay.backup.snapshot import back_up
 from assay.errors import CannotStart, DiskFull
-from assay.store.backup import format, restore
-from assay.store.backup.snapshot import back_up
+from assay.store.clickhouse.remote import RemoteClickHouse
 from assay.store.folder import FORMAT_VERSION
 from assay.store.migrations import clickhouse_steps, relational, room
-from assay.store.remote import RemoteClickHouse
 from assay.store.store import Store, open_parts
 from tests.store.format_sample import BACKUP_KEY, FORMATS
 from tests.store.killing import add_a_later_format

@@ -7,10 +7,10 @@ import sqlalchemy as sa
 
 from assay.errors import Unavailable
 from assay.events.event import Event
-from assay.store import inbox_rewrite
 from assay.store.database import Database
-from assay.store.inbox import Inbox
-from assay.store.inbox_rewrite import rewrite_inbox
+from assay.store.inbox import rewrite as inbox_rewrite
+from assay.store.inbox.entries import Inbox
+from assay.store.inbox.rewrite import rewrite_inbox
 from assay.store.tables.queues import inbox as table
 
 pytestmark = pytest.mark.one_machine

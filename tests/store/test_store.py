@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 from assay.errors import CannotStart
 from assay.events.event import HEAVY_PROPERTIES, Event
 from assay.settings import Settings
-from assay.store.clickhouse import literal
-from assay.store.events import Decisions, encode_events, read_events, timestamp_among, uuid_in
+from assay.store.clickhouse.driver import literal
+from assay.store.clickhouse.events import Decisions, encode_events, read_events, timestamp_among, uuid_in
 from assay.store.store import Store
 from assay.store.tables import all_tables
 from tests.support.client import Client, eventually, generation

@@ -34,7 +34,8 @@ class DefaultStores:
 
 def settings_for(data, **settings):
     first_start = {"api_key": API_KEY, "project_token": PROJECT_TOKEN}
-    return Settings(data=data, port=0, **first_start | DefaultStores.of(data) | settings)
+    # Starting workers costs a second, so only the shared server and `ServerProcess` have them.
+    return Settings(data=data, port=0, **first_start | {"workers": 0} | DefaultStores.of(data) | settings)
 
 
 @contextmanager

@@ -88,7 +88,7 @@ def test_a_preview_does_not_use_a_link_up(server, assay, stranger):
 def test_a_link_from_another_time_signs_nobody_in_and_is_swept(server, assay, monkeypatch, made):
     key_id = new_key(assay)["id"]
     with monkeypatch.context() as patch:
-        patch.setattr("assay.store.sign_ins.LIFETIMES", {"link": timedelta(minutes=15) + made})
+        patch.setattr("assay.store.accounts.sign_ins.LIFETIMES", {"link": timedelta(minutes=15) + made})
         link = sign_in_link(server.services, key_id)
     database, its_rows = server.services.store.database, sign_ins.c.key_id == key_id
     database.change(sign_ins.update().where(its_rows).values(created_at=now() + made))

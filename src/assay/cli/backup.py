@@ -13,7 +13,7 @@ from assay.cli.serve import read_settings
 from assay.errors import InvalidInput, Unavailable
 
 if TYPE_CHECKING:
-    from assay.store.backup.format import Manifest
+    from assay.backup.format import Manifest
     from assay.store.vault import Vault
 
 
@@ -62,8 +62,8 @@ def restore(
     live
         The original is stopped for good, so call models and send reports without waiting for `assay go-live`.
     """
-    from assay.store.backup import format
-    from assay.store.backup import restore as restoring
+    from assay.backup import format
+    from assay.backup import restore as restoring
     from assay.store.installation import STANDBY_ADVICE
 
     settings = read_settings(data=data)
@@ -110,7 +110,7 @@ def _download(client: Client, draft: Path) -> None:
 
 
 def _verify(file: Path) -> "Manifest":
-    from assay.store.backup import format
+    from assay.backup import format
 
     with file.open("rb") as stream:
         manifest, pages = format.read(stream)

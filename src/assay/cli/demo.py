@@ -11,7 +11,7 @@ from assay.cli.serve import run, start
 
 if TYPE_CHECKING:
     from assay.server.running import Server
-    from assay.store.api_keys import NewApiKey
+    from assay.store.accounts.api_keys import NewApiKey
 
 
 def demo(*, port: int = 8000) -> None:

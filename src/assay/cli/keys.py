@@ -54,7 +54,7 @@ def create(
     all_projects
         Let it open every project.
     """
-    from assay.store.api_keys import AGENT_SCOPES, READ_ONLY_SCOPES
+    from assay.store.accounts.api_keys import AGENT_SCOPES, READ_ONLY_SCOPES
 
     scopes = [each for given in scope or [] for each in given.split(",")]
     if agent:
@@ -86,7 +86,7 @@ def recover(*, name: str = "admin", revoke: bool = False, data: Path | None = No
     """
     from contextlib import closing
 
-    from assay.store.api_keys import ApiKeys
+    from assay.store.accounts.api_keys import ApiKeys
     from assay.store.store import open_database
 
     settings = read_settings(data=data)

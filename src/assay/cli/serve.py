@@ -14,7 +14,7 @@ from assay.errors import InvalidInput
 if TYPE_CHECKING:
     from assay.server.running import Server
     from assay.settings import Settings
-    from assay.store.api_keys import NewApiKey, Scope
+    from assay.store.accounts.api_keys import NewApiKey, Scope
 
 _FIRST_STEPS = """\
 In another terminal on this machine, with no key to set:
@@ -43,7 +43,9 @@ To look around with sample traffic first, run `assay demo`.
 """
 
 
-def serve(*, data: Path | None = None, host: str | None = None, port: int | None = None) -> None:
+def serve(
+    *, data: Path | None = None, host: str | None = None, port: int | None = None, workers: int | None = None
+) -> None:
     """Start the server.
 
     Parameters
@@ -54,8 +56,10 @@ def serve(*, data: Path | None = None, host: str | None = None, port: int | None
         The address to listen on. The default is 127.0.0.1.
     port
         The default is 8000.
+    workers
+        Processes that parse and score. The default is one more than the cores, and 0 starts none.
     """
-    server = start(data=data, host=host, port=port)
+    server = start(data=data, host=host, port=port, workers=workers)
     last = local.last_key(server.services.store.folder.path, "key")
     key = _kept_or_new(server, last, "local", ["*"])
     _greet(server, key)
@@ -81,7 +85,7 @@ def read_settings(**options: object) -> "Settings":
 def start(**options: object) -> "Server":
     # Imports and batches make many objects and few cycles, so the collector has little to find.
     gc.set_threshold(50_000, 10, 10)
-    from assay.server.logs import start_logging
+    from assay.runtime.logs import start_logging
     from assay.server.running import Server
 
     settings = read_settings(**options)
@@ -91,7 +95,7 @@ def start(**options: object) -> "Server":
 
 def _kept_or_new(server: "Server", last: str | None, name: str, scopes: Sequence["Scope"]) -> "NewApiKey":
     """A key for commands on this machine. It is kept across starts, and replaced if it was revoked."""
-    from assay.store.api_keys import NewApiKey
+    from assay.store.accounts.api_keys import NewApiKey
 
     keys = server.services.store.keys
     if last and (key := keys.by_value(last)):
@@ -101,7 +105,7 @@ def _kept_or_new(server: "Server", last: str | None, name: str, scopes: Sequence
 
 def run(server: "Server", key: "NewApiKey") -> None:
     """Serve until a signal. Meanwhile, commands on this machine use `key`, and `assay mcp` a weaker one."""
-    from assay.store.api_keys import AGENT_SCOPES
+    from assay.store.accounts.api_keys import AGENT_SCOPES
 
     gc.freeze()
     # Capture waits for the interpreter this long whenever scoring holds it.

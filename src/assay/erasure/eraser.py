@@ -10,32 +10,25 @@ from assay.erasure.search import plan_erasure
 from assay.erasure.sweep import Sweeper, problem_key
 from assay.errors import Unavailable
 from assay.evaluations.repository import Evaluations
-from assay.scoring.dispatcher import Dispatcher
-from assay.store.accounts import TOKEN_CACHE_SECONDS, mark_deleted
-from assay.store.background import Background, Consumer
-from assay.store.cancellation import cancellable
+from assay.runtime.cancellation import cancellable
+from assay.scoring.queue.dispatcher import Dispatcher
+from assay.store.accounts.projects import TOKEN_CACHE_SECONDS, mark_deleted
+from assay.store.consumer import Consumer
 from assay.store.deletions import DELETE, Erased, ErasureKind
 from assay.store.store import Store
 from assay.times import SECOND
 
-_WATCH_SECONDS = 3
 _POLL_SECONDS = 0.05
 
 
 class Eraser:
-    def __init__(
-        self, store: Store, background: Background, evaluations: Evaluations, dispatcher: Dispatcher
-    ) -> None:
+    def __init__(self, store: Store, evaluations: Evaluations, dispatcher: Dispatcher) -> None:
         self._store, self._dispatcher = store, dispatcher
         self._closed = False
         clock = TrustedClock(store)
         self._sweeper = Sweeper(store, evaluations, clock, dispatcher.interrupt)
-        self._jobs = Consumer(
-            background, store.jobs, DELETE, lambda job: to_thread(self._sweeper.handle, job)
-        )
-        retention = Retention(store, clock, self._jobs.wake)
-        background.repeat(lambda: to_thread(retention.check), _WATCH_SECONDS)
-        background.repeat(lambda: to_thread(store.tombstones.repeat_overtaken_erasures), _WATCH_SECONDS)
+        self.consumer = Consumer(store.jobs, DELETE, lambda job: to_thread(self._sweeper.handle, job))
+        self.retention = Retention(store, clock, self.consumer.wake)
 
     def preview(self, project_id: int, kind: ErasureKind, id: str) -> Erased:
         return self._sweeper.count(project_id, plan_erasure(self._store, project_id, kind, id))
@@ -68,7 +61,7 @@ class Eraser:
 
     def _wait_until_finished(self, number: int) -> None:
         """Raises Unavailable if it must wait for something. A caller who leaves does not stop it."""
-        self._jobs.wake()
+        self.consumer.wake()
         caller_left = threading.Event()
         with cancellable(caller_left.set):
             while not self._store.deletions.is_finished(number):

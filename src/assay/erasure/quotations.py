@@ -6,7 +6,7 @@ from collections.abc import Mapping, Set
 import sqlalchemy as sa
 
 from assay.erasure.scope import Scope
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.insights.diagnosis.models import FailureGroup
 from assay.reports.content import Content
 from assay.reports.figures import with_examples

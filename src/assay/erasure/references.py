@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from assay.erasure.scope import IDS_AT_ONCE, Scope, in_chunks
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.events.arrival import Arrival
 from assay.events.event import GENERATION, Origin
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION
-from assay.scoring.work import SCORE
-from assay.store.events import text_set
+from assay.scoring.jobs import SCORE
+from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION
+from assay.store.clickhouse.events import text_set
 from assay.store.store import Store
 from assay.store.tables.labels import labels
 from assay.store.tables.queues import jobs

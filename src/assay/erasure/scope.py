@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol, TypeVar
 
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.events.arrival import Arrival
-from assay.scoring.result_rows import TARGET_TYPES
-from assay.scoring.targets import ID_COLUMNS
-from assay.store.clickhouse import ClickHouse, instant, literal
-from assay.store.events import text_set
+from assay.results.rows import TARGET_TYPES
+from assay.scoring.stored_targets import ID_COLUMNS
+from assay.store.clickhouse.driver import ClickHouse, instant, literal
+from assay.store.clickhouse.events import text_set
 from assay.store.tombstones import Tombstone
 
 Item = TypeVar("Item")

@@ -16,10 +16,10 @@ from assay.erasure.owners import Step, steps_of_user
 from assay.erasure.scope import digest_of, in_chunks
 from assay.events.event import Event
 from assay.events.ids import shortened_id
-from assay.scoring.result_rows import TARGET_TYPES
-from assay.store.clickhouse import literal
+from assay.results.rows import TARGET_TYPES
+from assay.store.clickhouse.driver import literal
+from assay.store.clickhouse.events import text_set
 from assay.store.deletions import ErasureKind
-from assay.store.events import text_set
 from assay.store.store import Store
 from assay.store.tombstones import Tombstone
 

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from assay.erasure.scope import Scope
 from assay.errors import DiskFull, Unavailable
-from assay.scoring.results import IS_RESULT
-from assay.store import part_checks
-from assay.store.clickhouse import ClickHouse, literal
-from assay.store.clickhouse_schema import DATA_TABLES
+from assay.results.writing import IS_RESULT
+from assay.store.clickhouse import part_checks
+from assay.store.clickhouse.driver import ClickHouse, literal
+from assay.store.clickhouse.schema import DATA_TABLES
 
 _ROOM_FOR_EACH_BYTE = 1.2
 """ClickHouse does not start to rewrite a file without a tenth more than its size, and does not say so."""

@@ -17,7 +17,7 @@ from assay.errors import AssayError, DiskFull, NotFound, Unavailable
 from assay.evaluations.repository import Evaluations
 from assay.events.arrival import Arrival
 from assay.store.deletions import Deletion, Erased
-from assay.store.inbox_rewrite import rewrite_inbox
+from assay.store.inbox.rewrite import rewrite_inbox
 from assay.store.jobs import Job
 from assay.store.problems import Problem
 from assay.store.store import Store

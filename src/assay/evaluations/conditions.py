@@ -13,7 +13,7 @@ from assay.errors import InvalidInput
 from assay.evaluations.filters import Filter
 from assay.events.event import Event
 from assay.model import Editable
-from assay.store.events import Decision
+from assay.store.clickhouse.events import Decision
 
 AS_STORED = {"stored": True}
 """The validation context for what was saved earlier. It must load even if it would be refused today."""

@@ -1,46 +1,24 @@
 """An evaluation as its author writes it."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Self
 
 from pydantic import Field, StringConstraints, ValidationInfo, field_validator, model_validator
 
 from assay.evaluations.conditions import Condition, gates_of
+from assay.evaluations.evaluator_types import (
+    EVALUATOR_TYPES,
+    EvaluationType,
+    EvaluatorType,
+    HogConfig,
+    JudgeConfig,
+    SentimentConfig,
+)
+from assay.evaluations.kinds import KINDS, Kind, TargetKind
 from assay.evaluations.outputs import OUTPUTS, AnyOutput, OutputType
-from assay.evaluations.settling import Settling, TargetKind, settling_for
+from assay.evaluations.settling import Settling, settling_for
 from assay.model import Editable, Model
 
-EvaluationType = Literal["hog", "llm_judge", "sentiment"]
 EvaluationName = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=400)]
-
-
-class HogConfig(Editable):
-    read_only = frozenset({"bytecode"})
-
-    source: str
-    """Hog code that returns the verdict. What it prints becomes the reasoning."""
-
-    @field_validator("source")
-    @classmethod
-    def _not_blank(cls, source: str) -> str:
-        if not source.strip():
-            raise ValueError("Write Hog code that returns the verdict, such as `return true`")
-        return source
-
-
-class JudgeConfig(Model):
-    prompt: Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100_000)]
-    """The rubric. The exchange to grade is added after it."""
-
-
-class SentimentConfig(Model):
-    source: Literal["user_messages"] = "user_messages"
-
-
-_CONFIGS: dict[EvaluationType, type[Model]] = {
-    "hog": HogConfig,
-    "llm_judge": JudgeConfig,
-    "sentiment": SentimentConfig,
-}
 
 
 class ModelConfiguration(Editable):
@@ -92,7 +70,7 @@ class EvaluatorSpec(Editable):
         fields = {name: value for name, value in fields.items() if value is not None}
         match info.field_name, info.data:
             case "evaluation_config", {"evaluation_type": kind}:
-                return _CONFIGS[kind].model_validate(fields, context=info.context)
+                return EVALUATOR_TYPES[kind].config.model_validate(fields, context=info.context)
             case "output_config", {"output_type": kind}:
                 return OUTPUTS[kind].model_validate(fields, context=info.context)
             case "target_config", {"target": kind}:
@@ -112,6 +90,14 @@ class EvaluatorSpec(Editable):
         if target != "generation" and info.data.get("evaluation_type") == "sentiment":
             raise ValueError("A sentiment evaluation takes generations only")
         return target
+
+    @property
+    def kind(self) -> Kind:
+        return KINDS[self.target]
+
+    @property
+    def evaluator_type(self) -> EvaluatorType:
+        return EVALUATOR_TYPES[self.evaluation_type]
 
     @property
     def spec(self) -> "EvaluatorSpec":

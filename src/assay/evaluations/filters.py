@@ -10,7 +10,7 @@ from assay import hog
 from assay.evaluations.operators import OPERATORS
 from assay.events.event import Event
 from assay.model import Editable
-from assay.store.clickhouse import literal
+from assay.store.clickhouse.driver import literal
 from assay.times import from_micros
 
 _METADATA: dict[str, Callable[[Event], object]] = {

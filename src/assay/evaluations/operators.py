@@ -11,7 +11,7 @@ import msgspec
 
 from assay.events.event import as_number
 from assay.regex import Regex, escape
-from assay.store.clickhouse import literal
+from assay.store.clickhouse.driver import literal
 from assay.times import now, parse_instant
 
 # Python and ClickHouse each read more spellings of a time than these, but not the same ones.

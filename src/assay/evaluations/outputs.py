@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, StrictBool, StringConstraints, field_validator, model_validator
 
 from assay.model import Model
-from assay.store.clickhouse import literal
+from assay.store.clickhouse.driver import literal
 
 OutputType = Literal["boolean", "numeric", "categorical", "sentiment"]
 Verdict = bool | float | list[str] | str

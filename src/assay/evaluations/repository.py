@@ -13,7 +13,7 @@ from assay.evaluations.definition import Definition
 from assay.evaluations.evaluation import Activity, ActivityKind, Change, Evaluation, Version
 from assay.evaluations.gates import check_gates
 from assay.store.database import Database
-from assay.store.inbox import Inbox
+from assay.store.inbox.entries import Inbox
 from assay.store.tables.accounts import projects
 from assay.store.tables.evaluations import activity, directories, evaluation_versions, evaluations
 from assay.times import now

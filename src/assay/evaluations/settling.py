@@ -1,12 +1,11 @@
-"""What an evaluation grades, and how long it waits for a trace or session to be complete."""
+"""How long an evaluation waits for a trace or session to be complete."""
 
 from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from assay.evaluations.kinds import KINDS, TargetKind
 from assay.model import Model
-
-TargetKind = Literal["generation", "trace", "session"]
 
 _WEEK = 7 * 86_400
 
@@ -49,19 +48,18 @@ class Inactivity(Model):
 
 Settling = NoWait | FixedWindow | Inactivity
 
-_DEFAULT_STRATEGY = {"trace": "fixed_window", "session": "inactivity"}
-_INACTIVITY_DEFAULTS = {
-    "trace": {"quiet_period_seconds": 300, "max_age_seconds": 7200},
-    "session": {"quiet_period_seconds": 3600, "max_age_seconds": 86_400},
-}
-
 
 def settling_for(target: TargetKind, given: dict[str, Any]) -> Settling:
-    if target == "generation":
+    usual = KINDS[target].waiting
+    if usual is None:
         return NoWait.model_validate(given)
-    match given.get("strategy", _DEFAULT_STRATEGY[target]):
+    match given.get("strategy", usual.strategy):
         case "inactivity":
-            return Inactivity.model_validate(_INACTIVITY_DEFAULTS[target] | given)
+            defaults = {
+                "quiet_period_seconds": usual.quiet_period_seconds,
+                "max_age_seconds": usual.max_age_seconds,
+            }
+            return Inactivity.model_validate(defaults | given)
         case "fixed_window":
             return FixedWindow.model_validate(given)
     raise ValueError("`strategy` is `fixed_window` or `inactivity`")

@@ -5,7 +5,8 @@ from datetime import UTC
 
 from assay.errors import InvalidInput
 from assay.evaluations.conditions import Selector
-from assay.evaluations.definition import Definition, EvaluatorSpec, HogConfig, JudgeConfig
+from assay.evaluations.definition import Definition, EvaluatorSpec
+from assay.evaluations.evaluator_types import HogConfig, JudgeConfig
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.judge.evaluator import Judge
 from assay.evaluators.protocol import Evaluator, Trigger

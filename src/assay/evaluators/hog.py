@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from assay import hog
 from assay.errors import InvalidInput
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.evaluators.hog_globals import GLOBALS
 from assay.evaluators.protocol import Answer, Skip, refuse_own_call
 from assay.evaluators.target import Target

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.events.event import HEAVY_PROPERTIES, MODEL_CALLS, TRACE, Event
 from assay.events.exchange import Exchange
 from assay.times import from_micros

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.evaluators.hog_globals import HogGlobals
 from assay.events.event import Event
 from assay.llm.prompts import is_own_call

@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 
 from assay.hog import failures
-from assay.hog.compiler.slips import refuse_slips
+from assay.hog.compiler.lints import refuse_slips
 from assay.hog.compiler.statements import Compiler
 from assay.hog.errors import HogCompileError, LimitHit
 from assay.hog.execution import DEFAULT_TIME_LIMIT, Execution

@@ -1,1 +1,1 @@
-"""Reading results: summaries, traces, diagnosis and calibration."""
+"""What results mean: summaries, coverage, traces and diagnosis."""

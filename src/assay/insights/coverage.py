@@ -5,14 +5,14 @@ from datetime import timedelta
 from typing import NamedTuple
 
 from assay.evaluations.evaluation import Evaluation
-from assay.insights.period import Period
+from assay.evaluators.outcome import RESULT_STATES
 from assay.model import Model
-from assay.scoring.outcome import RESULT_STATES
-from assay.scoring.results import of_evaluation
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
-from assay.scoring.work import SCORE, count_queued, queued_among
-from assay.store.clickhouse import ClickHouse
-from assay.store.events import Decision, decision_sql, text_set
+from assay.results.period import Period
+from assay.results.writing import of_evaluation
+from assay.scoring.jobs import SCORE, count_queued, queued_among
+from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, REACH
+from assay.store.clickhouse.driver import ClickHouse
+from assay.store.clickhouse.events import Decision, decision_sql, text_set
 from assay.store.jobs import JobQueue
 from assay.times import to_micros
 

@@ -3,7 +3,7 @@
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import SENTIMENT_LABELS, CategoricalOutput, NumericOutput
 from assay.model import Model
-from assay.store.clickhouse import ClickHouse
+from assay.store.clickhouse.driver import ClickHouse
 
 _BINS = 20
 _HUGE = 1e300

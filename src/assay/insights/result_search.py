@@ -15,15 +15,15 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
 from assay.evaluations.outputs import Grade
 from assay.evaluators.protocol import Trigger
-from assay.insights.period import Period
-from assay.insights.results import Result, read_results
-from assay.insights.sql import events_condition, run_guarded
-from assay.insights.tally import has_grade
 from assay.model import Model
-from assay.scoring.results import IS_RESULT, of_evaluation
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
-from assay.store.clickhouse import ClickHouse, literal
-from assay.store.events import text_set, timestamp_among
+from assay.results.period import Period
+from assay.results.rates import has_grade
+from assay.results.reading import Result, read_results
+from assay.results.writing import IS_RESULT, of_evaluation
+from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, REACH
+from assay.sql.run import events_condition, run_guarded
+from assay.store.clickhouse.driver import ClickHouse, literal
+from assay.store.clickhouse.events import text_set, timestamp_among
 from assay.times import from_micros
 
 _OTHER_JSON = re.compile(r"true|false|[-+.\deE]+|[\[{].*", re.DOTALL)

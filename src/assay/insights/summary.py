@@ -8,10 +8,10 @@ from datetime import datetime
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.coverage import Accounting, account_for
 from assay.insights.distribution import Distribution, distribution
-from assay.insights.period import EARLIEST, Period, point_sql
-from assay.insights.tally import COUNTED, Cell, Rate, cell_sql, counted_in, rate_of
-from assay.scoring.targets import IS_GENERATION
-from assay.store.clickhouse import ClickHouse, literal
+from assay.results.period import EARLIEST, Period, point_sql
+from assay.results.rates import COUNTED, Cell, Rate, cell_sql, counted_in, rate_of
+from assay.scoring.stored_targets import IS_GENERATION
+from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.jobs import JobQueue
 from assay.times import from_micros
 

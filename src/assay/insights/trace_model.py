@@ -14,8 +14,8 @@ from assay.events.exchange import Exchange
 from assay.events.messages import Message
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.events.strict_json import parse_or_keep
-from assay.insights.results import Result
-from assay.insights.sql import CamelModel
+from assay.results.reading import Result
+from assay.sql.run import CamelModel
 from assay.times import DAY, SECOND, from_micros
 
 MAX_TREE_DEPTH = 50

@@ -9,20 +9,20 @@ from uuid import UUID
 import msgspec
 
 from assay.evaluations.filters import Filter
+from assay.evaluations.kinds import TargetKind
 from assay.evaluations.repository import Evaluations
-from assay.evaluations.settling import TargetKind
 from assay.events.event import GENERATION, Event
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.links import Links
-from assay.insights.period import Period
-from assay.insights.results import read_results
-from assay.insights.sql import events_condition, run_guarded
 from assay.insights.trace_model import Trace, TraceResult, build_trace
-from assay.scoring.result_rows import TARGET_TYPES
-from assay.scoring.targets import IS_GENERATION, IS_IN_A_TRACE
-from assay.store.accounts import Project
-from assay.store.clickhouse import ClickHouse, instant, literal
-from assay.store.events import read_events, timestamp_among, uuid_in
+from assay.results.period import Period
+from assay.results.reading import read_results
+from assay.results.rows import TARGET_TYPES
+from assay.scoring.stored_targets import IS_GENERATION, IS_IN_A_TRACE
+from assay.sql.run import events_condition, run_guarded
+from assay.store.accounts.projects import Project
+from assay.store.clickhouse.driver import ClickHouse, instant, literal
+from assay.store.clickhouse.events import read_events, timestamp_among, uuid_in
 
 MAX_EVENTS = 10_000
 MAX_BYTES = 64 << 20

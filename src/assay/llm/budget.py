@@ -15,7 +15,7 @@ import sqlalchemy as sa
 
 from assay.llm.batches import Batches
 from assay.llm.failures import OverCap, not_approved
-from assay.store.accounts import Project
+from assay.store.accounts.projects import Project
 from assay.store.database import Database
 from assay.store.tables.accounts import organization, projects
 from assay.store.tables.providers import model_spending

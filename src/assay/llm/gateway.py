@@ -22,7 +22,7 @@ from assay.llm.requests import OVERFLOW, Reply, Request
 from assay.llm.route import Bill, Route
 from assay.llm.routes import Routes
 from assay.llm.usage import Usage, prices_of
-from assay.store.accounts import Project
+from assay.store.accounts.projects import Project
 from assay.store.installation import STANDBY_ADVICE, is_on_standby
 from assay.store.store import Store
 from assay.store.tombstones import Erasures

@@ -15,7 +15,7 @@ from assay.errors import InvalidInput, NotFound
 from assay.llm.failures import NotReady
 from assay.llm.providers import PROVIDERS, known_provider
 from assay.model import Editable, Model
-from assay.store.accounts import Name
+from assay.store.accounts.projects import Name
 from assay.store.database import Database
 from assay.store.tables.providers import active_provider_keys, provider_keys
 from assay.store.vault import Vault

@@ -12,7 +12,7 @@ from assay.llm.prompts import OWN_CALL, Prompt
 from assay.llm.requests import REJECTED, Reply, Request, Unsent
 from assay.llm.throttle import RATE_LIMITED, Throttle
 from assay.llm.usage import Usage, cost_of
-from assay.store.accounts import Project
+from assay.store.accounts.projects import Project
 
 if TYPE_CHECKING:
     from assay.llm.client import Client

@@ -11,8 +11,8 @@ from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing, Page, Paged, page_of, patch_of
-from assay.store.accounts import Name, Organization, Project, ProjectSettings
-from assay.store.api_keys import ApiKey, NewApiKey, Scope
+from assay.store.accounts.api_keys import ApiKey, NewApiKey, Scope
+from assay.store.accounts.projects import Name, Organization, Project, ProjectSettings
 from assay.store.refusals import RefusalCount, refusals_since
 from assay.times import SECOND, now, now_micros
 

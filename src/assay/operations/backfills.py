@@ -7,11 +7,11 @@ from pydantic import Field
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.conditions import Condition
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.settling import TargetKind
-from assay.insights.period import Period
+from assay.evaluations.kinds import TargetKind
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import OfEvaluation, Page, Paged, page_of
+from assay.results.period import Period
 from assay.scoring.backfill.records import Backfill, Plan
 from assay.times import now
 

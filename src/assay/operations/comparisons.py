@@ -7,17 +7,17 @@ from pydantic import Field
 
 from assay.errors import InvalidInput
 from assay.evaluations.definition import Definition
-from assay.insights.period import Period
-from assay.insights.results import Graded
+from assay.evaluators.outcome import Outcome
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation
 from assay.operations.samples import Sample
+from assay.results.period import Period
+from assay.results.reading import Graded
+from assay.scoring.history import Cursor, HistoryWalk
 from assay.scoring.on_demand import MAX_HOG_SECONDS
-from assay.scoring.outcome import Outcome
-from assay.scoring.selection import Cursor, Selection
-from assay.scoring.targets import Found
+from assay.scoring.stored_targets import StoredTarget
 from assay.times import to_micros
 
 _FIRST_SIZE, _LARGEST_PAGE = 8, 4096
@@ -75,7 +75,7 @@ def compare_hog(context: Context, request: CompareHog) -> Comparison:
     return comparison
 
 
-def _batches(selection: Selection, period: Period) -> Iterator[list[Found]]:
+def _batches(selection: HistoryWalk, period: Period) -> Iterator[list[StoredTarget]]:
     """Newest first. Batches start small, for a slow source, and pages grow also while nothing matches."""
     seen: set[str] = set()
     cursor: Cursor | None = Cursor(to_micros(period.end))
@@ -91,8 +91,8 @@ def _batches(selection: Selection, period: Period) -> Iterator[list[Found]]:
 
 
 def _flips(
-    context: Context, saved: Definition, edited: Definition, batch: list[Found]
-) -> Iterator[tuple[Found, Outcome, Outcome]]:
+    context: Context, saved: Definition, edited: Definition, batch: list[StoredTarget]
+) -> Iterator[tuple[StoredTarget, Outcome, Outcome]]:
     dry_run = context.services.scoring.on_demand.dry_run
     outcomes = (dry_run(context.project.id, spec, batch) for spec in (saved, edited))
     for found, before, after in zip(batch, *outcomes, strict=True):
@@ -100,6 +100,6 @@ def _flips(
             yield found, before, after
 
 
-def _flip(context: Context, saved: Definition, found: Found, before: Outcome, after: Outcome) -> Flip:
+def _flip(context: Context, saved: Definition, found: StoredTarget, before: Outcome, after: Outcome) -> Flip:
     old, new = (Graded.of(outcome, saved.output_config) for outcome in (before, after))
     return Flip(**dict(Sample.of_target(context, found.target)), saved=old, edited=new)

@@ -6,9 +6,9 @@ from assay.errors import NotAuthenticated, PermissionDenied
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.links import Links
 from assay.operations.services import Services
-from assay.store.accounts import Project
-from assay.store.api_keys import ApiKey
-from assay.store.clickhouse import ClickHouse
+from assay.store.accounts.api_keys import ApiKey
+from assay.store.accounts.projects import Project
+from assay.store.clickhouse.driver import ClickHouse
 from assay.store.store import Store
 
 

@@ -9,7 +9,7 @@ from assay.operations.context import Context
 from assay.operations.evaluations import edit
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing
-from assay.store.accounts import Name
+from assay.store.accounts.projects import Name
 
 
 class DirectoryView(Directory):

@@ -9,14 +9,14 @@ from pydantic import Field, SkipValidation
 
 from assay.errors import InvalidInput
 from assay.events.event import EVALUATION
-from assay.insights import event_properties
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod
-from assay.scoring.results import IS_RESULT
-from assay.store.clickhouse import instant, literal
-from assay.store.events import read_events
+from assay.results.writing import IS_RESULT
+from assay.sql import event_properties
+from assay.store.clickhouse.driver import instant, literal
+from assay.store.clickhouse.events import read_events
 from assay.times import from_micros
 
 _PAGE_SIZE = 8 << 20

@@ -5,12 +5,13 @@ from typing import Annotated, Any, ClassVar, Literal
 from pydantic import Field
 
 from assay.errors import InvalidInput, NotFound
-from assay.evaluations.definition import READ_ONLY_FIELDS, Definition, EvaluationType, ModelConfiguration
+from assay.evaluations.definition import READ_ONLY_FIELDS, Definition, ModelConfiguration
 from assay.evaluations.evaluation import Activity, Evaluation, Version
+from assay.evaluations.evaluator_types import EvaluationType
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import OfEvaluation, Page, Paged, QueryList, page_of, patch_of
-from assay.scoring.results import of_evaluation
+from assay.results.writing import of_evaluation
 
 Order = Literal["created_at", "-created_at", "updated_at", "-updated_at", "name", "-name"]
 

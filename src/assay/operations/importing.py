@@ -14,7 +14,7 @@ from assay.events.event import GENERATION, Event
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
-from assay.store.clickhouse import literal
+from assay.store.clickhouse.driver import literal
 from assay.times import DAY, from_micros, now_micros
 
 _MAX_BACKLOG = 48 << 20

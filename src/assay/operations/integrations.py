@@ -13,7 +13,7 @@ from assay.operations.requests import Page, Paged, page_of
 from assay.reports.channels.channel import Undeliverable
 from assay.reports.integrations import Integration
 from assay.reports.targets import SlackTarget
-from assay.store.accounts import Name
+from assay.store.accounts.projects import Name
 
 BotToken = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"^[!-~]+$")]
 _TOKEN_NAMES = AliasChoices("bot_token", "token")

@@ -7,10 +7,11 @@ from typing import Any, Literal
 from pydantic import Field
 
 from assay.errors import InvalidInput
-from assay.evaluations.definition import EvaluatorSpec, JudgeConfig, ModelConfiguration
+from assay.evaluations.definition import EvaluatorSpec, ModelConfiguration
+from assay.evaluations.evaluator_types import JudgeConfig
 from assay.evaluators.judge.evaluator import Judge
+from assay.evaluators.outcome import Outcome
 from assay.evaluators.protocol import Skip
-from assay.insights.results import Graded
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -18,7 +19,7 @@ from assay.operations.requests import OfEvaluation
 from assay.operations.runs import find_target
 from assay.operations.samples import Sampling, Trial, pick
 from assay.percent import percentage
-from assay.scoring.outcome import Outcome
+from assay.results.reading import Graded
 
 MAX_TRIAL_CALLS = 200
 

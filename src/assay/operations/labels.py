@@ -6,24 +6,24 @@ from typing import Any
 
 from pydantic import Field
 
+from assay.calibration.calibrate import Agreement, Calibration, agreement, calibrate, verdicts
+from assay.calibration.labels import Label, Labels, LabelValue, NewLabel
+from assay.calibration.sheet import read_sheet
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import BooleanOutput, Grade
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION
 from assay.events.exchange import Exchange
-from assay.insights.calibration import Agreement, Calibration, agreement, calibrate, verdicts
-from assay.insights.label_sheet import read_sheet
-from assay.insights.labels import Label, Labels, LabelValue, NewLabel
-from assay.insights.results import read_results
 from assay.model import Editable, Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, page_of
 from assay.operations.results import EvaluationInPeriod
 from assay.operations.samples import Trial, canonical_id
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, Found
-from assay.store.events import text_set
+from assay.results.reading import read_results
+from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, StoredTarget
+from assay.store.clickhouse.events import text_set
 from assay.times import from_micros
 
 MAX_LABELS = 50_000
@@ -283,7 +283,7 @@ def _open(context: Context, request: OfEvaluation) -> tuple[Evaluation, Labels]:
     return evaluation, Labels(context.store.database, evaluation)
 
 
-def _load(context: Context, evaluation: Evaluation, ids: Sequence[str]) -> dict[str, Found]:
+def _load(context: Context, evaluation: Evaluation, ids: Sequence[str]) -> dict[str, StoredTarget]:
     """Ids from before an edit of the evaluation's target are of another kind, and are not found."""
     valid = [id for id in ids if canonical_id(evaluation.target, id)]
     return context.services.scoring.targets.load(context.project.id, evaluation.target, valid)

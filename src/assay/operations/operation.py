@@ -15,7 +15,7 @@ from assay.errors import PermissionDenied
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.sizes import check_sizes
-from assay.store.api_keys import ApiKey, Scope
+from assay.store.accounts.api_keys import ApiKey, Scope
 
 Request = TypeVar("Request", bound=Model)
 Reply = TypeVar("Reply", bound=BaseModel | None)

@@ -6,8 +6,9 @@ from assay.errors import NotFound, PermissionDenied
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
-from assay.store import damage, part_checks
-from assay.store.api_keys import ApiKey
+from assay.store import damage
+from assay.store.accounts.api_keys import ApiKey
+from assay.store.clickhouse import part_checks
 from assay.store.problems import Problem
 
 

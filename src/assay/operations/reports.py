@@ -6,7 +6,6 @@ from typing import ClassVar
 from pydantic import AliasChoices, Field
 
 from assay.errors import InvalidInput, NotFound
-from assay.insights.period import Period
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -15,7 +14,8 @@ from assay.reports.configuration import READ_ONLY_FIELDS, Report, ReportDefiniti
 from assay.reports.content import Content, Metrics
 from assay.reports.messages import Delivery, DeliveryStatus, History, Message, Trigger
 from assay.reports.subscriptions import SavedSubscription
-from assay.store.api_keys import Scope
+from assay.results.period import Period
+from assay.store.accounts.api_keys import Scope
 
 READ: tuple[Scope, ...] = ("evaluation:read", "llm_analytics:read")
 WRITE: tuple[Scope, ...] = ("evaluation:write", "llm_analytics:write")

@@ -6,9 +6,9 @@ from typing import Annotated, Any, Generic, TypeVar
 from pydantic import AliasChoices, BeforeValidator, ConfigDict, Field, SkipValidation, create_model
 from pydantic_core import from_json
 
-from assay.insights.period import Period
 from assay.model import Editable, Model
 from assay.operations.context import Context
+from assay.results.period import Period
 
 Item = TypeVar("Item")
 

@@ -13,19 +13,19 @@ from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
 from assay.insights.result_search import ResultSearch, search_results
-from assay.insights.results import Result, read_results
 from assay.insights.summary import Summary, Trend, count_generations, summarize, trends
-from assay.insights.tally import COUNTED
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, QueryList
 from assay.operations.runs import find_generation
-from assay.scoring.results import of_evaluation
-from assay.scoring.targets import MAX_SIZE
-from assay.scoring.work import queued_among
-from assay.store.clickhouse import literal
-from assay.store.events import Decision, read_events, timestamp_among, uuid_in
+from assay.results.rates import COUNTED
+from assay.results.reading import Result, read_results
+from assay.results.writing import of_evaluation
+from assay.scoring.jobs import queued_among
+from assay.scoring.stored_targets import MAX_SIZE
+from assay.store.clickhouse.driver import literal
+from assay.store.clickhouse.events import Decision, read_events, timestamp_among, uuid_in
 from assay.times import to_micros
 
 

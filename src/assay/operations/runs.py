@@ -9,12 +9,12 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.target import target_id
 from assay.events.event import GENERATION
-from assay.insights.results import Graded
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.samples import MAX_SAMPLES, Sample, Sampling, Trial, canonical_id, pick
-from assay.scoring.targets import Found
+from assay.results.reading import Graded
+from assay.scoring.stored_targets import StoredTarget
 from assay.times import now_micros
 
 
@@ -71,7 +71,7 @@ def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
     )
 
 
-def find_generation(context: Context, id: str, attr: str) -> Found:
+def find_generation(context: Context, id: str, attr: str) -> StoredTarget:
     if uuid := canonical_id("generation", id):
         context.catch_up()
         if found := context.services.scoring.targets.load(context.project.id, "generation", [uuid]):
@@ -79,7 +79,7 @@ def find_generation(context: Context, id: str, attr: str) -> Found:
     raise NotFound(f"This project has no {GENERATION} event with the uuid {id[:40]!r}.", attr=attr)
 
 
-def find_target(context: Context, evaluation: Evaluation, target_event_id: str) -> Found:
+def find_target(context: Context, evaluation: Evaluation, target_event_id: str) -> StoredTarget:
     """The generation itself, or the trace or session that it is in."""
     generation = find_generation(context, target_event_id, "target_event_id")
     kind, event = evaluation.target, generation.target.event

@@ -11,19 +11,19 @@ from assay.capture.batch import Refusal
 from assay.capture.posthog import read_event
 from assay.errors import InvalidInput
 from assay.evaluations.conditions import Condition
+from assay.evaluations.kinds import TargetKind
 from assay.evaluations.outputs import Output
-from assay.evaluations.settling import TargetKind
+from assay.evaluators.outcome import Outcome
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION, Event
 from assay.events.previews import preview_of_input, preview_of_output
-from assay.insights.period import Period
-from assay.insights.results import Graded
 from assay.model import Model
 from assay.operations.context import Context
-from assay.scoring.outcome import Outcome
-from assay.scoring.selection import Cursor
-from assay.scoring.targets import Found
-from assay.store.events import Decisions
+from assay.results.period import Period
+from assay.results.reading import Graded
+from assay.scoring.history import Cursor
+from assay.scoring.stored_targets import StoredTarget
+from assay.store.clickhouse.events import Decisions
 from assay.times import DAY, from_micros, now_micros, to_micros
 
 MAX_SAMPLES = 100
@@ -83,7 +83,7 @@ class Trial(Graded, Sample):
         )
 
 
-def pick(context: Context, request: Sampling) -> tuple[list[Found], str | None]:
+def pick(context: Context, request: Sampling) -> tuple[list[StoredTarget], str | None]:
     """The targets, and a message where none was found, or a named one is missing."""
     if request.events is not None:
         return _given(request.target, request.events), None
@@ -101,11 +101,11 @@ def canonical_id(kind: TargetKind, id: str) -> str | None:
         return None
 
 
-def _newest(context: Context, request: Sampling) -> tuple[list[Found], str | None]:
+def _newest(context: Context, request: Sampling) -> tuple[list[StoredTarget], str | None]:
     selection = context.services.scoring.selection(context.project, request.target, request.conditions)
     start = to_micros(Period.parse(request.date_from, None, context.project.zone).start)
     cursor: Cursor | None = Cursor(now_micros() + DAY)
-    found: dict[str, Found] = {}
+    found: dict[str, StoredTarget] = {}
     looked_at = 0
     while cursor and len(found) < request.sample_count and looked_at < MAX_LOOKED_AT:
         page = selection.page(start, cursor, limit=request.sample_count + 4 * looked_at)
@@ -118,7 +118,7 @@ def _newest(context: Context, request: Sampling) -> tuple[list[Found], str | Non
     return [], "There are no generations to sample. Send some, or give `events` to try."
 
 
-def _named(context: Context, kind: TargetKind, ids: Sequence[str]) -> tuple[list[Found], str | None]:
+def _named(context: Context, kind: TargetKind, ids: Sequence[str]) -> tuple[list[StoredTarget], str | None]:
     wanted = {id: canonical_id(kind, id) or "" for id in ids}
     found = context.services.scoring.targets.load(
         context.project.id, kind, set(filter(None, wanted.values()))
@@ -128,13 +128,13 @@ def _named(context: Context, kind: TargetKind, ids: Sequence[str]) -> tuple[list
     return [found[id] for id in wanted.values() if id in found], message
 
 
-def _given(kind: TargetKind, fields: Sequence[dict[str, Any]]) -> list[Found]:
+def _given(kind: TargetKind, fields: Sequence[dict[str, Any]]) -> list[StoredTarget]:
     events = [_event(each, position) for position, each in enumerate(fields)]
     if kind == "generation" or not events:
-        return [Found(Target.of(event), [Decisions()]) for event in events]
+        return [StoredTarget(Target.of(event), [Decisions()]) for event in events]
     first = next((event for event in events if event.event == GENERATION), events[0])
     id = first.trace_id if kind == "trace" else first.session_id
-    return [Found(Target(kind, id or first.uuid, first, events), [Decisions()])]
+    return [StoredTarget(Target(kind, id or first.uuid, first, events), [Decisions()])]
 
 
 def _event(fields: dict[str, Any], position: int) -> Event:

@@ -5,7 +5,7 @@ from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing, Page, Paged, page_of
-from assay.store.set_aside import SetAsideRequest
+from assay.store.inbox.set_aside import SetAsideRequest
 
 
 @operation("GET set_aside/", scope=("project:read", "llm_analytics:read"))

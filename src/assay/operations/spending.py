@@ -3,15 +3,15 @@
 from datetime import date, timedelta
 
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.llm.budget import today
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing, OfEvaluation
 from assay.scoring.backfill.records import Plan
-from assay.scoring.targets import IS_GENERATION
-from assay.store.clickhouse import literal
+from assay.scoring.stored_targets import IS_GENERATION
+from assay.store.clickhouse.driver import literal
 from assay.times import from_micros, now
 
 _RECENT = timedelta(days=7)

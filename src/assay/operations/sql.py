@@ -8,13 +8,13 @@ from pydantic import Field, JsonValue, RootModel, field_validator
 from assay.evaluations.directories import Directories
 from assay.hogql.tables import Catalogue, Table
 from assay.hogql.values import Kind
-from assay.insights.catalogue import project_catalogue
-from assay.insights.sql import CamelModel, QueryFilters, QueryResult, run_query
 from assay.model import Editable, Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing
 from assay.operations.traces import FoundTraces, ManyTraces, OneTrace, find_many, find_one
+from assay.sql.catalogue import project_catalogue
+from assay.sql.run import CamelModel, QueryFilters, QueryResult, run_query
 
 _MAX_TOOL_ROWS = 500
 _MAX_JSON_CELL = 500

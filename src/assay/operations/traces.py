@@ -7,12 +7,12 @@ from pydantic import AliasChoices, Field
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.filters import Filter
 from assay.events.event import HEAVY_PROPERTIES
-from assay.insights.sql import CamelModel, DateRange
 from assay.insights.trace_model import Trace, TraceEvent
 from assay.insights.traces import Traces
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
+from assay.sql.run import CamelModel, DateRange
 
 Detail = Literal["full", "summary"]
 

@@ -15,7 +15,7 @@ from assay.reports.addresses import AddressBook
 from assay.reports.clock import is_ahead
 from assay.reports.schedule import Schedule
 from assay.reports.subscriptions import SAVED_FIELDS, SavedSubscription, Subscription, Subscriptions
-from assay.store.accounts import ZoneName
+from assay.store.accounts.projects import ZoneName
 from assay.store.store import Store
 from assay.store.tables.reports import reports
 from assay.times import now

@@ -5,8 +5,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
+from assay.evaluations.kinds import TargetKind
 from assay.evaluations.outputs import OutputType
-from assay.evaluations.settling import TargetKind
 from assay.insights.coverage import Coverage
 from assay.insights.diagnosis.models import Example, FailureGroup, Segment
 from assay.insights.distribution import Scores

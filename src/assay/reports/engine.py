@@ -10,7 +10,6 @@ import msgspec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
 from assay.evaluators.factory import Evaluators
-from assay.insights.period import Period
 from assay.reports.addresses import AddressBook
 from assay.reports.alerts.configuration import Alerts
 from assay.reports.alerts.watch import Watch
@@ -29,10 +28,12 @@ from assay.reports.scheduler import Scheduler
 from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
 from assay.reports.writer import Writer, blank_content
+from assay.results.period import Period
+from assay.runtime.background import Background, Loop
 from assay.scoring.engine import Scoring
 from assay.scoring.notices import NOTICE, Notice
 from assay.settings import Settings
-from assay.store.background import Background, Consumer
+from assay.store.consumer import Consumer
 from assay.store.installation import is_on_standby
 from assay.store.jobs import Job
 from assay.store.store import Store
@@ -67,15 +68,21 @@ class Reporting:
         writer = Writer(
             self._url, store, evaluations, scoring, evaluators.models, reports, alerts, messages, outbox
         )
-        self.writing = Consumer(
-            background, store.jobs, WRITE, held_on_standby(store, writer.handle), at_once=8
-        )
-        Consumer(background, store.jobs, NOTICE, lambda job: to_thread(self._pass_on, job))
+        self.writing = Consumer(store.jobs, WRITE, held_on_standby(store, writer.handle), at_once=8)
         self.scheduler = Scheduler(store, evaluations, reports, messages)
         self.watch = Watch(store, evaluations, alerts, messages)
-        background.repeat(lambda: to_thread(self._tick_reports), _REPORT_TICK_SECONDS)
-        self.check_alerts = background.repeat(lambda: to_thread(self._tick_alerts), _ALERT_TICK_SECONDS)
-        background.repeat(lambda: to_thread(recall_jobs, store.database, now()), _RECALL_JOBS_SECONDS)
+        alert_loop = Loop.in_thread("check alerts", self._tick_alerts, _ALERT_TICK_SECONDS)
+        self.check_alerts = alert_loop.wake
+        self.loops = [
+            Loop.in_thread("start reports", self._tick_reports, _REPORT_TICK_SECONDS),
+            alert_loop,
+            self.writing.loop,
+            outbox.consumer.loop,
+            Consumer(store.jobs, NOTICE, lambda job: to_thread(self._pass_on, job)).loop,
+            Loop.in_thread(
+                "recall messages", lambda: recall_jobs(store.database, now()), _RECALL_JOBS_SECONDS
+            ),
+        ]
 
     def generate(self, report: Report, evaluation: Evaluation, period: Period | None) -> Message:
         """A run outside the automatic ones. It is returned once it is written, or after a few seconds."""

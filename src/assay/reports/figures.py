@@ -11,13 +11,13 @@ from assay.insights.diagnosis.measure import Measure, badness
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Distribution, distribution
 from assay.insights.links import Links
-from assay.insights.period import EARLIEST, Period
 from assay.insights.reasoning_groups import LONGEST_TEXT, mask
-from assay.insights.tally import COUNTED, HAS_VERDICT, RANDOM_ORDER, Cell, Rate, cell_sql, rate_of
 from assay.percent import percentage
 from assay.reports.content import Metrics
-from assay.scoring.results import of_evaluation
-from assay.store.clickhouse import ClickHouse
+from assay.results.period import EARLIEST, Period
+from assay.results.rates import COUNTED, HAS_VERDICT, RANDOM_ORDER, Cell, Rate, cell_sql, rate_of
+from assay.results.writing import of_evaluation
+from assay.store.clickhouse.driver import ClickHouse
 from assay.store.jobs import JobQueue
 from assay.times import from_micros
 

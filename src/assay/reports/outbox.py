@@ -19,7 +19,8 @@ from assay.reports.messages import DELIVER, LONGEST_RETRY_SECONDS, Delivery, Mes
 from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
 from assay.reports.targets import Target
-from assay.store.background import Background, Consumer
+from assay.runtime.background import Background
+from assay.store.consumer import Consumer
 from assay.store.jobs import Job, NewJob
 from assay.store.store import Store
 from assay.store.tables.queues import jobs
@@ -44,7 +45,7 @@ class Outbox:
         self._store, self._background, self._audience = store, background, audience
         self._channels, self._addresses, self._messages = channels, addresses, messages
         deliver = held_on_standby(store, self._deliver)
-        self._consumer = Consumer(background, store.jobs, DELIVER, deliver, at_once=16)
+        self.consumer = Consumer(store.jobs, DELIVER, deliver, at_once=16)
 
     def post(
         self, connection: sa.Connection, project_id: int, message_id: str, to: Iterable[SavedSubscription]
@@ -68,7 +69,7 @@ class Outbox:
             self._store.jobs.add([NewJob(DELIVER, message_id, id, project_id, b"", now_micros())], connection)
 
     def wake(self) -> None:
-        self._consumer.wake()
+        self.consumer.wake()
 
     def cancel_unwanted(self, project_id: int, evaluation_id: str) -> None:
         """After an edit. The next attempt would find the same, but the status should be true at once."""

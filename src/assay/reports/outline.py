@@ -10,10 +10,10 @@ from zoneinfo import ZoneInfo
 from assay.insights.coverage import Coverage
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Scores
-from assay.insights.period import EARLIEST
-from assay.insights.statistics.intervals import rate_difference
 from assay.percent import percent
 from assay.reports.content import Content, Metrics, Narrative
+from assay.results.intervals import rate_difference
+from assay.results.period import EARLIEST
 from assay.wording import plural
 
 # Controls, and the marks that turn the direction of the text around.

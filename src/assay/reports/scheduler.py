@@ -9,10 +9,10 @@ from assay.evaluations.repository import Evaluations
 from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import Report, Reports, is_reportable
 from assay.reports.figures import LIVE
-from assay.reports.horizon import Pacer, closed_until
 from assay.reports.messages import Brief, Messages
-from assay.scoring.results import of_evaluation
-from assay.store.clickhouse import literal
+from assay.reports.watermark import Pacer, closed_until
+from assay.results.writing import of_evaluation
+from assay.store.clickhouse.driver import literal
 from assay.store.store import Store
 from assay.times import parse_instant
 

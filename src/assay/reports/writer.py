@@ -14,7 +14,6 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
 from assay.insights.diagnosis import Diagnosis, diagnose
 from assay.insights.links import Links
-from assay.insights.period import Period
 from assay.llm.failures import Withdrawn
 from assay.llm.gateway import Models
 from assay.reports.alerts.configuration import Alert, Alerts
@@ -26,6 +25,7 @@ from assay.reports.messages import Brief, Message, Messages
 from assay.reports.narrative import add_narrative
 from assay.reports.outbox import Outbox
 from assay.reports.outline import title_of
+from assay.results.period import Period
 from assay.scoring.engine import Scoring
 from assay.store.jobs import Job
 from assay.store.store import Store

@@ -1,1 +1,1 @@
-"""From the inbox to stored results."""
+"""Running evaluators on stored targets: for the queue, for backfills, and while a user waits."""

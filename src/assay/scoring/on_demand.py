@@ -10,14 +10,14 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.outputs import Output
 from assay.evaluators.factory import Evaluators
 from assay.evaluators.hog import HogEvaluator
+from assay.evaluators.outcome import Outcome, run, run_hog, skipped
 from assay.evaluators.protocol import Blocked, Evaluator, Skip, TryLater
-from assay.scoring.outcome import Outcome, run, run_hog, skipped
-from assay.scoring.result_rows import Provenance
-from assay.scoring.results import NewResult, Results
-from assay.scoring.selection import Selection
-from assay.scoring.targets import Found
-from assay.store.background import Background
-from assay.store.events import Decision
+from assay.results.rows import Provenance
+from assay.results.writing import NewResult, Results
+from assay.runtime.background import Background
+from assay.scoring.history import HistoryWalk
+from assay.scoring.stored_targets import StoredTarget
+from assay.store.clickhouse.events import Decision
 from assay.times import now_micros
 
 MAX_HOG_SECONDS = 20
@@ -31,7 +31,7 @@ class OnDemand:
     def __init__(self, background: Background, evaluators: Evaluators, results: Results) -> None:
         self._background, self._evaluators, self._results = background, evaluators, results
 
-    def dry_run(self, project_id: int, spec: EvaluatorSpec, found: Sequence[Found]) -> list[Outcome]:
+    def dry_run(self, project_id: int, spec: EvaluatorSpec, found: Sequence[StoredTarget]) -> list[Outcome]:
         """One outcome for each target. Nothing is stored."""
         evaluator = self._evaluators.build(project_id, spec, "manual")
         if isinstance(evaluator, HogEvaluator):
@@ -42,7 +42,9 @@ class OnDemand:
         except Blocked as cause:
             raise InvalidInput(str(cause), code=cause.reason) from None
 
-    def manual_run(self, evaluation: Evaluation, found: Found, selection: Selection) -> tuple[Outcome, bool]:
+    def manual_run(
+        self, evaluation: Evaluation, found: StoredTarget, selection: HistoryWalk
+    ) -> tuple[Outcome, bool]:
         """Returns the outcome, and whether rates count the target. Picking it by hand does not make them."""
         [outcome] = self.dry_run(evaluation.project_id, evaluation, [found])
         old = self._results.standings(evaluation, [found]).get(found.id)
@@ -52,7 +54,7 @@ class OnDemand:
         return outcome, counted
 
 
-def _as_live(evaluation: Evaluation, found: Found, selection: Selection) -> tuple[bool, float]:
+def _as_live(evaluation: Evaluation, found: StoredTarget, selection: HistoryWalk) -> tuple[bool, float]:
     """Whether a run stands in for the queued one, and at which sampling rate.
 
     A trace that may still grow, or a generation that waits for a gate, is left to live scoring.
@@ -63,7 +65,7 @@ def _as_live(evaluation: Evaluation, found: Found, selection: Selection) -> tupl
     return False, 100
 
 
-def _run_hog(evaluator: HogEvaluator, output: Output, found: Found, deadline: float) -> Outcome:
+def _run_hog(evaluator: HogEvaluator, output: Output, found: StoredTarget, deadline: float) -> Outcome:
     if found.problem:
         return skipped(found.problem)
     if time.monotonic() > deadline:
@@ -72,11 +74,11 @@ def _run_hog(evaluator: HogEvaluator, output: Output, found: Found, deadline: fl
 
 
 async def _run_all(
-    evaluator: Evaluator, at_once: int, output: Output, found: Sequence[Found]
+    evaluator: Evaluator, at_once: int, output: Output, found: Sequence[StoredTarget]
 ) -> list[Outcome]:
     slots = asyncio.Semaphore(at_once)
 
-    async def run_one(each: Found) -> Outcome:
+    async def run_one(each: StoredTarget) -> Outcome:
         try:
             async with asyncio.timeout(_MAX_WAIT_SECONDS), slots:
                 return await _run_with_retries(evaluator, output, each)
@@ -91,7 +93,9 @@ async def _run_all(
             task.cancel()
 
 
-async def _run_with_retries(evaluator: Evaluator, output: Output, found: Found, attempt: int = 1) -> Outcome:
+async def _run_with_retries(
+    evaluator: Evaluator, output: Output, found: StoredTarget, attempt: int = 1
+) -> Outcome:
     try:
         return skipped(found.problem) if found.problem else await run(evaluator, output, found.target)
     except TryLater as failure:

@@ -8,7 +8,7 @@ from assay.evaluations.conditions import Choice, Selector
 from assay.evaluators.protocol import Answer, Blocked
 from assay.evaluators.target import Target
 from assay.events.event import Event
-from assay.store.events import Decision
+from assay.store.clickhouse.events import Decision
 
 INVALID_DEFINITION = "invalid_definition"
 

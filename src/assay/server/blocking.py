@@ -7,7 +7,7 @@ from typing import TypeVar
 import anyio
 from starlette.requests import Request
 
-from assay.store.cancellation import Cancellation, current_cancellation
+from assay.runtime.cancellation import Cancellation, current_cancellation
 
 Result = TypeVar("Result")
 

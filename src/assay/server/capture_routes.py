@@ -17,7 +17,7 @@ from assay.capture.posthog import read_batch, token_in, v0_answer, v1_answer
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
 from assay.events import prices
 from assay.server.replies import bearer_token, json_response, read_body
-from assay.store.accounts import TOKEN_CACHE_SECONDS
+from assay.store.accounts.projects import TOKEN_CACHE_SECONDS
 from assay.store.refusals import count_refusals
 from assay.store.store import Store
 from assay.times import now_micros

@@ -12,9 +12,9 @@ from starlette.responses import Response
 
 from assay.errors import AssayError, Unavailable
 from assay.operations.services import Services
-from assay.scoring.work import SCORE
+from assay.scoring.jobs import SCORE
 from assay.server.replies import json_response
-from assay.store.damage import Watch, current_problems
+from assay.store.damage import current_problems
 from assay.store.database import Database
 from assay.store.problems import Problem
 from assay.store.tables.evaluations import evaluations
@@ -23,7 +23,6 @@ from assay.times import SECOND, now_micros
 
 _FRESH_SECONDS = 1
 _PATIENCE_SECONDS = 10
-_WATCH_SECONDS = 5
 
 
 class Queue(NamedTuple):
@@ -49,8 +48,7 @@ class Health:
         self._started_at = now_micros()
         self._last_paused: dict[str, int] = {}
         self._overall, self._ready = _Probe(self._check_all), _Probe(self._check_capture)
-        self._watch = Watch(self._store)
-        services.background.repeat(lambda: asyncio.to_thread(self._watch.look), _WATCH_SECONDS)
+        self._watch = services.damage_watch
 
     async def overall(self, request: Request) -> Response:
         return await self._overall.answer()

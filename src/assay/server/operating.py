@@ -13,7 +13,7 @@ from assay.operations.context import authenticate
 from assay.operations.services import Services
 from assay.server.health import Health
 from assay.server.replies import bearer_token
-from assay.store.api_keys import Scope
+from assay.store.accounts.api_keys import Scope
 
 
 def operating_routes(services: Services) -> list[Route]:
@@ -31,7 +31,7 @@ def operating_routes(services: Services) -> list[Route]:
         return exposition(services)
 
     def backup(request: Request) -> Response:
-        from assay.store.backup.snapshot import back_up
+        from assay.backup.snapshot import back_up
 
         authorize(request, "*")
         chunks = back_up(services.store)

@@ -19,7 +19,7 @@ from assay.operations.requests import Page
 from assay.operations.services import Services
 from assay.server.blocking import while_connected
 from assay.server.replies import bearer_token, json_response, read_body
-from assay.store.api_keys import ApiKey
+from assay.store.accounts.api_keys import ApiKey
 
 MAX_BODY_SIZE = 32 << 20
 _OLDER_PREFIX = "/api/environments/{project_id}/"

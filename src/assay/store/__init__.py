@@ -1,1 +1,1 @@
-"""ClickHouse, the relational database, the inbox and the job queue."""
+"""Where data is kept: ClickHouse, the relational database, the inbox and the job queue."""

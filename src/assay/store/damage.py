@@ -5,8 +5,8 @@ import time
 from contextlib import suppress
 
 from assay.errors import Unavailable
-from assay.store import part_checks
-from assay.store.part import Part
+from assay.store.clickhouse import part_checks
+from assay.store.clickhouse.part import Part
 from assay.store.problems import Problem
 from assay.store.store import Store
 
@@ -39,7 +39,7 @@ def discard_detached(store: Store) -> list[str]:
     return [each.folder for each in found]
 
 
-class Watch:
+class DamageWatch:
     """Finds what no request has run into."""
 
     def __init__(self, store: Store) -> None:

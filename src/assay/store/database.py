@@ -12,9 +12,9 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from assay.errors import AssayError, CannotStart, Damaged, Unavailable
+from assay.runtime.door import Door
 from assay.store import postgres
 from assay.store.disk import Disk
-from assay.store.door import Door
 from assay.store.file_damage import sqlite_advice
 from assay.store.postgres import database_unavailable
 

@@ -1,8 +1,8 @@
 """Fills an empty database with the organisation, its first project and a first key."""
 
 from assay.settings import Settings
-from assay.store.accounts import ProjectSettings, add_project
-from assay.store.api_keys import NewApiKey, add_key
+from assay.store.accounts.api_keys import NewApiKey, add_key
+from assay.store.accounts.projects import ProjectSettings, add_project
 from assay.store.database import Database
 from assay.store.tables.accounts import organization
 

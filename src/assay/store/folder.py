@@ -42,7 +42,7 @@ class DataFolder:
         file = self.path / "secret.key"
         if not file.exists():
             write_private(file, secrets.token_urlsafe(32))
-        return file.read_text()
+        return file.read_text(errors="replace")
 
     def close(self) -> None:
         self._lock.release()

@@ -7,10 +7,10 @@ from typing import Any
 import sqlalchemy as sa
 
 from assay.errors import CannotStart
-from assay.store import part_checks
-from assay.store.clickhouse import ClickHouse, literal
+from assay.store.clickhouse import part_checks
+from assay.store.clickhouse.driver import ClickHouse, literal
+from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from assay.store.database import Database
-from assay.store.embedded import EmbeddedClickHouse
 from assay.store.file_damage import INBOX_FILE, INBOX_LOSS, clickhouse_cannot_open, sqlite_advice
 from assay.store.problems import Problem, report_anew
 from assay.store.tables.accounts import organization

@@ -8,23 +8,24 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from assay.errors import CannotStart, Unavailable
+from assay.runtime.memory import MEGABYTE, Memory
 from assay.settings import Settings
 from assay.store import postgres
-from assay.store.accounts import Accounts
-from assay.store.api_keys import ApiKeys, NewApiKey
-from assay.store.clickhouse import ClickHouse
+from assay.store.accounts.api_keys import ApiKeys, NewApiKey
+from assay.store.accounts.projects import Accounts
+from assay.store.clickhouse.driver import ClickHouse
+from assay.store.clickhouse.embedded import EmbeddedClickHouse
+from assay.store.clickhouse.remote import Address, RemoteClickHouse
 from assay.store.database import Database
 from assay.store.deletions import Deletions
-from assay.store.embedded import EmbeddedClickHouse
 from assay.store.first_start import set_up
 from assay.store.folder import DataFolder
-from assay.store.inbox import Inbox
+from assay.store.inbox.entries import Inbox
+from assay.store.inbox.set_aside import SetAside
 from assay.store.jobs import JobQueue
 from assay.store.migrations import Progress, migrate, relational
-from assay.store.parts import Parts
+from assay.store.open_stores import OpenStores
 from assay.store.problems import Problems
-from assay.store.remote import Address, RemoteClickHouse
-from assay.store.set_aside import SetAside
 from assay.store.tombstones import Tombstones
 from assay.store.vault import Vault
 
@@ -85,7 +86,7 @@ class Store:
 
 
 @contextmanager
-def open_parts(settings: Settings) -> Iterator[Parts]:
+def open_parts(settings: Settings) -> Iterator[OpenStores]:
     alone = not (settings.database_url and settings.clickhouse_url)
     if not alone and not settings.secret_key:
         raise CannotStart(
@@ -97,7 +98,7 @@ def open_parts(settings: Settings) -> Iterator[Parts]:
         vault = Vault(settings.secret_key.get_secret_value() if settings.secret_key else folder.secret_key())
         database = opened.enter_context(closing(open_database(settings, folder.path)))
         clickhouse = opened.enter_context(closing(_open_clickhouse(settings, folder.path)))
-        yield Parts(folder, vault, database, clickhouse, alone, opened)
+        yield OpenStores(folder, vault, database, clickhouse, alone, opened)
 
 
 def open_database(settings: Settings, folder: Path) -> Database:
@@ -119,13 +120,14 @@ def _refuse_unfinished_restore(database: Database) -> None:
 
 
 def _open_clickhouse(settings: Settings, folder: Path) -> ClickHouse:
+    memory_mb = Memory.divide(settings).clickhouse // MEGABYTE
     url, reader_url = settings.clickhouse_url, settings.clickhouse_reader_url
     if url is None:
         if reader_url:
             raise CannotStart("ASSAY_CLICKHOUSE_READER_URL needs ASSAY_CLICKHOUSE_URL beside it.")
-        return EmbeddedClickHouse(folder / "clickhouse", settings.clickhouse_memory_mb)
+        return EmbeddedClickHouse(folder / "clickhouse", memory_mb)
     return RemoteClickHouse(
         Address.parse(url.get_secret_value(), "ASSAY_CLICKHOUSE_URL"),
         Address.parse(reader_url.get_secret_value(), "ASSAY_CLICKHOUSE_READER_URL") if reader_url else None,
-        settings.clickhouse_memory_mb // 2,
+        memory_mb // 2,
     )

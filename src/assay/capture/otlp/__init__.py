@@ -8,8 +8,8 @@ from assay.capture import limits
 from assay.capture.batch import Batch, Refusal, note_repairs
 from assay.capture.otlp import json_encoding, protobuf
 from assay.capture.otlp.conventions import TEXT_SETTINGS
+from assay.capture.otlp.duplicate_spans import without_twins
 from assay.capture.otlp.mapping import MISSING_TEXT, event_name, to_event
-from assay.capture.otlp.twins import without_twins
 from assay.capture.value_count import json_values
 from assay.events.event import Event
 

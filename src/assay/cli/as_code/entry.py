@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from assay.evaluations.definition import Definition, HogConfig
+from assay.evaluations.definition import Definition
+from assay.evaluations.evaluator_types import HogConfig
 from assay.evaluators.hog import HogEvaluator
 
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from assay.evaluations.definition import EvaluatorSpec, JudgeConfig
+from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.evaluator_types import JudgeConfig
 from assay.evaluations.outputs import Verdict
 from assay.evaluators.judge.material import GUIDES, sections_of
 from assay.evaluators.judge.verdicts import format_of
@@ -18,7 +19,7 @@ from assay.llm.gateway import ModelChoice, Models, Question, room_for
 from assay.llm.keys import ProviderKey
 from assay.llm.prompts import Prompt
 from assay.llm.usage import Usage, cost_of, prices_of
-from assay.store.accounts import Project
+from assay.store.accounts.projects import Project
 
 BACKFILL_SHARE = 0.5
 """Of each daily cap. The rest is kept for live traffic."""

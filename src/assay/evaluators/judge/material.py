@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION, TRACE, Event

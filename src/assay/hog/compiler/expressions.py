@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from time import monotonic
 
 from assay.hog import access, failures, operators, patterns, printing, values
+from assay.hog.compiler.analysis import Survey
 from assay.hog.compiler.operators import OperatorCompiler
 from assay.hog.compiler.scopes import Scopes, Variable
-from assay.hog.compiler.survey import Survey
 from assay.hog.compiler.templates import Code
 from assay.hog.errors import Failure, HogCompileError
 from assay.hog.library import BUILTINS

@@ -4,9 +4,9 @@ import ast
 from collections.abc import Sequence
 from typing import Any
 
+from assay.hog.compiler.analysis import FUNCTIONS, literal_bytes, names_in_functions
 from assay.hog.compiler.calls import CallCompiler
 from assay.hog.compiler.scopes import Variable
-from assay.hog.compiler.survey import FUNCTIONS, literal_bytes, names_in_functions
 from assay.hog.compiler.templates import Code
 from assay.hog.errors import HogCompileError
 from assay.hog.execution import PROGRAM_FILE

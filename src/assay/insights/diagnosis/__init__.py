@@ -5,10 +5,10 @@ from assay.evaluations.repository import Evaluations
 from assay.insights.diagnosis.measure import measures_of
 from assay.insights.diagnosis.models import Diagnosis
 from assay.insights.links import Links
-from assay.insights.period import Period
-from assay.insights.tally import counted_in
+from assay.results.period import Period
+from assay.results.rates import counted_in
 from assay.scoring.engine import Scoring
-from assay.store.clickhouse import ClickHouse
+from assay.store.clickhouse.driver import ClickHouse
 
 __all__ = ["Diagnosis", "diagnose"]
 

@@ -17,14 +17,14 @@ from assay.insights.diagnosis.models import Conclusion, Diagnosis, Edit, Movemen
 from assay.insights.diagnosis.reading import Reader
 from assay.insights.diagnosis.replay import can_replay, replay
 from assay.insights.links import Links
-from assay.insights.period import Period
 from assay.insights.statistics.attribution import ChangedSegment, Finding, NoChange, Shift, explain
 from assay.insights.statistics.observations import HOUR
 from assay.insights.summary import trends
-from assay.insights.tally import counted_in
 from assay.percent import percentage
+from assay.results.period import Period
+from assay.results.rates import counted_in
 from assay.scoring.engine import Scoring
-from assay.store.clickhouse import ClickHouse, literal
+from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.times import SECOND, from_micros, now
 
 # Finding nothing means little with fewer results than this, or if a rate could have moved this far unseen.

@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 from assay.insights.diagnosis.measure import Measure
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.reasoning_groups import LONGEST_TEXT, group_reasonings
-from assay.insights.statistics.intervals import rate_difference
-from assay.insights.tally import HAS_VERDICT
-from assay.store.clickhouse import ClickHouse
+from assay.results.intervals import rate_difference
+from assay.results.rates import HAS_VERDICT
+from assay.store.clickhouse.driver import ClickHouse
 from assay.times import from_micros
 
 Link = Callable[[str, str], str]

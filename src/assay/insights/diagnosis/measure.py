@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from assay.evaluations.outputs import CategoricalOutput, NumericOutput, Output, Verdict
 from assay.insights.diagnosis.models import Direction, Metric
-from assay.store.clickhouse import ClickHouse, literal
+from assay.store.clickhouse.driver import ClickHouse, literal
 
 _MOST_CATEGORIES = 5
 

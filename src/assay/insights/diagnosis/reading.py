@@ -11,10 +11,10 @@ import numpy as np
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.measure import Measure
 from assay.insights.statistics.observations import Ints, Observations, Property
-from assay.insights.tally import HAS_VERDICT, WEIGHT
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, REACH
-from assay.store.clickhouse import ClickHouse, instant, literal
-from assay.store.events import text_set
+from assay.results.rates import HAS_VERDICT, WEIGHT
+from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, REACH
+from assay.store.clickhouse.driver import ClickHouse, instant, literal
+from assay.store.clickhouse.events import text_set
 from assay.times import SECOND
 
 MOST_EXAMINED = 100_000

@@ -9,9 +9,9 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.measure import Measure
 from assay.insights.diagnosis.models import Replay
-from assay.insights.tally import RANDOM_ORDER, WEIGHT
+from assay.results.rates import RANDOM_ORDER, WEIGHT
 from assay.scoring.engine import Scoring
-from assay.store.clickhouse import ClickHouse
+from assay.store.clickhouse.driver import ClickHouse
 
 _PER_GRADE = {"generation": 200, "trace": 60, "session": 30}
 _AT_ONCE = 50

@@ -11,7 +11,6 @@ from typing import Literal
 import numpy as np
 
 from assay.insights.statistics.change_points import PLAUSIBLE, Change, by_version, find_change, start_range
-from assay.insights.statistics.intervals import Z95, rate_difference
 from assay.insights.statistics.observations import Mask, Observations, Property, Sample, prepare
 from assay.insights.statistics.segments import (
     Candidate,
@@ -22,6 +21,7 @@ from assay.insights.statistics.segments import (
     usable_properties,
 )
 from assay.insights.statistics.traffic_mix import shifted_segments
+from assay.results.intervals import Z95, rate_difference
 
 Cause = Literal["evaluator", "segment", "traffic_mix", "broad"]
 

@@ -10,13 +10,13 @@ import msgspec
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.measure import badness
 from assay.insights.statistics.sequential import Monitor
-from assay.insights.tally import HAS_VERDICT, WEIGHT
 from assay.reports.alerts.configuration import Alert
 from assay.reports.clock import is_ahead
 from assay.reports.figures import LIVE
-from assay.reports.horizon import LONGEST_WAIT
-from assay.scoring.results import of_evaluation
-from assay.store.clickhouse import ClickHouse, literal
+from assay.reports.watermark import LONGEST_WAIT
+from assay.results.rates import HAS_VERDICT, WEIGHT
+from assay.results.writing import of_evaluation
+from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.times import MINUTE, to_micros
 
 HOUR = timedelta(hours=1)

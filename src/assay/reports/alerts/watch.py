@@ -15,10 +15,10 @@ from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import is_reportable
 from assay.reports.content import Kind
 from assay.reports.figures import LIVE
-from assay.reports.horizon import LONGEST_WAIT, Pacer
 from assay.reports.messages import Brief, Messages
-from assay.scoring.results import of_evaluation
-from assay.store.clickhouse import literal
+from assay.reports.watermark import LONGEST_WAIT, Pacer
+from assay.results.writing import of_evaluation
+from assay.store.clickhouse.driver import literal
 from assay.store.store import Store
 from assay.wording import plural
 

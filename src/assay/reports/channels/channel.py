@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol, TypeVar
 
+from assay.errors import SafeToLog
 from assay.reports.content import Letter
 
 TIMEOUT_SECONDS = 20
@@ -20,7 +21,7 @@ async def waiting_on_network(call: Callable[[], Answer]) -> Answer:
     return await asyncio.wrap_future(_threads.submit(call))
 
 
-class Undeliverable(Exception):
+class Undeliverable(SafeToLog):
     """Says why and what to do, and holds no secret."""
 
     def __init__(self, reason: str, *, retry: bool = False, wait_seconds: int = 0) -> None:

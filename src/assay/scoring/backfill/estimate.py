@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.target import Target
+from assay.results.writing import Results, of_evaluation
 from assay.scoring.backfill.records import Plan
-from assay.scoring.results import Results, of_evaluation
-from assay.scoring.selection import Selection
-from assay.scoring.targets import ID_COLUMNS, IS_GENERATION, Targets
-from assay.store.clickhouse import ClickHouse, literal
+from assay.scoring.history import HistoryWalk
+from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, Targets
+from assay.store.clickhouse.driver import ClickHouse, literal
 
 _SAMPLE_GENERATIONS = 10_000
 _SAMPLE_SIZE = 64 << 20
@@ -29,7 +29,7 @@ def estimate(
     clickhouse: ClickHouse,
     targets: Targets,
     results: Results,
-    selection: Selection,
+    selection: HistoryWalk,
     evaluation: Evaluation,
     plan: Plan,
 ) -> Estimate:

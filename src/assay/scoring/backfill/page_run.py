@@ -11,18 +11,18 @@ import msgspec
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.hog import HogEvaluator
+from assay.evaluators.outcome import Outcome, run, run_hog, skipped
 from assay.evaluators.protocol import Blocked, Evaluator, TryLater
 from assay.llm.route import STRIKES
+from assay.results.rows import Provenance, ResultEncoder
+from assay.results.writing import CurrentResult, EncodedResult, NewResult, Results
 from assay.scoring.backfill.records import Backfill
-from assay.scoring.outcome import Outcome, run, run_hog, skipped
-from assay.scoring.result_rows import Provenance, ResultEncoder
-from assay.scoring.results import EncodedResult, NewResult, Results, Standing
+from assay.scoring.compiled import Runaway
+from assay.scoring.history import Page
+from assay.scoring.jobs import queued_among
 from assay.scoring.right_of_way import give_way
-from assay.scoring.roster import Runaway
-from assay.scoring.selection import Page
-from assay.scoring.targets import Found
-from assay.scoring.work import queued_among
-from assay.store.events import Decision
+from assay.scoring.stored_targets import StoredTarget
+from assay.store.clickhouse.events import Decision
 from assay.store.jobs import JobQueue
 from assay.times import now_micros
 
@@ -34,9 +34,9 @@ _TRIES = 2 * STRIKES
 
 
 class _Item(msgspec.Struct, gc=False):
-    found: Found
+    found: StoredTarget
     sampling_rate: float
-    replaces: Standing | None
+    replaces: CurrentResult | None
 
 
 class PageRun:
@@ -76,7 +76,7 @@ class PageRun:
         evaluation, backfill = self._evaluation, self._backfill
         queued = queued_among(self._jobs, evaluation, [found.id for found in self._page.candidates])
         standings = self._results.standings(evaluation, self._page.candidates)
-        sampled_more: dict[float, list[Standing]] = defaultdict(list)
+        sampled_more: dict[float, list[CurrentResult]] = defaultdict(list)
         for found, choice in self._page.take():
             if choice.waits:
                 raise TryLater(
@@ -131,7 +131,7 @@ class PageRun:
         if failures:
             raise failures[0]
 
-    async def _call(self, evaluator: Evaluator, found: Found) -> Outcome:
+    async def _call(self, evaluator: Evaluator, found: StoredTarget) -> Outcome:
         if found.problem:
             return skipped(found.problem)
         evaluation, tries = self._evaluation, 0

@@ -10,10 +10,10 @@ from pydantic import Field
 from assay.errors import InvalidInput
 from assay.evaluations.conditions import AS_STORED, Condition
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.settling import TargetKind
+from assay.evaluations.kinds import TargetKind
 from assay.model import Model
-from assay.scoring.results import Standing
-from assay.scoring.selection import Cursor
+from assay.results.writing import CurrentResult
+from assay.scoring.history import Cursor
 from assay.store.jobs import Job, NewJob
 from assay.store.store import Store
 from assay.store.tables.backfills import backfills
@@ -36,7 +36,7 @@ class Plan(Model):
     conditions: list[Condition]
     rerun_existing: bool
 
-    def passes_over(self, standing: Standing | None) -> bool:
+    def passes_over(self, standing: CurrentResult | None) -> bool:
         """A skip is tried again, and so is a hand-picked run, which only then counts in rates."""
         return bool(standing and standing.counted and standing.state == "scored" and not self.rerun_existing)
 

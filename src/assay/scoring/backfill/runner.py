@@ -10,12 +10,12 @@ from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.protocol import Blocked, TryLater
+from assay.results.writing import Results
 from assay.scoring.backfill.page_run import PageRun
 from assay.scoring.backfill.records import Backfill, Backfills
-from assay.scoring.results import Results
-from assay.scoring.roster import Roster, Runaway
-from assay.scoring.selection import Cursor, Selection
-from assay.scoring.work import retry_delay
+from assay.scoring.compiled import CompiledEvaluations, Runaway
+from assay.scoring.history import Cursor, HistoryWalk
+from assay.scoring.jobs import retry_delay
 from assay.store.jobs import Job
 from assay.times import SECOND, to_micros
 from assay.wording import plural
@@ -33,9 +33,9 @@ class _Interrupted(Exception):
 @dataclass(frozen=True)
 class BackfillRunner:
     backfills: Backfills
-    roster: Roster
+    roster: CompiledEvaluations
     results: Results
-    select: Callable[[Evaluation, Backfill], Selection]
+    select: Callable[[Evaluation, Backfill], HistoryWalk]
 
     async def handle(self, job: Job) -> int | None:
         evaluation = await to_thread(self.roster.evaluations.get, job.project_id, job.subject, deleted=True)

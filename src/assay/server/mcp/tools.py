@@ -11,7 +11,7 @@ from assay.operations.operation import Operation, all_operations
 from assay.server.mcp.results import ToolResult, result_of
 from assay.server.mcp.schemas import input_schema
 from assay.server.replies import error_fields, unexpected
-from assay.store.api_keys import ApiKey
+from assay.store.accounts.api_keys import ApiKey
 from assay.syntax.errors import did_you_mean
 
 log = logging.getLogger(__name__)

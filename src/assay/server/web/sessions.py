@@ -13,8 +13,8 @@ from assay.errors import InvalidInput
 from assay.operations.context import authenticate
 from assay.operations.services import Services
 from assay.server.replies import bearer_token
-from assay.store.api_keys import ApiKey
-from assay.store.sign_ins import LIFETIMES, SignIns
+from assay.store.accounts.api_keys import ApiKey
+from assay.store.accounts.sign_ins import LIFETIMES, SignIns
 
 SIGN_IN_PATH = "/sign-in"
 _SESSION_SECONDS = int(LIFETIMES["session"].total_seconds())

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import jinja2
 
-from assay.insights.period import EARLIEST
 from assay.operations.problems import may_acknowledge
 from assay.reports.outline import outline
+from assay.results.period import EARLIEST
 from assay.server.web import drawing, formats
 from assay.server.web.assets import asset_url, plotly_style_ids
 from assay.server.web.filters import OPERATOR_NAMES, filter_query, segment_filters

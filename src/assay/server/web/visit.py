@@ -16,7 +16,7 @@ from assay.operations.operation import Operation, Reply
 from assay.operations.services import Services
 from assay.server.web.forms import Fields, Form, Posted
 from assay.server.web.sessions import Cookies
-from assay.store.accounts import Project
+from assay.store.accounts.projects import Project
 
 THEMES = ("auto", "light", "dark")
 THEME_COOKIE = "assay_theme"

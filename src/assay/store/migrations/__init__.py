@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from assay.store import installation
 from assay.store.migrations import clickhouse_steps, inbox_file, relational, room
 from assay.store.migrations.clickhouse_steps import Statement
-from assay.store.parts import Parts
+from assay.store.open_stores import OpenStores
 
 Progress = Callable[[str], None]
 """Shows one line to the operator."""
@@ -21,7 +21,7 @@ Progress = Callable[[str], None]
 _SECONDS_BETWEEN_SIGNS_OF_LIFE = 15
 
 
-def migrate(parts: Parts, progress: Progress) -> None:
+def migrate(parts: OpenStores, progress: Progress) -> None:
     newest = relational.revisions()[-1]
     # Of nodes that start together one does each step, and the others find it done.
     with parts.database.write_alone() as connection:
@@ -52,7 +52,7 @@ def migrate(parts: Parts, progress: Progress) -> None:
     steps.finish()
 
 
-def _upgrade_database(parts: Parts, revision: str) -> None:
+def _upgrade_database(parts: OpenStores, revision: str) -> None:
     with parts.database.write_alone() as connection:
         was_in_use = relational.identity(connection) is not None
         relational.upgrade(connection, revision)
@@ -63,7 +63,7 @@ def _upgrade_database(parts: Parts, revision: str) -> None:
             parts.folder.mark_current_format()
 
 
-def _join(parts: Parts) -> None:
+def _join(parts: OpenStores) -> None:
     """Before ClickHouse is changed, since it may turn out to be another installation's."""
     with parts.database.write_alone() as connection:
         installation.name(connection)
@@ -72,7 +72,7 @@ def _join(parts: Parts) -> None:
         installation.join(connection, parts.clickhouse, parts.vault, alone=parts.alone)
 
 
-def _upgrade_clickhouse(parts: Parts, statement: Statement) -> None:
+def _upgrade_clickhouse(parts: OpenStores, statement: Statement) -> None:
     with parts.database.write_alone():
         if statement in clickhouse_steps.pending(parts.clickhouse):
             clickhouse_steps.run(parts.clickhouse, statement)

@@ -8,8 +8,8 @@ import re
 from typing import NamedTuple
 
 from assay.errors import CannotStart
-from assay.store.clickhouse import ClickHouse
-from assay.store.clickhouse_schema import FORMAT_VERSIONS, MIGRATIONS
+from assay.store.clickhouse.driver import ClickHouse
+from assay.store.clickhouse.schema import FORMAT_VERSIONS, MIGRATIONS
 
 _FORMAT_STEPS = """
 CREATE TABLE IF NOT EXISTS format_steps (version UInt32, position UInt32)

@@ -8,12 +8,12 @@ import sqlalchemy as sa
 
 from assay.errors import CannotStart
 from assay.store.migrations import relational
-from assay.store.parts import Parts
+from assay.store.open_stores import OpenStores
 
 _SQLITE_HEADER_SIZE = 100
 
 
-def is_behind(parts: Parts) -> bool:
+def is_behind(parts: OpenStores) -> bool:
     file = parts.inbox_file
     if not (file and file.exists() and file.stat().st_size >= _SQLITE_HEADER_SIZE):
         return False
@@ -22,7 +22,7 @@ def is_behind(parts: Parts) -> bool:
     return stored is not None and stored < _newest_number()
 
 
-def create_if_missing(parts: Parts) -> None:
+def create_if_missing(parts: OpenStores) -> None:
     """In the format that the main database has now."""
     if not parts.inbox_file:
         return
@@ -35,12 +35,12 @@ def create_if_missing(parts: Parts) -> None:
         _stamp(connection, int(relational.stored_revision(main) or 0))
 
 
-def drop(parts: Parts) -> None:
+def drop(parts: OpenStores) -> None:
     if parts.inbox_file:
         parts.inbox.change(sa.text("DROP TABLE IF EXISTS inbox"))
 
 
-def upgrade(parts: Parts) -> None:
+def upgrade(parts: OpenStores) -> None:
     """In one transaction, so a crash undoes all of it."""
     from alembic.migration import MigrationContext
     from alembic.operations import Operations

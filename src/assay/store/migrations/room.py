@@ -5,17 +5,17 @@ import shutil
 from collections.abc import Sequence
 
 from assay.errors import DiskFull
-from assay.store.clickhouse import ClickHouse, literal
+from assay.store.clickhouse.driver import ClickHouse, literal
+from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from assay.store.database import Database
-from assay.store.embedded import EmbeddedClickHouse
 from assay.store.migrations.clickhouse_steps import Statement
-from assay.store.parts import Parts
+from assay.store.open_stores import OpenStores
 
 _MEGABYTE = 1 << 20
 _SPARE = 64 * _MEGABYTE
 
 
-def check(parts: Parts, databases: Sequence[Database], statements: Sequence[Statement]) -> None:
+def check(parts: OpenStores, databases: Sequence[Database], statements: Sequence[Statement]) -> None:
     """PostgreSQL does not tell how much room it has. If that runs out, it undoes its step."""
     # A table that SQLite rebuilds is written twice more: to the log, and from there to the file.
     in_folder = sum(2 * _file_size(database) for database in databases if database.is_sqlite)

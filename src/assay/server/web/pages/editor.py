@@ -4,7 +4,8 @@ from typing import get_args
 
 from starlette.responses import Response
 
-from assay.evaluations.definition import EvaluationType, EvaluatorSpec
+from assay.evaluations.definition import EvaluatorSpec
+from assay.evaluations.evaluator_types import EvaluationType
 from assay.operations.comparisons import compare_hog
 from assay.operations.evaluations import (
     EvaluationView,

@@ -12,7 +12,7 @@ from assay.operations.spending import get_spending
 from assay.server.web.forms import Fields
 from assay.server.web.routing import page
 from assay.server.web.visit import Visit
-from assay.store.api_keys import NewApiKey, Scope
+from assay.store.accounts.api_keys import NewApiKey, Scope
 
 _ACCESS = {
     "read": [scope for scope in get_args(Scope) if scope.endswith(":read")],

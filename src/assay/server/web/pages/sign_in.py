@@ -9,8 +9,8 @@ from assay.operations.context import authenticate
 from assay.server.web.routing import page
 from assay.server.web.sessions import SIGN_IN_PATH
 from assay.server.web.visit import THEME_COOKIE, THEMES, Visit, query_string
-from assay.store.api_keys import ApiKey
-from assay.store.sign_ins import SignIns
+from assay.store.accounts.api_keys import ApiKey
+from assay.store.accounts.sign_ins import SignIns
 
 # Browsers read `//host` and `/\host` as another site, and drop tabs and line ends before they do.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")

@@ -2,11 +2,11 @@
 
 from starlette.responses import Response
 
-from assay.insights.sql import QueryResult
 from assay.operations.sql import get_sql_schema, query
 from assay.server.web.routing import page
 from assay.server.web.visit import Visit
 from assay.spreadsheet import csv_text
+from assay.sql.run import QueryResult
 
 _ROWS_SHOWN = 1000
 

@@ -1,0 +1,1 @@
+"""People's labels, and how well an evaluator agrees with them."""

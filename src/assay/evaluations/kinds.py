@@ -1,0 +1,83 @@
+"""The kinds of target that an evaluation can grade. All that differs between them stands in this table."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import Literal, Protocol
+
+from assay.events.event import GENERATION
+from assay.times import DAY
+
+TargetKind = Literal["generation", "trace", "session"]
+
+
+class HasIds(Protocol):
+    @property
+    def uuid(self) -> str: ...
+
+    @property
+    def trace_id(self) -> str: ...
+
+    @property
+    def session_id(self) -> str: ...
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """How long a group of events is waited for, unless an evaluation says otherwise."""
+
+    strategy: Literal["fixed_window", "inactivity"]
+    quiet_period_seconds: int
+    max_age_seconds: int
+
+
+@dataclass(frozen=True)
+class Kind:
+    name: TargetKind
+    column: str
+    """The column of `events` that holds a target's id. An event has an attribute of the same name."""
+    wire_name: str
+    """Its `$ai_target_type`, which results also store."""
+    trigger: str = GENERATION
+    """The event that conditions are tested on, and that sets a target off."""
+    reach: int = 0
+    """How far apart in time the events of one target are looked for, in microseconds."""
+    waiting: Waiting | None = None
+    """None where a target is one event, and so complete when it arrives."""
+    holds_whole_traces: bool = False
+    """Then a step whose parent is missing shows that more is to come."""
+    spans_traces: bool = False
+    """Then a result belongs to no one trace."""
+
+    @property
+    def is_group(self) -> bool:
+        return self.waiting is not None
+
+    @property
+    def id_of(self) -> Callable[[HasIds], str]:
+        """Gives the id of the target that an event belongs to, or '' for none."""
+        return attrgetter(self.column)
+
+
+KINDS: dict[TargetKind, Kind] = {
+    kind.name: kind
+    for kind in (
+        Kind("generation", column="uuid", wire_name="generation_uuid"),
+        Kind(
+            "trace",
+            column="trace_id",
+            wire_name="trace_id",
+            reach=DAY,
+            waiting=Waiting("fixed_window", quiet_period_seconds=300, max_age_seconds=7200),
+            holds_whole_traces=True,
+        ),
+        Kind(
+            "session",
+            column="session_id",
+            wire_name="session_id",
+            reach=30 * DAY,
+            waiting=Waiting("inactivity", quiet_period_seconds=3600, max_age_seconds=86_400),
+            spans_traces=True,
+        ),
+    )
+}

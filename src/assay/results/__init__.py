@@ -1,0 +1,1 @@
+"""The `results` table: the one place that writes it, and the one that says how to read it."""

@@ -1,0 +1,126 @@
+"""Counts results by grade, and turns the counts into a pass rate with its interval."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from pydantic import ConfigDict, Field
+
+from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.outputs import Grade, NumericOutput, Output, SentimentOutput
+from assay.model import Model
+from assay.percent import percentage
+from assay.results.intervals import wilson
+from assay.results.period import Period
+from assay.results.writing import IS_RESULT, of_evaluation
+
+COUNTED = f"counted AND {IS_RESULT}"
+"""The rows that rates are made of: results of targets that live scoring or a backfill selected."""
+HAS_VERDICT = "state = 'scored' AND ifNull(applicable, true)"
+WEIGHT = "(100 / sampling_rate)"
+"""How many targets a result stands for."""
+RANDOM_ORDER = f"-log((cityHash64(evaluation_id, target_id) + 1.0) / {2.0**64}) / {WEIGHT}"
+"""A stable shuffle in which a result's chance of coming first is its share of the traffic."""
+
+
+class Counts(Model):
+    model_config = ConfigDict(serialize_by_alias=True)
+
+    passed: int = Field(0, alias="pass")
+    fail: int = 0
+    na: int = 0
+    skipped: int = 0
+
+
+class Rate(Model):
+    counts: Counts
+    total: int
+    """All results, also those that no rule grades."""
+    pass_rate: float | None
+    """Per cent of pass and fail. Null with nothing graded."""
+    interval: tuple[float, float] | None
+    """The pass rate's 95% interval."""
+    weighted: bool
+    """Targets were sampled at different rates, so each counts for the traffic that it stands for."""
+    mean_score: float | None
+    """Of a numeric evaluation."""
+    negative_rate: float | None
+    """Of a sentiment evaluation, in per cent."""
+
+    @property
+    def graded(self) -> int:
+        """The results that have a verdict."""
+        return self.total - self.counts.na - self.counts.skipped
+
+
+class Cell(NamedTuple):
+    """Sums over results of one sampling rate. A sum that the output type lacks is None."""
+
+    sampling_rate: float
+    results: int
+    skipped: int
+    verdicts: int
+    failures: int | None
+    negatives: int | None
+    score_sum: float | None
+    cost_usd: float | None
+
+
+def counted_in(evaluation: Evaluation, period: Period) -> str:
+    """The SQL condition for the results that an evaluation's rate over a period is made of."""
+    return f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
+
+
+def has_grade(output: Output, grade: Grade) -> str:
+    """SQL that equals `output.grade_sql() = grade`, and is quicker because it builds no text."""
+    fails = output.fails_sql()
+    return {
+        "pass": f"{HAS_VERDICT} AND NOT ifNull({fails}, 0)" if fails else "false",
+        "fail": f"{HAS_VERDICT} AND ifNull({fails}, 0)" if fails else "false",
+        "na": "state = 'scored' AND NOT ifNull(applicable, true)",
+        "skipped": "state = 'skipped'",
+    }[grade]
+
+
+def cell_sql(output: Output) -> str:
+    """The columns of a Cell. Group by `sampling_rate`."""
+    return f"""
+        sampling_rate, count(), countIf({has_grade(output, "skipped")}), countIf({HAS_VERDICT}),
+        {f"countIf({has_grade(output, 'fail')})" if output.has_rule else "NULL"},
+        {"countIf(sentiment = 'negative')" if isinstance(output, SentimentOutput) else "NULL"},
+        {"sum(score)" if isinstance(output, NumericOutput) else "NULL"}, sum(cost_usd)
+    """
+
+
+def rate_of(cells: Sequence[Cell]) -> Rate:
+    graded = [cell for cell in cells if cell.verdicts]
+    weights = [100 / cell.sampling_rate for cell in graded]
+    traffic = sum(weight * cell.verdicts for weight, cell in zip(weights, graded, strict=True))
+
+    def mean(sums: Sequence[float | None]) -> float | None:
+        if not graded or None in sums:
+            return None
+        return sum(weight * (each or 0) for weight, each in zip(weights, sums, strict=True)) / traffic
+
+    failing, negative = mean([cell.failures for cell in graded]), mean([cell.negatives for cell in graded])
+    interval = None
+    if failing is not None:
+        # Kish's effective sample size: unequal weights carry less information than their count.
+        size = traffic**2 / sum(
+            weight**2 * cell.verdicts for weight, cell in zip(weights, graded, strict=True)
+        )
+        low, high = wilson((1 - failing) * size, size)
+        interval = percentage(low), percentage(high)
+    return Rate(
+        counts=Counts(
+            passed=sum(cell.verdicts - cell.failures for cell in cells if cell.failures is not None),
+            fail=sum(cell.failures or 0 for cell in cells),
+            na=sum(cell.results - cell.verdicts - cell.skipped for cell in cells),
+            skipped=sum(cell.skipped for cell in cells),
+        ),
+        total=sum(cell.results for cell in cells),
+        pass_rate=None if failing is None else percentage(1 - failing),
+        interval=interval,
+        weighted=len(set(weights)) > 1,
+        mean_score=mean([cell.score_sum for cell in graded]),
+        negative_rate=None if negative is None else percentage(negative),
+    )

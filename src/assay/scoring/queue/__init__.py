@@ -1,0 +1,1 @@
+"""Works off the targets that live scoring has queued."""

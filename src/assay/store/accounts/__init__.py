@@ -1,0 +1,1 @@
+"""The organisation, its projects, and who may use them."""

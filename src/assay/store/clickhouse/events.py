@@ -1,0 +1,182 @@
+"""Writes events to ClickHouse and reads them back."""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from functools import lru_cache
+from itertools import pairwise
+
+import msgspec
+
+from assay.events.event import HEAVY_PROPERTIES, Event, RawEvent
+from assay.store.clickhouse.driver import ClickHouse, instant, literal
+from assay.store.clickhouse.row_binary import (
+    blob,
+    int64,
+    length,
+    nullable_float,
+    string,
+    uint32,
+    uint32s,
+    uuid,
+)
+from assay.times import SECOND
+
+_json = msgspec.json.Encoder().encode
+_repeated_string = lru_cache(maxsize=256)(string)
+_MAX_TIME_RANGES = 64
+_NO_HEAVY = [length(0), b""] * len(HEAVY_PROPERTIES)
+_HEAVY_CELLS = [(key, 2 * position) for position, key in enumerate(HEAVY_PROPERTIES)]
+
+
+class Decision(IntEnum):
+    """What live scoring did with a target. For a trace or session, its generations' highest one holds."""
+
+    NOT_ATTEMPTED = 0
+    FILTERED_OUT = 1
+    SAMPLED_OUT = 2
+    SELECTED = 3
+
+
+def decision_sql(evaluation_number: int) -> str:
+    """A row's Decision, as its number."""
+    return f"""multiIf(
+        has(selected_by, {evaluation_number}), {Decision.SELECTED},
+        has(sampled_out_by, {evaluation_number}), {Decision.SAMPLED_OUT},
+        has(filtered_out_by, {evaluation_number}), {Decision.FILTERED_OUT},
+        {Decision.NOT_ATTEMPTED}
+    )"""
+
+
+class Decisions(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """What live scoring decided for one event, as evaluation numbers."""
+
+    selected: tuple[int, ...] = ()
+    sampled_out: tuple[int, ...] = ()
+    filtered_out: tuple[int, ...] = ()
+
+    def of(self, evaluation_number: int) -> Decision:
+        if evaluation_number in self.selected:
+            return Decision.SELECTED
+        if evaluation_number in self.sampled_out:
+            return Decision.SAMPLED_OUT
+        return Decision.FILTERED_OUT if evaluation_number in self.filtered_out else Decision.NOT_ATTEMPTED
+
+    def encode(self) -> bytes:
+        return uint32s(self.selected) + uint32s(self.sampled_out) + uint32s(self.filtered_out)
+
+
+UNDECIDED = Decisions().encode()
+
+
+class StoredEvent(msgspec.Struct, array_like=True, gc=False):
+    event: Event
+    decisions: Decisions
+
+
+class RawStoredEvent(msgspec.Struct, array_like=True, gc=False):
+    event: RawEvent
+    decisions: Decisions
+
+
+def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[bytes]) -> bytes:
+    """Rows for the `events` table. `decisions` holds `Decisions.encode()` for each event."""
+    project = uint32(project_id)
+    cells: list[bytes] = []
+    for event, decided in zip(events, decisions, strict=True):
+        text, number = event.text, event.number
+        light = event.properties.copy()
+        heavy = _NO_HEAVY.copy()
+        for key, cell in _HEAVY_CELLS:
+            if key in light and light[key] is not None:
+                payload = _json(light.pop(key))
+                heavy[cell], heavy[cell + 1] = length(len(payload)), payload
+        cells += (
+            project,
+            _repeated_string(event.event),
+            int64(event.timestamp),
+            uuid(event.uuid),
+            string(event.distinct_id),
+            int64(event.received_at),
+            _repeated_string(event.origin),
+            string(text("$ai_trace_id")),
+            string(text("$ai_session_id")),
+            _repeated_string(text("$ai_model")),
+            _repeated_string(text("$ai_provider")),
+            nullable_float(number("$ai_latency")),
+            nullable_float(number("$ai_total_cost_usd")),
+            nullable_float(number("$ai_input_tokens")),
+            nullable_float(number("$ai_output_tokens")),
+            b"\1" if event.is_error else b"\0",
+            blob(_json(light)),
+            *heavy,
+            decided,
+        )
+    return b"".join(cells)
+
+
+# ClickHouse joins the stored JSON texts into one line per event, so nothing is escaped and parsed twice.
+_HEAVY_MEMBERS = ", ".join(
+    f"""if({column} = '', '', ',"{key}":'), {column}"""
+    for key, column in ((key, key.removeprefix("$ai_")) for key in HEAVY_PROPERTIES)
+)
+_AS_JSON = f"""concat(
+    '[["', toString(uuid), '",', toJSONString(event), ',', toJSONString(distinct_id), ',',
+    toString(toUnixTimestamp64Micro(timestamp)), ',', left(properties, -1),
+    substring(concat({_HEAVY_MEMBERS}), if(properties = '{{}}', 2, 1)), '}},',
+    toString(toUnixTimestamp64Micro(received_at)), ',"', origin, '"],',
+    toString([selected_by, sampled_out_by, filtered_out_by]), ']\\n'
+)"""
+_decode_stored = msgspec.json.Decoder(StoredEvent).decode_lines
+_decode_raw = msgspec.json.Decoder(RawStoredEvent).decode_lines
+
+
+def read_events(
+    clickhouse: ClickHouse, project_id: int, where: str, tail: str = "", *, max_size: int = 0
+) -> list[StoredEvent]:
+    """Whole events. `where` and `tail` (ORDER BY, LIMIT) are our own SQL.
+
+    With `max_size`, the list ends early once it holds about that many bytes.
+    """
+    return _decode_stored(_read_lines(clickhouse, project_id, where, tail, max_size))
+
+
+def read_raw_events(
+    clickhouse: ClickHouse, project_id: int, where: str, tail: str = "", *, max_size: int = 0
+) -> list[RawStoredEvent]:
+    """As `read_events`, for callers that use the events one by one."""
+    return _decode_raw(_read_lines(clickhouse, project_id, where, tail, max_size))
+
+
+def _read_lines(clickhouse: ClickHouse, project_id: int, where: str, tail: str, max_size: int) -> bytes:
+    sql = f"""
+        SELECT {_AS_JSON} FROM {clickhouse.events} WHERE project = {project_id} AND ({where}) {tail}
+        SETTINGS max_result_bytes = {max_size}, result_overflow_mode = 'break', max_block_size = 256
+    """
+    return clickhouse.query(sql, "RawBLOB")
+
+
+def uuid_in(uuids: Iterable[str]) -> str:
+    return f"uuid IN {text_set(uuids, 'UUID')}"
+
+
+def text_set(texts: Iterable[str], type: str = "String") -> str:
+    """The right side of an IN. One long literal parses much faster than thousands of short ones."""
+    return f"(SELECT arrayJoin(JSONExtract({literal(_json(list(texts)).decode())}, 'Array({type})')))"
+
+
+def timestamp_among(timestamps: Iterable[int]) -> str:
+    """A few ranges that cover these instants, so that one stray old event does not widen a scan."""
+    ordered = sorted(set(timestamps))
+    gaps = [
+        (later - earlier, index)
+        for index, (earlier, later) in enumerate(pairwise(ordered), start=1)
+        if later - earlier > 10 * SECOND
+    ]
+    cuts = sorted(index for _, index in sorted(gaps)[-_MAX_TIME_RANGES:])
+    ranges = zip([0, *cuts], [*cuts, len(ordered)], strict=True)
+    return "({})".format(
+        " OR ".join(
+            f"timestamp BETWEEN {instant(ordered[start])} AND {instant(ordered[end - 1])}"
+            for start, end in ranges
+        )
+    )
