@@ -51,7 +51,7 @@ def _problems(store: Store) -> Iterator[Metric]:
 
 
 def _capture(store: Store) -> Iterator[Metric]:
-    answers, backlog = store.inbox.answers.copy(), store.inbox.backlog()
+    answers, backlog = store.inbox.appender.answers.copy(), store.inbox.backlog()
     yield _counter("captured_events", "Events sent to this node, by its answer.", "answer", answers.items())
     yield _gauge("inbox_events", "Events that are accepted and not yet stored.", "", [[backlog.events]])
     yield _gauge("inbox_bytes", "Their size.", "", [[backlog.size]])

@@ -8,28 +8,24 @@ state: its `received_at` until it is first claimed, then the end of its lease or
 import logging
 import threading
 import time
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import sqlalchemy as sa
 
-from assay.errors import Unavailable
 from assay.events.event import Event
-from assay.runtime.group_commit import GroupCommit
+from assay.events.packing import pack
 from assay.store.database import Database
+from assay.store.inbox.appending import Appender, columns_of
 from assay.store.jobs import LEASE
-from assay.store.tables.queues import inbox
+from assay.store.tables.queues import IS_SET_ASIDE, inbox
 from assay.times import now_micros
 
 log = logging.getLogger(__name__)
 
-SET_ASIDE = 2**62
-IS_SET_ASIDE = inbox.c.available_at == SET_ASIDE
 _WAS_CLAIMED = inbox.c.available_at != inbox.c.received_at
 _MAX_ROWS_A_CLAIM = 5000
 # MessagePack copies text, where JSON would search it for characters to escape.
@@ -59,27 +55,15 @@ class Backlog:
     """When the oldest waiting event was received."""
 
 
-def _content(events: Sequence[Event]) -> dict[str, Any]:
-    body = _encode(events)
-    return {"event_count": len(events), "size": len(body), "body": body}
-
-
 class Inbox:
     def __init__(self, database: Database, max_size: int) -> None:
         self.database = database
         self.arrived = threading.Event()
-        self.answers = Counter[str]()
-        """The events that this process was given: `accepted`, or by the code that turned them away."""
-        self._max_size = max_size
-        self._size = 0
-        self._measured_at = 0.0
-        self._appends = GroupCommit("inbox", self._write)
+        self.appender = Appender(database, max_size, lambda _: self.arrived.set())
 
     def append(self, project_id: int, events: Sequence[Event]) -> Future[None]:
         """The future completes after an fsync, or fails with Unavailable."""
-        at = now_micros()
-        row = _content(events) | {"project_id": project_id, "received_at": at, "available_at": at}
-        return self._appends.submit(row)
+        return self.appender.append(project_id, [pack(events)])
 
     def claim(self, max_size: int) -> list[Entry]:
         """Lease the oldest entries, up to about `max_size` bytes."""
@@ -174,7 +158,7 @@ class Inbox:
             time.sleep(0.02)
 
     def close(self) -> None:
-        self._appends.close()
+        self.appender.close()
 
     def _make_available(self, ids: Iterable[int], delay: int) -> None:
         chosen = inbox.update().where(inbox.c.id.in_(list(ids)), ~IS_SET_ASIDE)
@@ -195,31 +179,8 @@ class Inbox:
         with self.database.write() as connection:  # read again, since two erasures may edit one entry
             body = connection.scalar(sa.select(inbox.c.body).where(its_row).with_for_update())
             kept = [event for event in _decode(body) if not is_unwanted(event)] if body else []
-            edit = inbox.update().values(_content(kept)) if kept else inbox.delete()
+            edit = inbox.update().values(columns_of(pack(kept))) if kept else inbox.delete()
             connection.execute(edit.where(its_row))
-
-    def _write(self, rows: list[dict[str, Any]]) -> None:
-        events = sum(row["event_count"] for row in rows)
-        try:
-            self._reserve(sum(row["size"] for row in rows))
-            with self.database.write() as connection:
-                connection.execute(inbox.insert(), rows)
-        except Unavailable as failure:
-            self.answers[failure.code] += events
-            log.warning("Capture answers 503. %s", failure)
-            raise
-        self.answers["accepted"] += events
-        self.arrived.set()
-
-    def _reserve(self, size: int) -> None:
-        # The running total only grows, so it is measured again when it looks full, and now and then
-        # for what other nodes add.
-        age = time.monotonic() - self._measured_at
-        if age > 10 or (self._size >= self._max_size and age > 0.25):
-            self._size, self._measured_at = self.backlog().size, time.monotonic()
-        if self._size >= self._max_size:
-            raise Unavailable("Too many events wait to be scored. Send these again shortly.", code="backlog")
-        self._size += size
 
 
 def _of(project_id: int | None) -> sa.ColumnElement[bool]:

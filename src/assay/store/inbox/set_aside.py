@@ -5,9 +5,9 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from assay.model import Model
-from assay.store.inbox.entries import IS_SET_ASIDE, SET_ASIDE, Entry, Inbox
+from assay.store.inbox.entries import Entry, Inbox
 from assay.store.problems import Problem, Problems
-from assay.store.tables.queues import inbox
+from assay.store.tables.queues import IS_SET_ASIDE, SET_ASIDE, inbox
 from assay.times import from_micros, now_micros
 
 

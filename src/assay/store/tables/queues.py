@@ -10,13 +10,18 @@ inbox = sa.Table(
     sa.Column("id", Serial, primary_key=True),
     sa.Column("project_id", sa.Integer, nullable=False),
     sa.Column("received_at", sa.BigInteger, nullable=False),
-    # Starts as `received_at`. A lease keeps its width, so SQLite rewrites one page and not the body.
+    # `received_at` until it is first claimed, then the end of its lease or pause, or SET_ASIDE. All have the
+    # same width, so SQLite rewrites one page and not the body.
     sa.Column("available_at", sa.BigInteger, nullable=False),
     sa.Column("event_count", sa.Integer, nullable=False),
     sa.Column("size", sa.Integer, nullable=False),
     sa.Column("body", sa.LargeBinary, nullable=False),
+    sa.Index(None, "project_id", "id"),
     sqlite_autoincrement=True,
 )
+
+SET_ASIDE = 2**62
+IS_SET_ASIDE = inbox.c.available_at == SET_ASIDE
 
 jobs = sa.Table(
     "jobs",

@@ -7,7 +7,12 @@ revision = "0002"
 down_revision = "0001"
 
 
+def upgrade_inbox() -> None:
+    op.create_index("ix_inbox_project_id_id", "inbox", ["project_id", "id"], unique=False)
+
+
 def upgrade() -> None:
+    upgrade_inbox()
     # Its rows only turned back work that was under way, and every node is stopped for an upgrade.
     op.drop_table("erasures")
     op.create_table(
