@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, StrictBool, StringConstraints, field_validator, model_validator
 
@@ -20,6 +20,8 @@ CategoryKey = Annotated[
     str, StringConstraints(strip_whitespace=True, max_length=128, pattern=r"^[a-z0-9]+(?:[_-][a-z0-9]+)*$")
 ]
 SENTIMENT_LABELS = ("positive", "neutral", "negative")
+HAS_VERDICT = "state = 'scored' AND ifNull(applicable, true)"
+"""SQL for a stored result that is neither skipped nor N/A."""
 
 
 def _absent(value: object) -> bool:
@@ -70,11 +72,22 @@ class Output(Model):
         failed = self.fails(verdict)
         return None if failed is None else "fail" if failed else "pass"
 
-    def grade_sql(self) -> str:
-        """A row of `results` as 'pass', 'fail', 'na', 'skipped', or '' where there is no rule."""
+    def has_grade_sql(self, grade: Grade) -> str:
+        """The SQL condition for the stored results that have this grade. No row has two."""
+        if grade == "skipped":
+            return "state = 'skipped'"
+        if grade == "na":
+            return "state = 'scored' AND NOT ifNull(applicable, true)"
         fails = self.fails_sql()
-        graded = f"if(ifNull({fails}, 0), 'fail', 'pass')" if fails else "''"
-        return f"multiIf(state = 'skipped', 'skipped', NOT ifNull(applicable, true), 'na', {graded})"
+        if fails is None:
+            return "false"
+        failed = f"ifNull({fails}, 0)"
+        return f"{HAS_VERDICT} AND {failed}" if grade == "fail" else f"{HAS_VERDICT} AND NOT {failed}"
+
+    def grade_sql(self) -> str:
+        """A stored row's grade, or '' for none. To count or filter, `has_grade_sql` is quicker."""
+        cases = (f"{self.has_grade_sql(grade)}, '{grade}'" for grade in get_args(Grade))
+        return f"multiIf({', '.join(cases)}, '')"
 
     @property
     def has_rule(self) -> bool:
