@@ -1,47 +1,8 @@
-"""`CRASHES=50 pytest tests/scoring/test_crashes.py` is the long form."""
-
-import os
-
-import pytest
+"""Work that is cut short and done again. tests/test_faults.py does it with `kill -9`."""
 
 from assay.errors import Unavailable
-from assay.settings import Settings
-from assay.store.store import Store
 from tests.support.client import Client, eventually, generation
-from tests.support.crashing import send_while_killing
-from tests.support.servers import API_KEY, ServerProcess, serving
-
-KILLS = int(os.environ.get("CRASHES", 4))
-
-
-@pytest.mark.one_machine
-@pytest.mark.timeout(120 + 20 * KILLS)
-def test_kill_9_loses_no_accepted_event_and_repeats_none(tmp_path):
-    with ServerProcess(tmp_path / "data") as server:
-        client = server.client()
-        inline = client.hog("return reply_text == 'good'")
-        queued = client.hog(
-            "return true",
-            target="trace",
-            target_config={"window_seconds": 1},
-            conditions=[{"rollout_percentage": 10}],
-        )
-        accepted = send_while_killing(server, KILLS)
-        client = server.client()
-        client.wait_until_stored()
-        coverage = client.settled(queued)["coverage"]
-        assert coverage["scored"] + coverage["sampled_out"] == coverage["seen"] == len(accepted)
-        assert client.summary(inline)["coverage"]["scored"] == len(accepted)
-
-    store = Store(Settings(data=tmp_path / "data"))
-    try:
-        # Read without FINAL, which would hide a second write that no merge has removed yet.
-        stored = store.clickhouse.rows("SELECT uuid FROM events", tuple[str])
-        [(results,)] = store.clickhouse.rows("SELECT count() FROM results", tuple[int])
-    finally:
-        store.close()
-    assert sorted(uuid for (uuid,) in stored) == sorted(accepted)
-    assert results == len(accepted) + coverage["scored"]
+from tests.support.servers import API_KEY, serving
 
 
 def test_a_request_sent_again_after_a_restart_adds_only_its_new_events(tmp_path):
