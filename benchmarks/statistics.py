@@ -19,8 +19,8 @@ import numpy as np
 from scipy.special import chdtrc
 
 from assay.calibration.agreement import Confusion, corrected_rate
-from assay.insights.statistics.attribution import Finding, explain
-from assay.insights.statistics.change_points import Change
+from assay.insights.statistics.attribution import Attribution, explain
+from assay.insights.statistics.change_points import ChangePoint
 from assay.insights.statistics.observations import prepare
 from assay.insights.statistics.sequential import Monitor
 from assay.results.intervals import wilson
@@ -68,7 +68,7 @@ def world(seed: list[int], tuning: bool) -> World:
 
 def named_rightly(flow: Traffic, cause: str) -> bool:
     found = explain(flow.observe())
-    if not isinstance(found, Finding) or found.cause != cause:
+    if not isinstance(found, Attribution) or found.cause != cause:
         return False
     return not flow.truth or found.segments[0].filters == flow.truth
 
@@ -92,13 +92,13 @@ def conversations(trials: int, tuning: bool) -> Iterator[Row]:
         observed = flow.observe()
         found = explain(observed)
         named.append(
-            isinstance(found, Finding) and [each.filters for each in found.segments[:1]] == [flow.truth]
+            isinstance(found, Attribution) and [each.filters for each in found.segments[:1]] == [flow.truth]
         )
         held = flow.codes[next(iter(flow.truth))] == 0
         sample = replace(prepare(observed), correlation=cohesion**2).where(held)
         # It pays as the search does: for about 80 change points in each value of each property.
         looks = 80 * sum(flow.world.cardinalities)
-        told.append(chdtrc(1, Change(sample, flow.after[held], flow.changed_at).gain) * looks < 0.012)
+        told.append(chdtrc(1, ChangePoint(sample, flow.after[held], flow.changed_at).gain) * looks < 0.012)
     yield "Named first: a segment of 5%, in conversations", share(named), ""
     yield "Found by a test that is told where to look", share(told), ""
 
@@ -107,7 +107,7 @@ def quiet(trials: int, tuning: bool) -> Iterator[Row]:
     for number, (name, settings) in enumerate(QUIET.items()):
         seeds = [[tuning, 100 + number, trial] for trial in range(trials)]
         flows = (traffic(replace(world(seed, tuning), **settings), seed) for seed in seeds)
-        reported = [isinstance(explain(stories.harmless_edit(flow).observe()), Finding) for flow in flows]
+        reported = [isinstance(explain(stories.harmless_edit(flow).observe()), Attribution) for flow in flows]
         yield f"False report: {name}", share(reported), "<= 5%"
 
 

@@ -62,7 +62,7 @@ def test_threads_share_a_program():
     program = hog.compile("let t := 0; for (let i in range(20000)) { t := t + n } print(t); return t")
     with ThreadPoolExecutor(4) as pool:
         runs = list(pool.map(lambda n: program.run({"n": n}), range(12)))
-    assert runs == [hog.Run(20000 * n, [str(20000 * n)]) for n in range(12)]
+    assert runs == [hog.ProgramRun(20000 * n, [str(20000 * n)]) for n in range(12)]
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from assay.hogql.tables import Catalogue
 from assay.sql.catalogue import BARE_CATALOGUE, BARE_EVENTS
 from assay.syntax.errors import SourceError
 from assay.syntax.nodes import Constant
-from assay.syntax.tokens import Kind, tokenize
+from assay.syntax.tokens import TokenKind, tokenize
 
 LINES = Path(__file__).with_name("queries.jsonl").read_text().splitlines()
 QUERIES = [json.loads(line)["query"] for line in LINES]
@@ -93,8 +93,8 @@ def mutant(seed):
     pieces = list(chance.choice(SEEDS))
     for _ in range(chance.randint(1, 2)):
         at = chance.randrange(len(pieces))
-        if pieces[at][0] in (Kind.STRING, Kind.NUMBER):
-            pieces[at] = (Kind.STRING, chance.choice([_call(chance), *chance.choices(VALUES, k=3)]))
+        if pieces[at][0] in (TokenKind.STRING, TokenKind.NUMBER):
+            pieces[at] = (TokenKind.STRING, chance.choice([_call(chance), *chance.choices(VALUES, k=3)]))
         else:
             other = chance.choice(SEEDS)
             start = chance.randrange(len(other))

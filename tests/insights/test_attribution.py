@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay.insights.statistics.attribution import Finding, NoChange, explain
+from assay.insights.statistics.attribution import Attribution, NoChange, explain
 from assay.insights.statistics.observations import HOUR, Observations, Property
 from benchmarks import statistics_traffic as stories
 from benchmarks.statistics_traffic import World, traffic
@@ -333,6 +333,6 @@ def test_any_results_give_an_answer_of_finite_numbers(runs):
     found = explain(Observations(np.cumsum(gaps), values, weights, conversations, versions, properties))
     assert "nan" not in repr(found)
     assert "inf" not in repr(found)
-    assert not isinstance(found, Finding) or found.overall.before_count + found.overall.after_count == len(
-        codes
-    )
+    assert not isinstance(
+        found, Attribution
+    ) or found.overall.before_count + found.overall.after_count == len(codes)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from assay.llm import route, throttle
+from assay.llm import caller, throttle
 from assay.scoring.queue import lane
 from tests.llm.faults import judge_through_faults
 from tests.support.client import eventually, generation
@@ -15,7 +15,7 @@ def short_waits(monkeypatch):
     monkeypatch.setattr(throttle, "PATIENCE_SECONDS", 0.5)
     monkeypatch.setattr(throttle, "MAX_PROBE_GAP_SECONDS", 0.8)
     monkeypatch.setattr(lane, "_MAX_BACKOFF_SECONDS", 0.05)
-    monkeypatch.setattr(route, "STRIKES", 3)
+    monkeypatch.setattr(caller, "STRIKES", 3)
 
 
 def paused(assay, judge):
@@ -58,7 +58,7 @@ def test_a_lone_target_is_not_blamed_for_an_outage(assay, provider, key):
     provider.answer = lambda call: Failure(500)
     judge = create_judge(assay, key)
     assay.send(generation())
-    eventually(lambda: len(provider.calls) > route.STRIKES + 2)
+    eventually(lambda: len(provider.calls) > caller.STRIKES + 2)
 
     provider.answer = None
     assert assay.settled(judge)["counts"]["pass"] == 1
@@ -171,7 +171,7 @@ def test_withdrawing_approval_or_disabling_stops_queued_calls_at_once(assay, pro
 
 
 def test_a_cap_that_a_long_outage_used_up_does_not_cost_the_backlog(assay, provider, monkeypatch):
-    monkeypatch.setattr(route, "_LONG_OUTAGE_SECONDS", 0)
+    monkeypatch.setattr(caller, "_LONG_OUTAGE_SECONDS", 0)
     provider.answer = lambda call: Failure(503)
     assay.patch("", {"daily_call_cap": 6})
     judge = create_judge(assay, add_key(assay, provider, concurrency=1))

@@ -10,7 +10,7 @@ from assay.insights.diagnosis.models import Example
 from assay.llm.gateway import ModelChoice
 from assay.reports.content import Content
 from assay.reports.markup import with_sections
-from assay.reports.narrative import Prompt, Story, narrative_of
+from assay.reports.narrative import NarrativePrompt, Story, narrative_of
 from assay.store.tables.queues import jobs
 from assay.times import now
 from tests.support.client import eventually, generation
@@ -55,7 +55,7 @@ PIECES = [*"[]()!<>\\`*#&: \n", "1", "2", "[1]", "[9]", "![1]", "a", "- ", "<img
 @given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=25).map("".join))
 def test_whatever_a_model_writes_only_links_to_what_it_was_shown(text):
     shown = Example(target_id="g", trace_id="t", timestamp=now(), reasoning="Why", url="/shown")
-    narrative = narrative_of(Story(narrative=text), Prompt(ModelChoice("p", "m"), "", "", [shown]))
+    narrative = narrative_of(Story(narrative=text), NarrativePrompt(ModelChoice("p", "m"), "", "", [shown]))
     about = {"evaluation_name": "E", "evaluation_target": "generation", "url": "/", "timezone": "UTC"}
     [section] = with_sections(Content(title="T", narrative=narrative, **about)).sections
     inline = [child for token in MarkdownIt().parse(section.content) for child in token.children or ()]

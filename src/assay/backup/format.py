@@ -42,14 +42,14 @@ class Manifest(msgspec.Struct):
     """By relational table, the last number that was given to a row. The first format has none."""
 
 
-class Version(NamedTuple):
+class StoreFormat(NamedTuple):
     """The format of the stores that a backup was made from."""
 
     revision: str
     clickhouse: int
 
 
-class Page(NamedTuple):
+class RowPage(NamedTuple):
     table: str
     rows: bytes
 
@@ -58,10 +58,10 @@ def current_format() -> str:
     return f"assay-backup/{relational.revisions()[-1]}/{clickhouse_steps.newest_version()}"
 
 
-def version_of(manifest: Manifest) -> Version:
+def version_of(manifest: Manifest) -> StoreFormat:
     """Refuses a format that this Assay does not know."""
     if named := re.fullmatch(r"assay-backup/(\d{4})/(\d{1,4})", manifest.format):
-        version = Version(named[1], int(named[2]))
+        version = StoreFormat(named[1], int(named[2]))
         if (
             version.revision in relational.revisions()
             and version.clickhouse <= clickhouse_steps.newest_version()
@@ -88,7 +88,7 @@ def decode_rows(manifest: Manifest, table: sa.Table, rows: bytes) -> list[dict[s
     return [{name: _as_stored(getattr(each, name)) for name in names} for each in decoded]
 
 
-def write(manifest: Manifest, pages: Iterable[Page]) -> Iterator[bytes]:
+def write(manifest: Manifest, pages: Iterable[RowPage]) -> Iterator[bytes]:
     parameter = zstd.CompressionParameter
     stream = zstd.ZstdCompressor(options={parameter.compression_level: 1, parameter.checksum_flag: 1})
     yield stream.compress(msgspec.json.encode(manifest) + b"\n")
@@ -97,7 +97,7 @@ def write(manifest: Manifest, pages: Iterable[Page]) -> Iterator[bytes]:
     yield stream.compress(f"{_END} 0\n".encode()) + stream.flush()
 
 
-def read(file: IO[bytes]) -> tuple[Manifest, Iterator[Page]]:
+def read(file: IO[bytes]) -> tuple[Manifest, Iterator[RowPage]]:
     """The pages raise InvalidInput, at the latest after the last, if the file is not whole."""
     stream = zstd.ZstdFile(file)
     try:
@@ -110,14 +110,14 @@ def damaged() -> InvalidInput:
     return InvalidInput("The backup is damaged or cut short. Use another copy, or make a new one.")
 
 
-def _pages(stream: zstd.ZstdFile) -> Iterator[Page]:
+def _pages(stream: zstd.ZstdFile) -> Iterator[RowPage]:
     try:
         while True:
             table, size = stream.readline(_LONGEST_LINE).decode().split()
             if table == _END:
                 stream.read(1)  # reaches the checksum
                 return
-            yield Page(table, stream.read(int(size)))
+            yield RowPage(table, stream.read(int(size)))
     except (ValueError, EOFError, zstd.ZstdError):
         raise damaged() from None
 

@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from assay.backup import counters, format
-from assay.backup.format import Manifest, Page, Version
+from assay.backup.format import Manifest, RowPage, StoreFormat
 from assay.errors import AssayError, InvalidInput
 from assay.settings import Settings
 from assay.store import installation
@@ -29,7 +29,7 @@ _ABOUT_THE_STORES = ("installation", "alembic_version", "format_versions", "form
 def restore(
     settings: Settings,
     manifest: Manifest,
-    pages: Iterable[Page],
+    pages: Iterable[RowPage],
     old_vault: Vault | None,
     *,
     live: bool,
@@ -44,7 +44,7 @@ def restore(
         installation.mark_restoring(store.database, False)
 
 
-def load(parts: OpenStores, manifest: Manifest, pages: Iterable[Page], old_vault: Vault | None) -> None:
+def load(parts: OpenStores, manifest: Manifest, pages: Iterable[RowPage], old_vault: Vault | None) -> None:
     """Leaves the stores in the backup's format, and marked as being restored."""
     version = format.version_of(manifest)
     _make_stores(parts, version)
@@ -72,7 +72,7 @@ def load(parts: OpenStores, manifest: Manifest, pages: Iterable[Page], old_vault
             counters.continue_after(connection, table, manifest.counters.get(name, 0))
 
 
-def _make_stores(parts: OpenStores, version: Version) -> None:
+def _make_stores(parts: OpenStores, version: StoreFormat) -> None:
     """What an unfinished restore left may be in any format, so it is dropped and not merely emptied."""
     with parts.database.read() as connection:
         revision, identity = relational.stored_revision(connection), relational.identity(connection)

@@ -15,7 +15,7 @@ import msgspec
 import sqlalchemy as sa
 
 from assay.backup import counters, format
-from assay.backup.format import PAGE_SIZE, Manifest, Page
+from assay.backup.format import PAGE_SIZE, Manifest, RowPage
 from assay.backup.watchdog import ending_when_stalled
 from assay.errors import InvalidInput
 from assay.store.clickhouse.driver import ClickHouse, literal
@@ -70,12 +70,12 @@ def _chunks(store: Store) -> Generator[bytes, None, None]:
             counters={table.name: counters.last_number(source, table) for table, source in sources.items()},
         )
 
-        def pages() -> Iterator[Page]:
+        def pages() -> Iterator[RowPage]:
             for table, source in sources.items():
                 yield from _relational_pages(source, table)
             reading.close()  # an open snapshot makes the database's log grow
             for name, copy in copies.items():
-                yield from (Page(name, rows) for rows in _stored_pages(clickhouse, copy))
+                yield from (RowPage(name, rows) for rows in _stored_pages(clickhouse, copy))
 
         yield from format.write(manifest, pages())
 
@@ -100,10 +100,10 @@ def _count_secrets(source: sa.Connection, table: sa.Table) -> int:
     )
 
 
-def _relational_pages(source: sa.Connection, table: sa.Table) -> Iterator[Page]:
+def _relational_pages(source: sa.Connection, table: sa.Table) -> Iterator[RowPage]:
     encoded = (msgspec.json.encode(tuple(row)) for row in _rows(source, table))
     for rows in _in_pages(encoded, len):
-        yield Page(table.name, b"[" + b",".join(rows) + b"]")
+        yield RowPage(table.name, b"[" + b",".join(rows) + b"]")
 
 
 def _rows(source: sa.Connection, table: sa.Table) -> Iterator[sa.Row[Any]]:

@@ -30,13 +30,13 @@ class Confusion:
 
 
 @dataclass(frozen=True)
-class Estimate:
+class RateEstimate:
     rate: float
     low: float
     high: float
 
 
-def corrected_rate(labels: Confusion, judged_rate: float, judged_count: float) -> Estimate | None:
+def corrected_rate(labels: Confusion, judged_rate: float, judged_count: float) -> RateEstimate | None:
     """The share that people would pass, from a random sample of labels on the results that were judged.
 
     Labels give the true pass rate among the judge's passes and among its failures, and all the results give
@@ -58,10 +58,10 @@ def corrected_rate(labels: Confusion, judged_rate: float, judged_count: float) -
     variance += (rates[0] - rates[1]) ** 2 * judged_rate * (1 - judged_rate) / max(judged_count, 1)
     centre = sum(share * within for share, within, _ in steadied)
     worth = centre * (1 - centre) / variance
-    return Estimate(rate, *wilson(rate * worth, worth))
+    return RateEstimate(rate, *wilson(rate * worth, worth))
 
 
-def carried_rate(labels: Confusion, judged_rate: float, judged_count: float) -> Estimate | None:
+def carried_rate(labels: Confusion, judged_rate: float, judged_count: float) -> RateEstimate | None:
     """The same from labels on other results. It needs only that the judge errs as often as it did on those.
 
     This is Rogan and Gladen's estimate with Lang and Reiczigel's interval. None if the labels do not show
@@ -88,4 +88,4 @@ def carried_rate(labels: Confusion, judged_rate: float, judged_count: float) -> 
     half = Z95 * sqrt(variance) / steadied_skill
     centre += 2 * Z95**2 * (centre * on_good - (1 - centre) * on_bad)
     figures = rate, min(rate, centre - half), max(rate, centre + half)
-    return Estimate(*(min(max(figure, 0), 1) for figure in figures))
+    return RateEstimate(*(min(max(figure, 0), 1) for figure in figures))

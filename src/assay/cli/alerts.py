@@ -8,7 +8,7 @@ from assay.cli.asking import read_secret
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Fields, with_fields
 from assay.cli.output import Column, say, time_column
-from assay.cli.subscriptions import NOWHERE, Name, Subscriptions, Targets
+from assay.cli.subscriptions import NOWHERE, Name, RecipientOptions, SubscriptionCommands
 
 app = App(name="alerts")
 slack = App(name="slack")
@@ -23,7 +23,7 @@ def _when(alert: dict[str, Any]) -> str:
     return " ".join([alert["kind"], *bounds])
 
 
-_alerts = Subscriptions("alert", "llm_analytics/evaluation_alerts/", _when)
+_alerts = SubscriptionCommands("alert", "llm_analytics/evaluation_alerts/", _when)
 _alerts.add_commands(app)
 
 
@@ -36,7 +36,7 @@ def create(
     threshold: float | None = None,
     silence_minutes: int | None = None,
     name: str | None = None,
-    to: Targets = NOWHERE,
+    to: RecipientOptions = NOWHERE,
     fields: Fields = None,
     client: Client = DEFAULT,
 ) -> None:

@@ -8,7 +8,7 @@ from cyclopts import App
 from assay.cli.client import DEFAULT, Client, choose
 from assay.cli.options import Evaluation, Fields, Since, Until, period, with_fields
 from assay.cli.output import Column, say, time_column, warn
-from assay.cli.subscriptions import NOWHERE, Name, Subscriptions, Targets
+from assay.cli.subscriptions import NOWHERE, Name, RecipientOptions, SubscriptionCommands
 from assay.errors import InvalidInput, NotFound
 
 app = App(name="reports")
@@ -23,7 +23,7 @@ def _when(report: dict[str, Any]) -> str:
     return f"every {report['trigger_threshold']:,} results"
 
 
-_reports = Subscriptions("report", "llm_analytics/evaluation_reports/", _when)
+_reports = SubscriptionCommands("report", "llm_analytics/evaluation_reports/", _when)
 _reports.add_commands(app)
 
 
@@ -35,7 +35,7 @@ def create(
     schedule: str | None = None,
     every: int | None = None,
     name: str | None = None,
-    to: Targets = NOWHERE,
+    to: RecipientOptions = NOWHERE,
     fields: Fields = None,
     client: Client = DEFAULT,
 ) -> None:

@@ -17,7 +17,7 @@ Name = Annotated[str, Parameter(help="Its name or id, or its evaluation's name."
 
 @Parameter(name="*", group="Where it goes")
 @dataclass(frozen=True)
-class Targets:
+class RecipientOptions:
     """Each can be repeated.
 
     Parameters
@@ -42,7 +42,7 @@ class Targets:
         ] or None
 
 
-NOWHERE = Targets()
+NOWHERE = RecipientOptions()
 
 
 def _slack(client: Client, place: str) -> dict[str, Any]:
@@ -57,7 +57,7 @@ def _slack(client: Client, place: str) -> dict[str, Any]:
 
 
 @dataclass(frozen=True)
-class Subscriptions:
+class SubscriptionCommands:
     kind: str
     path: str
     when: Callable[[dict[str, Any]], str]
@@ -104,7 +104,13 @@ class Subscriptions:
         client.show(self.find(client, name), facts)
 
     def update(
-        self, name: Name, /, *, to: Targets = NOWHERE, fields: Fields = None, client: Client = DEFAULT
+        self,
+        name: Name,
+        /,
+        *,
+        to: RecipientOptions = NOWHERE,
+        fields: Fields = None,
+        client: Client = DEFAULT,
     ) -> None:
         """Change its settings. Targets that you give replace all earlier ones."""
         changes = changed_fields({"delivery_targets": to.fields(client)}, fields)

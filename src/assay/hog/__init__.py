@@ -1,7 +1,7 @@
 """Hog, compiled to Python code objects: `assay.hog.compile(source).run(globals).result`."""
 
 from assay.hog.errors import HogCompileError, HogError, HogLimitError, HogRuntimeError
-from assay.hog.program import Program, Run, compile, compile_expression
+from assay.hog.program import Program, ProgramRun, compile, compile_expression
 
 __all__ = [
     "HogCompileError",
@@ -9,7 +9,7 @@ __all__ = [
     "HogLimitError",
     "HogRuntimeError",
     "Program",
-    "Run",
+    "ProgramRun",
     "compile",
     "compile_expression",
 ]

@@ -23,7 +23,7 @@ _NO_GLOBALS: Mapping[str, Any] = MappingProxyType({})
 _FAILURES = (*failures.CATCHABLE, LimitHit, KeyError, RecursionError, MemoryError)
 
 
-class Run(msgspec.Struct):
+class ProgramRun(msgspec.Struct):
     result: Any
     """Made of JSON's types: a tuple comes back as a list."""
     stdout: list[str]
@@ -46,7 +46,7 @@ class Program:
         now: int | None = None,
         seed: str | None = None,
         time_limit: float = DEFAULT_TIME_LIMIT,
-    ) -> Run:
+    ) -> ProgramRun:
         """Run the program, or raise `HogRuntimeError` or `HogLimitError`.
 
         A global is looked up only when the program reaches it, and is never changed. `now` sets the clock, in
@@ -57,7 +57,7 @@ class Program:
             globals = _NO_GLOBALS
         execution = Execution(now, seed, time_limit)
         try:
-            return Run(self._code(execution, globals), execution.stdout)
+            return ProgramRun(self._code(execution, globals), execution.stdout)
         except _FAILURES as failure:
             error = failures.positioned(failure, self.source, execution, globals)
         raise error  # Out here it has no context, which would keep the program's memory alive.

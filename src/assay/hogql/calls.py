@@ -24,9 +24,18 @@ from assay.hogql.conversions import (
     untyped_numbers,
     written_uuid,
 )
-from assay.hogql.functions import Function, find_function
+from assay.hogql.functions import SqlFunction, find_function
 from assay.hogql.properties import STRING_ARRAY
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, comma_separated, common_kind, constant
+from assay.hogql.values import (
+    TEXTUAL,
+    QueryFault,
+    Value,
+    ValueKind,
+    call,
+    comma_separated,
+    common_kind,
+    constant,
+)
 from assay.syntax.expressions import INTERVAL_UNITS
 
 Arguments = Sequence[Value]
@@ -39,19 +48,23 @@ _EXTREMES = {
 }
 
 
-def apply(function: Function, arguments: Arguments, zone: ZoneInfo, parameters: Arguments = ()) -> Value:
+def apply(function: SqlFunction, arguments: Arguments, zone: ZoneInfo, parameters: Arguments = ()) -> Value:
     function.check_arity(len(arguments))
     if rewrite := REWRITES.get(function.name):
         return rewrite(arguments, zone)
     if "sized" in function.traits and (items := stored_list(arguments[0])):
-        size = call(function.clickhouse, items, kind=Kind.NUMBER)
+        size = call(function.clickhouse, items, kind=ValueKind.NUMBER)
         return _choice([comparisons.is_null(arguments[0]), constant(None), size], zone)
     split = len(arguments) - function.conditions
     values, conditions = arguments[:split], arguments[split:]
     arguments = [*(_prepared(function, value, zone) for value in values), *map(as_condition, conditions)]
     if (extreme := _EXTREMES.get(function.name.removesuffix("If"))) and untyped_numbers(values[-1:]):
         return _extreme(extreme, arguments[0], arguments[split - 1], arguments[split:])
-    if "textual" in function.traits and arguments[0].kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID):
+    if "textual" in function.traits and arguments[0].kind in (
+        ValueKind.NUMBER,
+        ValueKind.BOOL,
+        ValueKind.UUID,
+    ):
         arguments[0] = to_text(arguments[0])
     if "zone" in function.traits and len(arguments) == function.fewest:
         arguments.append(constant(zone.key))
@@ -66,7 +79,7 @@ def _extreme(name: str, value: Value, key: Value, conditions: Arguments) -> Valu
     return call(name, value, rank, counted, kind=value.kind)
 
 
-def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
+def _prepared(function: SqlFunction, argument: Value, zone: ZoneInfo) -> Value:
     if function.section == "Dates and times":
         argument = as_written_moment(argument, zone)
     if "nulls" in function.traits:
@@ -77,7 +90,7 @@ def _prepared(function: Function, argument: Value, zone: ZoneInfo) -> Value:
         return stored_list(argument) or argument
     if "instant" in function.traits:
         return as_instant(argument, zone)
-    if "total" in function.traits and argument.nullable and argument.kind in (*TEXTUAL, Kind.ANY):
+    if "total" in function.traits and argument.nullable and argument.kind in (*TEXTUAL, ValueKind.ANY):
         return _text_or_blank(argument)
     return argument
 
@@ -89,28 +102,28 @@ def _result(name: str, result: str, arguments: Arguments, zone: ZoneInfo) -> Val
     kind = (
         common_kind(arguments[: 1 if word == "first" else None])
         if word in ("first", "common")
-        else Kind(word)
+        else ValueKind(word)
     )
     # Nothing is known about what comes out of an array, a tuple or a map.
-    unknown = result.endswith("?") or kind is Kind.ANY
+    unknown = result.endswith("?") or kind is ValueKind.ANY
     return call(name, *arguments, kind=kind, nullable=False if result.endswith("!") else unknown or None)
 
 
 def _text_or_blank(value: Value) -> Value:
     text = to_text(value)
-    return call("ifNull", text, constant(""), kind=Kind.TEXT, nullable=False) if text.nullable else text
+    return call("ifNull", text, constant(""), kind=ValueKind.TEXT, nullable=False) if text.nullable else text
 
 
 def _concat(parts: Arguments, _: ZoneInfo) -> Value:
-    if all(part.kind is Kind.ARRAY for part in parts):
-        return call("arrayConcat", *parts, kind=Kind.ARRAY)
-    return call("concat", *map(_text_or_blank, parts), kind=Kind.TEXT)
+    if all(part.kind is ValueKind.ARRAY for part in parts):
+        return call("arrayConcat", *parts, kind=ValueKind.ARRAY)
+    return call("concat", *map(_text_or_blank, parts), kind=ValueKind.TEXT)
 
 
 def _choice(arguments: Arguments, zone: ZoneInfo) -> Value:
     """`if` and `multiIf`: conditions and results in turn, then the result for when none holds."""
     if len(arguments) % 2 == 0:
-        raise Problem("`multiIf` takes pairs of a condition and a result, then one more result")
+        raise QueryFault("`multiIf` takes pairs of a condition and a result, then one more result")
     results = alike([*arguments[1::2], arguments[-1]], zone)
     pairs = zip(map(as_condition, arguments[:-1:2]), results, strict=False)
     flat = [*(value for pair in pairs for value in pair), results[-1]]
@@ -144,28 +157,37 @@ def _null_if(arguments: Arguments, zone: ZoneInfo) -> Value:
 def _json_extract(arguments: Arguments, _: ZoneInfo) -> Value:
     document, *path, type = arguments
     if type.text is None:
-        raise Problem("The last argument of `JSONExtract` is a type in quotes, such as 'Array(String)'")
+        raise QueryFault("The last argument of `JSONExtract` is a type in quotes, such as 'Array(String)'")
     if type.text == STRING_ARRAY and not path and (stored := stored_list(document)):
         return stored
     if type.text.startswith("Array("):
-        return call("JSONExtract", _text_or_blank(document), *path, type, kind=Kind.ARRAY, nullable=False)
+        return call(
+            "JSONExtract", _text_or_blank(document), *path, type, kind=ValueKind.ARRAY, nullable=False
+        )
     return call(
-        "JSONExtract", *arguments, kind=Kind.MAP if type.text.startswith("Map(") else Kind.ANY, nullable=True
+        "JSONExtract",
+        *arguments,
+        kind=ValueKind.MAP if type.text.startswith("Map(") else ValueKind.ANY,
+        nullable=True,
     )
 
 
 def _add(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
     arguments = [as_written_moment(argument, zone) for argument in arguments]
     kinds = {argument.kind for argument in arguments}
-    if Kind.DURATION in kinds or kinds == {Kind.JSON, Kind.INTERVAL} or kinds == {Kind.JSON, Kind.TIME}:
+    if (
+        ValueKind.DURATION in kinds
+        or kinds == {ValueKind.JSON, ValueKind.INTERVAL}
+        or kinds == {ValueKind.JSON, ValueKind.TIME}
+    ):
         arguments = [as_instant(argument, zone) for argument in arguments]
-    elif Kind.INTERVAL not in kinds:
+    elif ValueKind.INTERVAL not in kinds:
         arguments = [as_number(argument) for argument in arguments]
-    moments = [argument.kind for argument in arguments if argument.kind in (Kind.TIME, Kind.DATE)]
-    if len(moments) == 1 and Kind.ANY not in kinds:
+    moments = [argument.kind for argument in arguments if argument.kind in (ValueKind.TIME, ValueKind.DATE)]
+    if len(moments) == 1 and ValueKind.ANY not in kinds:
         return call(name, *arguments, kind=moments[0])
-    numeric = not kinds & {Kind.ANY, Kind.ARRAY, Kind.INTERVAL, Kind.DURATION}
-    return call(name, *arguments, kind=Kind.NUMBER if numeric else Kind.ANY)
+    numeric = not kinds & {ValueKind.ANY, ValueKind.ARRAY, ValueKind.INTERVAL, ValueKind.DURATION}
+    return call(name, *arguments, kind=ValueKind.NUMBER if numeric else ValueKind.ANY)
 
 
 def _shift(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
@@ -173,13 +195,13 @@ def _shift(name: str, arguments: Arguments, zone: ZoneInfo) -> Value:
     if len(arguments) == 3:
         unit, amount, moment = arguments
         if (word := (unit.text or "").lower().removesuffix("s")) not in INTERVAL_UNITS:
-            raise Problem(f"The first of three arguments is a unit: {', '.join(INTERVAL_UNITS)}")
+            raise QueryFault(f"The first of three arguments is a unit: {', '.join(INTERVAL_UNITS)}")
         arguments = (moment, apply(find_function(f"toInterval{word}"), [amount], zone))
     return _add(name, arguments, zone)
 
 
 def _now(arguments: Arguments, zone: ZoneInfo) -> Value:
-    return call("now64", constant(6), *(arguments or [constant(zone.key)]), kind=Kind.TIME)
+    return call("now64", constant(6), *(arguments or [constant(zone.key)]), kind=ValueKind.TIME)
 
 
 def _today(_: Arguments, zone: ZoneInfo) -> Value:
@@ -190,7 +212,7 @@ def _named_zone(arguments: Arguments, default: ZoneInfo) -> ZoneInfo:
     try:
         return ZoneInfo(arguments[0].text or "") if arguments else default
     except (ValueError, KeyError, OSError):
-        raise Problem("The last argument is the name of a time zone, such as 'Europe/Paris'") from None
+        raise QueryFault("The last argument is the name of a time zone, such as 'Europe/Paris'") from None
 
 
 def _to_datetime(arguments: Arguments, zone: ZoneInfo) -> Value:
@@ -201,35 +223,37 @@ def _to_datetime64(arguments: Arguments, zone: ZoneInfo) -> Value:
     value, digits = (*arguments, constant(6))[:2]
     zone = _named_zone(arguments[2:], zone)
     value = to_time(value, zone) if value.kind in TEXTUAL else value
-    return call("toDateTime64", value, digits, constant(zone.key), kind=Kind.TIME)
+    return call("toDateTime64", value, digits, constant(zone.key), kind=ValueKind.TIME)
 
 
 def _from_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
     instant = to_time(as_number(arguments[0]), zone)
-    return call("formatDateTime", instant, *arguments[1:], kind=Kind.TEXT) if arguments[1:] else instant
+    return call("formatDateTime", instant, *arguments[1:], kind=ValueKind.TEXT) if arguments[1:] else instant
 
 
 def _to_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
     value, zone = arguments[0], _named_zone(arguments[1:], zone)
-    instant = to_time(value, zone) if value.kind in (Kind.DATE, *TEXTUAL) else value
-    return call("toUnixTimestamp", instant, kind=Kind.NUMBER)
+    instant = to_time(value, zone) if value.kind in (ValueKind.DATE, *TEXTUAL) else value
+    return call("toUnixTimestamp", instant, kind=ValueKind.NUMBER)
 
 
 def _to_string(arguments: Arguments, _: ZoneInfo) -> Value:
     if arguments[1:]:
-        return call("toString", *arguments, kind=Kind.TEXT)
+        return call("toString", *arguments, kind=ValueKind.TEXT)
     text = to_text(arguments[0])
-    return Value(text.sql, Kind.TEXT) if text.kind is Kind.JSON else replace(text, blank_is_null=False)
+    return (
+        Value(text.sql, ValueKind.TEXT) if text.kind is ValueKind.JSON else replace(text, blank_is_null=False)
+    )
 
 
 def _to_uuid(value: Value) -> Value:
-    return written_uuid(value.text or "") or cast_or_null(value, "UUID", Kind.UUID)
+    return written_uuid(value.text or "") or cast_or_null(value, "UUID", ValueKind.UUID)
 
 
 def _to_decimal(arguments: Arguments, _: ZoneInfo) -> Value:
     if arguments[1].integer is None:
-        raise Problem("The second argument of `toDecimal` is a number of digits")
-    return cast_or_null(arguments[0], f"Decimal64({arguments[1].integer})", Kind.NUMBER)
+        raise QueryFault("The second argument of `toDecimal` is a number of digits")
+    return cast_or_null(arguments[0], f"Decimal64({arguments[1].integer})", ValueKind.NUMBER)
 
 
 def _converting(convert: Callable[[Value], Value]) -> Rewrite:
@@ -239,7 +263,7 @@ def _converting(convert: Callable[[Value], Value]) -> Rewrite:
 def _or_default(convert: Callable[[Value], Value]) -> Rewrite:
     def rewrite(arguments: Arguments, _: ZoneInfo) -> Value:
         value, default = (*arguments, constant(0))[:2]
-        return call("ifNull", convert(value), default, kind=Kind.NUMBER, nullable=default.nullable)
+        return call("ifNull", convert(value), default, kind=ValueKind.NUMBER, nullable=default.nullable)
 
     return rewrite
 
@@ -266,7 +290,9 @@ REWRITES: dict[str, Rewrite] = {
     **dict.fromkeys(("dateSub", "date_sub"), partial(_shift, "minus")),
     "now": _now,
     "today": _today,
-    "yesterday": lambda arguments, zone: call("minus", _today(arguments, zone), constant(1), kind=Kind.DATE),
+    "yesterday": lambda arguments, zone: call(
+        "minus", _today(arguments, zone), constant(1), kind=ValueKind.DATE
+    ),
     "toDate": lambda arguments, zone: to_date(arguments[0], zone),
     **dict.fromkeys(("toDateTime", "parseDateTimeBestEffort"), _to_datetime),
     "toDateTime64": _to_datetime64,

@@ -13,17 +13,17 @@ from assay.hogql.conversions import (
     untyped_numbers,
     written_uuid,
 )
-from assay.hogql.values import TEXTUAL, Kind, Origin, Value, call, constant
+from assay.hogql.values import TEXTUAL, Origin, Value, ValueKind, call, constant
 
 ORDERINGS = ("less", "lessOrEquals", "greater", "greaterOrEquals")
 PATTERNS = ("like", "ilike", "match", "imatch")
 NEGATIONS = {"notEquals": "equals", "notLike": "like", "notILike": "ilike", "notIn": "in"}
 
-TRUE, FALSE = Value("1", Kind.NUMBER, False), Value("0", Kind.NUMBER, False)
+TRUE, FALSE = Value("1", ValueKind.NUMBER, False), Value("0", ValueKind.NUMBER, False)
 
 
 def _test(name: str, *operands: Value) -> Value:
-    return call(name, *operands, kind=Kind.NUMBER)
+    return call(name, *operands, kind=ValueKind.NUMBER)
 
 
 def negated(condition: Value) -> Value:
@@ -31,11 +31,11 @@ def negated(condition: Value) -> Value:
 
 
 def is_null(value: Value) -> Value:
-    return call("isNull", null_if_unmatched(value), kind=Kind.NUMBER, nullable=False)
+    return call("isNull", null_if_unmatched(value), kind=ValueKind.NUMBER, nullable=False)
 
 
 def _or_else(test: Value, when_null: Value) -> Value:
-    return call("ifNull", test, when_null, kind=Kind.NUMBER, nullable=False) if test.nullable else test
+    return call("ifNull", test, when_null, kind=ValueKind.NUMBER, nullable=False) if test.nullable else test
 
 
 def all_of(conditions: Sequence[Value]) -> Value:
@@ -60,14 +60,14 @@ def _connected(name: str, conditions: Sequence[Value]) -> Value:
 
 def compare(name: str, left: Value, right: Value, zone: ZoneInfo, *, joining: bool = False) -> Value:
     """`name` is the comparison's function. While `joining` tables, null matches nothing, not even null."""
-    if Kind.UNSET in (left.kind, right.kind):
+    if ValueKind.UNSET in (left.kind, right.kind):
         return TRUE
     if name in NEGATIONS:
         return negated(compare(NEGATIONS[name], left, right, zone, joining=joining))
     if name == "in":
         return _member(left, right, zone)
-    if Kind.NULL in (left.kind, right.kind):
-        return FALSE if name in ORDERINGS else is_null(right if left.kind is Kind.NULL else left)
+    if ValueKind.NULL in (left.kind, right.kind):
+        return FALSE if name in ORDERINGS else is_null(right if left.kind is ValueKind.NULL else left)
     if name == "equals" and (left.constant or right.constant):
         return _among(right, [left], zone) if left.constant else _among(left, [right], zone)
     test = _bare(name, left, right, zone)
@@ -89,23 +89,23 @@ def _bare(name: str, left: Value, right: Value, zone: ZoneInfo) -> Value:
 
 def instant_as_stored(value: Value) -> Value:
     """Instants compare and sort alike in every zone, and the sort key holds them in UTC."""
-    return value.stored if value.kind is Kind.TIME and value.stored else value
+    return value.stored if value.kind is ValueKind.TIME and value.stored else value
 
 
 def _member(value: Value, collection: Value, zone: ZoneInfo) -> Value:
     collection = stored_list(collection) or collection
-    if collection.items is None and collection.kind is Kind.ARRAY:
+    if collection.items is None and collection.kind is ValueKind.ARRAY:
         return _or_else(_test("has", collection, value), FALSE)
-    if collection.kind is Kind.JSON:  # It may hold a list, or one value in brackets.
+    if collection.kind is ValueKind.JSON:  # It may hold a list, or one value in brackets.
         json = call("ifNull", collection, constant(""), nullable=False)
-        listed = call("JSONExtract", json, constant("Array(String)"), kind=Kind.ARRAY)
+        listed = call("JSONExtract", json, constant("Array(String)"), kind=ValueKind.ARRAY)
         return any_of([compare("equals", value, collection, zone), _member(to_text(value), listed, zone)])
     members = (
         (collection,) if collection.items is None or _is_one_row(value, collection) else collection.items
     )
     if not members:
         return FALSE
-    if all(member.constant and member.kind is not Kind.NULL for member in members):
+    if all(member.constant and member.kind is not ValueKind.NULL for member in members):
         return _among(value, members, zone)
     return any_of([compare("equals", value, member, zone) for member in members])
 
@@ -132,12 +132,12 @@ def _indexed(value: Value, *members: Value) -> Value:
     only_texts = len(texts) == len(members)
     test = _or_else(_one_of(instant_as_stored(value), members), FALSE)
     stored = value.stored
-    if stored and stored.kind is Kind.BOOL and members == (constant(True),):
+    if stored and stored.kind is ValueKind.BOOL and members == (constant(True),):
         return _one_of(stored, members)
     if stored and stored.kind in TEXTUAL and only_texts:
         indexed = _one_of(stored, members)
         return all_of([indexed, test]) if value.stored_is_partial else indexed
-    if stored and stored.kind is Kind.UUID and only_texts:
+    if stored and stored.kind is ValueKind.UUID and only_texts:
         uuids = list(filter(None, map(written_uuid, texts)))
         return _or_else(_one_of(stored, uuids), FALSE) if uuids else FALSE
     return test
@@ -149,4 +149,4 @@ def _one_of(value: Value, members: Sequence[Value]) -> Value:
 
 def in_query(value: Value, query: str) -> Value:
     name = "nullIn" if value.nullable else "in"
-    return Value(f"{name}({value.sql}, ({query}))", Kind.NUMBER, False)
+    return Value(f"{name}({value.sql}, ({query}))", ValueKind.NUMBER, False)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from zoneinfo import ZoneInfo
 
 from assay.hogql.tables import Catalogue
-from assay.hogql.values import Problem
+from assay.hogql.values import QueryFault
 from assay.syntax.errors import SourceError
 from assay.syntax.nodes import Expr, Node
 
@@ -48,11 +48,11 @@ class Compilation:
         self._spent += len(sql) + _STEP_COST
         if self._spent > _BUDGET:
             advice = "Aliases and WITH queries count each time that they are used. Use a subquery instead."
-            raise Problem("This query is too large", advice)
+            raise QueryFault("This query is too large", advice)
 
     @contextmanager
     def blaming(self, node: Node) -> Iterator[None]:
         try:
             yield
-        except Problem as problem:
+        except QueryFault as problem:
             raise QueryError(problem.message, self.source, node.at, problem.suggestion) from None

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 from assay.hogql.compilation import Compilation, QueryError
 from assay.hogql.expressions import Resolver
 from assay.hogql.relations import BareTable, CombinedRelation, QueryRelation, SelectRelation
-from assay.hogql.scope import Definitions, Scope
+from assay.hogql.scope import Definitions, NameScope
 from assay.hogql.selects import resolve_query
-from assay.hogql.tables import Catalogue, Table
-from assay.hogql.values import Problem
+from assay.hogql.tables import Catalogue, QueryTable
+from assay.hogql.values import QueryFault
 from assay.syntax.nodes import Expr, Node
 from assay.syntax.queries import parse_query
 from assay.syntax.query_nodes import Query
@@ -69,16 +69,18 @@ def compile_query(
     )
 
 
-def compile_condition(condition: Expr, table: Table, catalogue: Catalogue, zone: ZoneInfo) -> str:
+def compile_condition(condition: Expr, table: QueryTable, catalogue: Catalogue, zone: ZoneInfo) -> str:
     """A condition over the stored columns of a table's first source, for use in other SQL."""
     compilation = Compilation("", catalogue, zone)
-    resolver = Resolver(Scope(compilation, tables={table.name: BareTable(table, compilation)}), _no_subquery)
+    resolver = Resolver(
+        NameScope(compilation, tables={table.name: BareTable(table, compilation)}), _no_subquery
+    )
     with _bounded(compilation, condition), resolver.per_row("a filter"):
         return resolver.condition(condition).sql
 
 
 def _no_subquery(query: Query, definitions: Definitions) -> QueryRelation:
-    raise Problem("A filter cannot hold a subquery")
+    raise QueryFault("A filter cannot hold a subquery")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from uuid import UUID
 from zoneinfo import ZoneInfo
 
 from assay import times
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, constant
+from assay.hogql.values import TEXTUAL, QueryFault, Value, ValueKind, call, constant
 
 _DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _BOOLEANS = {"true": True, "false": False}
@@ -17,61 +17,61 @@ _BOOLEANS = {"true": True, "false": False}
 def to_text(value: Value) -> Value:
     if value.kind in TEXTUAL:
         return value
-    text = call("toString", value, kind=Kind.TEXT)
-    return replace(text, stored=value, origin=value.origin) if value.kind is Kind.UUID else text
+    text = call("toString", value, kind=ValueKind.TEXT)
+    return replace(text, stored=value, origin=value.origin) if value.kind is ValueKind.UUID else text
 
 
-def cast_or_null(value: Value, type: str, kind: Kind) -> Value:
+def cast_or_null(value: Value, type: str, kind: ValueKind) -> Value:
     return call("accurateCastOrNull", value, constant(type), kind=kind, nullable=True)
 
 
 def to_float(value: Value) -> Value:
-    if value.kind in (Kind.NUMBER, Kind.BOOL):
-        return call("toFloat64", value, kind=Kind.NUMBER)
-    return cast_or_null(value, "Float64", Kind.NUMBER)
+    if value.kind in (ValueKind.NUMBER, ValueKind.BOOL):
+        return call("toFloat64", value, kind=ValueKind.NUMBER)
+    return cast_or_null(value, "Float64", ValueKind.NUMBER)
 
 
 def to_int(value: Value) -> Value:
-    whole = cast_or_null(value, "Int64", Kind.NUMBER)
-    if value.kind not in (Kind.NUMBER, Kind.JSON, Kind.ANY):
+    whole = cast_or_null(value, "Int64", ValueKind.NUMBER)
+    if value.kind not in (ValueKind.NUMBER, ValueKind.JSON, ValueKind.ANY):
         return whole
     # A float cannot hold every large integer, so it serves only where there is a fraction to drop.
-    truncated = cast_or_null(call("trunc", to_float(value)), "Int64", Kind.NUMBER)
-    return call("coalesce", whole, truncated, kind=Kind.NUMBER)
+    truncated = cast_or_null(call("trunc", to_float(value)), "Int64", ValueKind.NUMBER)
+    return call("coalesce", whole, truncated, kind=ValueKind.NUMBER)
 
 
 def to_bool(value: Value) -> Value:
     if value.kind not in TEXTUAL:
-        return cast_or_null(value, "Bool", Kind.BOOL)
+        return cast_or_null(value, "Bool", ValueKind.BOOL)
     return Value(
-        f"CAST(transform({value.sql}, ['true', 'false'], [1, 0], NULL), 'Nullable(Bool)')", Kind.BOOL
+        f"CAST(transform({value.sql}, ['true', 'false'], [1, 0], NULL), 'Nullable(Bool)')", ValueKind.BOOL
     )
 
 
 def to_date(value: Value, zone: ZoneInfo) -> Value:
-    if value.kind in (Kind.DATE, Kind.TIME):
-        return call("toDate", value, kind=Kind.DATE)
-    return call("toDate", to_time(value, zone), kind=Kind.DATE)
+    if value.kind in (ValueKind.DATE, ValueKind.TIME):
+        return call("toDate", value, kind=ValueKind.DATE)
+    return call("toDate", to_time(value, zone), kind=ValueKind.DATE)
 
 
 def to_time(value: Value, zone: ZoneInfo) -> Value:
-    if value.kind in (Kind.DATE, Kind.TIME, Kind.NUMBER):
-        return call("toDateTime", value, constant(zone.key), kind=Kind.TIME)
+    if value.kind in (ValueKind.DATE, ValueKind.TIME, ValueKind.NUMBER):
+        return call("toDateTime", value, constant(zone.key), kind=ValueKind.TIME)
     if value.text is not None:
         try:
             return _written_time(value.text, zone)
-        except Problem:
+        except QueryFault:
             pass  # ClickHouse knows more spellings, and gives null for the rest.
     arguments = (to_text(value), constant(6), constant(zone.key))
-    return call("parseDateTime64BestEffortOrNull", *arguments, kind=Kind.TIME, nullable=True)
+    return call("parseDateTime64BestEffortOrNull", *arguments, kind=ValueKind.TIME, nullable=True)
 
 
 def _written_time(text: str, zone: ZoneInfo) -> Value:
     try:
         micros = times.to_micros(times.parse_instant(text, zone, times.now()))
     except ValueError as advice:
-        raise Problem(str(advice)) from None
-    return call("fromUnixTimestamp64Micro", constant(micros), constant(zone.key), kind=Kind.TIME)
+        raise QueryFault(str(advice)) from None
+    return call("fromUnixTimestamp64Micro", constant(micros), constant(zone.key), kind=ValueKind.TIME)
 
 
 def in_zone(stored: Value, zone: ZoneInfo) -> Value:
@@ -79,26 +79,30 @@ def in_zone(stored: Value, zone: ZoneInfo) -> Value:
     if zone.key == "UTC":
         return stored
     shown = call("toTimeZone", stored, constant(zone.key))
-    return Value(shown.sql, Kind.TIME, stored.nullable, stored=stored)
+    return Value(shown.sql, ValueKind.TIME, stored.nullable, stored=stored)
 
 
 def null_if_unmatched(value: Value) -> Value:
     """For questions about null. A number is left alone, since 0 is also a usual value."""
-    if not value.padded or value.nullable or value.kind not in (*TEXTUAL, Kind.UUID, Kind.TIME, Kind.DATE):
+    if (
+        not value.padded
+        or value.nullable
+        or value.kind not in (*TEXTUAL, ValueKind.UUID, ValueKind.TIME, ValueKind.DATE)
+    ):
         return value
     return call("nullIf", value, call("defaultValueOfArgumentType", value), kind=value.kind, nullable=True)
 
 
 def stored_list(value: Value) -> Value | None:
     """A categorical result as an array."""
-    return value.stored if value.stored and value.stored.kind is Kind.ARRAY else None
+    return value.stored if value.stored and value.stored.kind is ValueKind.ARRAY else None
 
 
 def as_number(value: Value) -> Value:
     """An untyped property, where a number is needed. True is 1 and false is 0."""
-    if value.kind is not Kind.JSON:
+    if value.kind is not ValueKind.JSON:
         return value
-    return call("coalesce", to_float(value), to_float(to_bool(value)), kind=Kind.NUMBER)
+    return call("coalesce", to_float(value), to_float(to_bool(value)), kind=ValueKind.NUMBER)
 
 
 def untyped_numbers(values: Sequence[Value]) -> list[Value]:
@@ -106,14 +110,14 @@ def untyped_numbers(values: Sequence[Value]) -> list[Value]:
 
     Empty unless all are such properties, or stand in quotes beside one.
     """
-    untyped = [value for value in values if value.kind is Kind.JSON]
+    untyped = [value for value in values if value.kind is ValueKind.JSON]
     quoted = [value for value in values if value.text is not None]
     return list(map(to_float, values)) if untyped and len(untyped + quoted) == len(values) else []
 
 
 def as_condition(value: Value) -> Value:
     """An untyped property, where true or false is needed."""
-    return to_bool(value) if value.kind is Kind.JSON else value
+    return to_bool(value) if value.kind is ValueKind.JSON else value
 
 
 def as_written_moment(value: Value, zone: ZoneInfo) -> Value:
@@ -125,7 +129,7 @@ def as_written_moment(value: Value, zone: ZoneInfo) -> Value:
 
 def as_instant(value: Value, zone: ZoneInfo) -> Value:
     """A date or an untyped property, where a time is needed."""
-    return to_time(value, zone) if value.kind in (Kind.DATE, Kind.JSON) else value
+    return to_time(value, zone) if value.kind in (ValueKind.DATE, ValueKind.JSON) else value
 
 
 def aligned(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
@@ -136,14 +140,16 @@ def aligned(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
     kinds = {value.kind for value in values}
     texts = [value for value in values if value.kind in TEXTUAL]
     if (
-        Kind.DATE in kinds
-        and Kind.TIME not in kinds
+        ValueKind.DATE in kinds
+        and ValueKind.TIME not in kinds
         and all(_DAY.fullmatch(each.text or "") for each in texts)
     ):
         return [to_date(_as_time(value, zone), zone) if value.text else value for value in values]
-    if Kind.TIME in kinds or Kind.DATE in kinds:
+    if ValueKind.TIME in kinds or ValueKind.DATE in kinds:
         return [_as_time(value, zone) for value in values]
-    target = next((kind for kind in (Kind.NUMBER, Kind.BOOL, Kind.UUID) if kind in kinds), None)
+    target = next(
+        (kind for kind in (ValueKind.NUMBER, ValueKind.BOOL, ValueKind.UUID) if kind in kinds), None
+    )
     if target is None or not texts:
         return list(values)
     converted = [_from_text(value, target) if value.kind in TEXTUAL else value for value in values]
@@ -154,28 +160,28 @@ def aligned(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
 
 def alike(values: Sequence[Value], zone: ZoneInfo) -> list[Value]:
     """Values that are chosen among, brought to one kind. Computed text stays text, so that none is lost."""
-    computed_text = any(value.kind is Kind.TEXT and not value.constant for value in values)
+    computed_text = any(value.kind is ValueKind.TEXT and not value.constant for value in values)
     return _all_as_text(values) if computed_text else aligned(values, zone)
 
 
 def _all_as_text(values: Sequence[Value]) -> list[Value]:
-    return [value if value.kind is Kind.NULL else to_text(value) for value in values]
+    return [value if value.kind is ValueKind.NULL else to_text(value) for value in values]
 
 
 def _as_time(value: Value, zone: ZoneInfo) -> Value:
     if value.text is not None:
         return _written_time(value.text, zone)
-    return to_time(value, zone) if value.kind in (Kind.DATE, *TEXTUAL) else value
+    return to_time(value, zone) if value.kind in (ValueKind.DATE, *TEXTUAL) else value
 
 
-def _from_text(value: Value, target: Kind) -> Value | None:
+def _from_text(value: Value, target: ValueKind) -> Value | None:
     text = value.text
-    if target is Kind.UUID:
+    if target is ValueKind.UUID:
         return written_uuid(text) if text else None
     if text is None:
-        if target is Kind.BOOL:
+        if target is ValueKind.BOOL:
             return to_bool(value)
-        return as_number(value) if value.kind is Kind.JSON else to_float(value)
+        return as_number(value) if value.kind is ValueKind.JSON else to_float(value)
     if text.lower() in _BOOLEANS:
         return constant(_BOOLEANS[text.lower()])
     try:
@@ -187,6 +193,6 @@ def _from_text(value: Value, target: Kind) -> Value | None:
 
 def written_uuid(text: str) -> Value | None:
     try:
-        return call("toUUID", constant(str(UUID(text))), kind=Kind.UUID)
+        return call("toUUID", constant(str(UUID(text))), kind=ValueKind.UUID)
     except ValueError:
         return None

@@ -15,11 +15,11 @@ from assay.hogql.conversions import (
     to_time,
     untyped_numbers,
 )
-from assay.hogql.functions import Function, find_function
+from assay.hogql.functions import SqlFunction, find_function
 from assay.hogql.normal_forms import as_call, split_path, step_key
 from assay.hogql.relations import QueryRelation
-from assay.hogql.scope import Alias, Definitions, Scope
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, call, comma_separated, constant
+from assay.hogql.scope import Alias, Definitions, NameScope
+from assay.hogql.values import TEXTUAL, QueryFault, Value, ValueKind, call, comma_separated, constant
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
@@ -33,7 +33,7 @@ QueryResolver = Callable[[sql.Query, Definitions], QueryRelation]
 class Resolver:
     """The expressions of one SELECT."""
 
-    def __init__(self, scope: Scope, resolve_query: QueryResolver) -> None:
+    def __init__(self, scope: NameScope, resolve_query: QueryResolver) -> None:
         self.scope = scope
         self.aggregates = 0
         """How many aggregates and window functions it has met."""
@@ -55,7 +55,7 @@ class Resolver:
 
     def value(self, node: Expr) -> Value:
         value = properties.whole(self._operand(node))
-        if value.kind is Kind.UNSET:
+        if value.kind is ValueKind.UNSET:
             return constant(None)
         return value
 
@@ -96,10 +96,10 @@ class Resolver:
             case sql.Subquery(query):
                 return self._scalar(self._query(query))
             case sql.Exists(query):
-                return Value(f"exists({self._query(query).sql()})", Kind.NUMBER, False)
+                return Value(f"exists({self._query(query).sql()})", ValueKind.NUMBER, False)
             case nodes.Lambda():
-                raise Problem("A lambda can only be the first argument of a function such as `arrayMap`")
-        raise Problem("`*` can only stand alone among the columns, or in `count(*)`")
+                raise QueryFault("A lambda can only be the first argument of a function such as `arrayMap`")
+        raise QueryFault("`*` can only stand alone among the columns, or in `count(*)`")
 
     def _name(self, name: str) -> Value:
         if name in self._parameters:
@@ -129,16 +129,16 @@ class Resolver:
         known = self._compilation.placeholders
         if name not in known:
             advice = did_you_mean(name, known) or "Give it in the request's `values`."
-            raise Problem(f"The placeholder `{{{name}}}` has no value", advice)
+            raise QueryFault(f"The placeholder `{{{name}}}` has no value", advice)
         self._compilation.used_placeholders.add(name)
         if (node := known[name]) is None:
-            return Value("NULL", Kind.UNSET)
+            return Value("NULL", ValueKind.UNSET)
         # Filters speak of the table's columns, whatever aliases the query has.
         aliases, self.scope.aliases = self.scope.aliases, {}
         try:
             return self.value(node)
         except QueryError as error:
-            raise Problem(f"In `{{{name}}}`: {error.message}", error.suggestion) from None
+            raise QueryFault(f"In `{{{name}}}`: {error.message}", error.suggestion) from None
         finally:
             self.scope.aliases = aliases
 
@@ -175,13 +175,13 @@ class Resolver:
         if name == "tuple":
             return replace(call(name, *values, nullable=False), items=values)
         members = values if all(value.constant for value in values) else alike(values, self._zone)
-        return replace(call(name, *members, kind=Kind.ARRAY, nullable=False), items=values)
+        return replace(call(name, *members, kind=ValueKind.ARRAY, nullable=False), items=values)
 
     def _query(self, query: sql.Query) -> QueryRelation:
         return self._resolve_query(query, self.scope.definitions)
 
     def _scalar(self, query: QueryRelation) -> Value:
-        kind = Kind.ANY if query.outputs[1:] else query.outputs[0].value.kind
+        kind = ValueKind.ANY if query.outputs[1:] else query.outputs[0].value.kind
         return Value(f"({query.sql()})", kind)
 
     def _compare(self, name: str, left: Expr, right: Expr) -> Value:
@@ -220,7 +220,9 @@ class Resolver:
         if "aggregate" in function.traits or "window" in function.traits:
             return self._aggregate(function, node)
         if node.parameters or node.distinct or node.condition or node.window:
-            raise Problem(f"`{function.name}` is no aggregate, so it takes no parameters, DISTINCT or OVER")
+            raise QueryFault(
+                f"`{function.name}` is no aggregate, so it takes no parameters, DISTINCT or OVER"
+            )
         function.check_arity(len(node.arguments))
         self.unfolds |= function.name == "arrayJoin"
         if function.name in _COMPARISONS:
@@ -229,7 +231,7 @@ class Resolver:
             return self._collection(function.name, node.arguments)
         return calls.apply(function, self._arguments(function, node.arguments), self._zone)
 
-    def _arguments(self, function: Function, arguments: Sequence[Expr]) -> list[Value]:
+    def _arguments(self, function: SqlFunction, arguments: Sequence[Expr]) -> list[Value]:
         match arguments:
             case [nodes.Lambda() as first, *rest] if function.name.startswith(("array", "map")):
                 return [self._lambda(first), *self.values(rest)]
@@ -254,15 +256,15 @@ class Resolver:
     def _meet_aggregate(self, name: str) -> None:
         if self._per_row:
             advice = "Filter on it in HAVING, or compute it in a subquery."
-            raise Problem(f"The aggregate `{name}` cannot stand in {self._per_row}", advice)
+            raise QueryFault(f"The aggregate `{name}` cannot stand in {self._per_row}", advice)
         self.aggregates += 1
 
-    def _aggregate(self, function: Function, node: sql.SqlCall) -> Value:
+    def _aggregate(self, function: SqlFunction, node: sql.SqlCall) -> Value:
         self._meet_aggregate(function.name)
         if "window" in function.traits and (
             not node.window or node.distinct or node.condition or node.parameters
         ):
-            raise Problem(f"`{function.name}` is written `{function.name}(...) OVER (ORDER BY ...)`")
+            raise QueryFault(f"`{function.name}` is written `{function.name}(...) OVER (ORDER BY ...)`")
         arguments = list(node.arguments)
         if function.name == "count" and arguments == [sql.Star()] and not node.distinct:
             arguments = []
@@ -279,7 +281,7 @@ class Resolver:
     def window(self, window: sql.Window | str) -> str:
         if isinstance(window, str):
             if window not in self.scope.windows:
-                raise Problem(f"There is no window `{window}`", did_you_mean(window, self.scope.windows))
+                raise QueryFault(f"There is no window `{window}`", did_you_mean(window, self.scope.windows))
             window = self.scope.windows[window]
         partition = (
             f"PARTITION BY {comma_separated(self.values(window.partition_by))}" if window.partition_by else ""
@@ -302,12 +304,12 @@ class Resolver:
         bound = as_written_moment(self.value(node), self._zone)
         return (
             to_time(bound, self._zone)
-            if key.kind is Kind.TIME and bound.kind in (Kind.DATE, Kind.TIME)
+            if key.kind is ValueKind.TIME and bound.kind in (ValueKind.DATE, ValueKind.TIME)
             else bound
         )
 
 
-def _with_modifiers(function: Function, node: sql.SqlCall) -> Function:
+def _with_modifiers(function: SqlFunction, node: sql.SqlCall) -> SqlFunction:
     """DISTINCT and FILTER, as the combinators that they stand for."""
     if node.distinct:
         function = find_function(f"{function.name}Distinct")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cache
 from importlib.resources import files
 
-from assay.hogql.values import Problem
+from assay.hogql.values import QueryFault
 from assay.syntax.errors import did_you_mean
 
 COMBINATORS = ("If", "Distinct", "Array", "OrNull", "OrDefault", "ForEach", "Map")
@@ -12,7 +12,7 @@ _MAX_COMBINATORS = 3
 
 
 @dataclass(frozen=True)
-class Function:
+class SqlFunction:
     name: str
     section: str
     fewest: int
@@ -32,9 +32,9 @@ class Function:
     def check_arity(self, count: int) -> None:
         if count < self.fewest or (self.most is not None and count > self.most):
             noun = "argument" if self.arity == "1" else "arguments"
-            raise Problem(f"`{self.name}` takes {self.arity} {noun}, not {count}")
+            raise QueryFault(f"`{self.name}` takes {self.arity} {noun}, not {count}")
 
-    def combined(self, suffix: str) -> "Function":
+    def combined(self, suffix: str) -> "SqlFunction":
         """An aggregate with a combinator, such as `sumIf` from `sum`."""
         named = replace(self, name=self.name + suffix, clickhouse=self.clickhouse + suffix)
         if suffix == "If":
@@ -47,7 +47,7 @@ class Function:
 
 
 @cache
-def allowed() -> dict[str, Function]:
+def allowed() -> dict[str, SqlFunction]:
     """By name in lower case."""
     functions, section = {}, ""
     for line in files(__package__).joinpath("functions.txt").read_text().splitlines():
@@ -59,22 +59,22 @@ def allowed() -> dict[str, Function]:
     return functions
 
 
-def _read_row(section: str, name: str, arity: str, result: str, *traits: str) -> Function:
+def _read_row(section: str, name: str, arity: str, result: str, *traits: str) -> SqlFunction:
     counts = arity.rstrip("+").split("-")
     most = None if arity.endswith("+") else int(counts[-1])
     clickhouse = next((trait[1:] for trait in traits if trait.startswith("=")), name)
-    return Function(name, section, int(counts[0]), most, result, frozenset(traits), clickhouse)
+    return SqlFunction(name, section, int(counts[0]), most, result, frozenset(traits), clickhouse)
 
 
-def find_function(name: str) -> Function:
+def find_function(name: str) -> SqlFunction:
     if function := _find(name.lower(), _MAX_COMBINATORS):
         return function
     names = [function.name for function in allowed().values()]
     names += [f"{function.name}If" for function in allowed().values() if "aggregate" in function.traits]
-    raise Problem(f"There is no function `{name[:100]}`", did_you_mean(name, names))
+    raise QueryFault(f"There is no function `{name[:100]}`", did_you_mean(name, names))
 
 
-def _find(name: str, combinators: int) -> Function | None:
+def _find(name: str, combinators: int) -> SqlFunction | None:
     if name in allowed() or not combinators:
         return allowed().get(name)
     for suffix in COMBINATORS:

@@ -6,10 +6,10 @@ from dataclasses import replace
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import to_bool, to_float
 from assay.hogql.tables import PropertyType, Source
-from assay.hogql.values import TEXTUAL, Kind, Problem, Reader, Value, call, constant, quote
+from assay.hogql.values import TEXTUAL, QueryFault, Reader, Value, ValueKind, call, constant, quote
 
 STRING_ARRAY = "Array(String)"
-_UNTYPED = PropertyType(Kind.JSON)
+_UNTYPED = PropertyType(ValueKind.JSON)
 
 
 def whole(value: Value) -> Value:
@@ -22,27 +22,27 @@ def whole(value: Value) -> Value:
 def follow(value: Value, steps: Sequence[Value], compilation: Compilation, *, dotted: bool) -> Value:
     """Take the first step or, inside JSON, all of them. `dotted` tells `pair.1` from `list[1]`."""
     if any(step.integer == 0 for step in steps):
-        raise Problem("Indexes start at 1", "Write [1] for the first item, and [-1] for the last.")
-    if value.kind is Kind.PROPERTIES and (key := steps[0].text) is not None:
+        raise QueryFault("Indexes start at 1", "Write [1] for the first item, and [-1] for the last.")
+    if value.kind is ValueKind.PROPERTIES and (key := steps[0].text) is not None:
         if not steps[1:]:
             return read_property(value, key, compilation)
         if all(step.constant for step in steps):
             label = ".".join(str(step.constant and step.constant.value) for step in steps)
             sql = _reader(value)(lambda source: _path(source, key, *steps[1:]).sql, f"properties.{label}")
-            return Value(sql, Kind.JSON)
+            return Value(sql, ValueKind.JSON)
     if is_json_step(value, steps[0]):
         return _extract(whole(value), *steps)
-    name = "tupleElement" if dotted and value.kind not in (Kind.ARRAY, Kind.MAP) else "arrayElement"
+    name = "tupleElement" if dotted and value.kind not in (ValueKind.ARRAY, ValueKind.MAP) else "arrayElement"
     return call(name, value, steps[0], nullable=True)
 
 
 def is_json_step(value: Value, step: Value) -> bool:
-    return value.kind in TEXTUAL or (step.text is not None and value.kind is not Kind.MAP)
+    return value.kind in TEXTUAL or (step.text is not None and value.kind is not ValueKind.MAP)
 
 
 def object_with(properties: Value, key: str) -> Value:
     sql = _reader(properties)(lambda source: source.object_with(key), "properties")
-    return Value(sql, Kind.TEXT, properties.nullable)
+    return Value(sql, ValueKind.TEXT, properties.nullable)
 
 
 def read_property(properties: Value, key: str, compilation: Compilation) -> Value:
@@ -50,7 +50,7 @@ def read_property(properties: Value, key: str, compilation: Compilation) -> Valu
     read, label = _reader(properties), f"properties.{key}"
     value = Value(read(lambda source: _typed(source, key, type), label), type.kind)
     if type.blank_is_null:
-        stored = Value(value.sql, Kind.TEXT, False)
+        stored = Value(value.sql, ValueKind.TEXT, False)
         value = Value(f"nullIf({value.sql}, '')", type.kind, stored=stored, blank_is_null=True)
     if type.shortcut:
         shortcut = Value(read(lambda source: _shortcut(source, key, type), label), type.shortcut, False)
@@ -64,7 +64,9 @@ def _reader(properties: Value) -> Reader:
 
 
 def _extract(document: Value, *steps: Value) -> Value:
-    return call("JSONExtract", document, *steps, constant("Nullable(String)"), kind=Kind.JSON, nullable=True)
+    return call(
+        "JSONExtract", document, *steps, constant("Nullable(String)"), kind=ValueKind.JSON, nullable=True
+    )
 
 
 def _path(source: Source, key: str, *steps: Value) -> Value:
@@ -79,15 +81,15 @@ def _typed(source: Source, key: str, type: PropertyType) -> str:
     text = _path(source, key)
     if type.blank_is_null:
         return f"ifNull({text.sql}, '')"
-    if type.kind is Kind.NUMBER:
+    if type.kind is ValueKind.NUMBER:
         return to_float(text).sql
-    return to_bool(text).sql if type.kind is Kind.BOOL else text.sql
+    return to_bool(text).sql if type.kind is ValueKind.BOOL else text.sql
 
 
 def _shortcut(source: Source, key: str, type: PropertyType) -> str:
     if key in source.shortcuts:
         return source.shortcuts[key]
     value = _typed(source, key, type)
-    if type.shortcut is Kind.ARRAY:
+    if type.shortcut is ValueKind.ARRAY:
         return f"JSONExtract(ifNull({value}, '[]'), {quote(STRING_ARRAY)})"
-    return f"ifNull({value}, false)" if type.shortcut is Kind.BOOL else value
+    return f"ifNull({value}, false)" if type.shortcut is ValueKind.BOOL else value

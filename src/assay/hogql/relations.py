@@ -7,8 +7,8 @@ from dataclasses import dataclass, field, replace
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import in_zone
 from assay.hogql.properties import read_property
-from assay.hogql.tables import Table
-from assay.hogql.values import Kind, Reader, Reading, Value, common_kind
+from assay.hogql.tables import QueryTable
+from assay.hogql.values import Reader, Reading, Value, ValueKind, common_kind
 
 
 class Relation(ABC):
@@ -25,7 +25,7 @@ class Relation(ABC):
 class TableRead(Relation):
     """The project's rows are chosen inside the subquery, so no join or condition can reach past them."""
 
-    def __init__(self, table: Table, compilation: Compilation) -> None:
+    def __init__(self, table: QueryTable, compilation: Compilation) -> None:
         self.names = [column.name for column in table.columns]
         self._wanted: dict[str, frozenset[str]] = {}
         self._table = table
@@ -44,14 +44,14 @@ class TableRead(Relation):
 
     def column(self, position: int) -> Value:
         column = self._table.columns[position]
-        properties = Value("", Kind.PROPERTIES, False, reader=self.read)
-        if column.kind is Kind.PROPERTIES:
+        properties = Value("", ValueKind.PROPERTIES, False, reader=self.read)
+        if column.kind is ValueKind.PROPERTIES:
             return properties
         if column.property:
             return read_property(properties, column.property, self._compilation)
         sql = self.read(lambda source: source.columns[column.name], column.name)
         value = Value(sql, column.kind, column.nullable, origin=(self, column.name))
-        return in_zone(value, self._compilation.zone) if column.kind is Kind.TIME else value
+        return in_zone(value, self._compilation.zone) if column.kind is ValueKind.TIME else value
 
     def sql(self, first_rows: str = "") -> str:
         """`first_rows` holds clauses that pick rows from each source, before the sources are combined."""
@@ -79,7 +79,7 @@ class BareTable(TableRead):
 
 
 @dataclass(eq=False)
-class Output:
+class OutputColumn:
     label: str
     name: str
     value: Value
@@ -90,7 +90,7 @@ class SelectRelation(Relation):
     """One resolved SELECT. An outer query may add hidden columns to it, to read a property or an index."""
 
     compilation: Compilation
-    outputs: list[Output]
+    outputs: list[OutputColumn]
     distinct: bool
     tables: Sequence[tuple[str, Relation, str]]
     """Each relation, between the SQL that goes before it and after it."""
@@ -164,7 +164,7 @@ class CombinedRelation(Relation):
         self.parts = parts
         self.operators = operators
         self.names = parts[0].names
-        self.outputs: list[Output] = []
+        self.outputs: list[OutputColumn] = []
         for across in zip(*(part.outputs for part in parts), strict=True):
             values = [output.value for output in across]
             value = Value(across[0].name, common_kind(values), any(value.nullable for value in values))

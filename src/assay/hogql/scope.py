@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 
 from assay.hogql.compilation import Compilation
 from assay.hogql.relations import Relation
-from assay.hogql.values import Problem, Value
+from assay.hogql.values import QueryFault, Value
 from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
 
@@ -15,7 +15,7 @@ _RESERVED_ALIASES = ("team_id", "true", "false", "null")
 class Defined:
     """A definition of a WITH clause, which is resolved anew at each use."""
 
-    definition: sql.Definition
+    definition: sql.WithItem
     earlier: "Definitions"
     used: bool = False
 
@@ -30,7 +30,7 @@ class Alias:
 
 
 @dataclass
-class Scope:
+class NameScope:
     compilation: Compilation
     definitions: Definitions = field(default_factory=dict)
     tables: dict[str, Relation] = field(default_factory=dict)
@@ -51,7 +51,7 @@ class Scope:
 
     def add_table(self, name: str, relation: Relation, join: str) -> None:
         if name in self.tables:
-            raise Problem(f"Two tables are called `{name}`", "Give each its own alias with AS.")
+            raise QueryFault(f"Two tables are called `{name}`", "Give each its own alias with AS.")
         if "RIGHT" in join or "FULL" in join:
             self.optional.update(self.tables.values())
         if "LEFT" in join or "FULL" in join:
@@ -60,9 +60,9 @@ class Scope:
 
     def add_alias(self, name: str, alias: Alias) -> None:
         if name.lower() in _RESERVED_ALIASES:
-            raise Problem(f"`{name}` cannot be an alias")
+            raise QueryFault(f"`{name}` cannot be an alias")
         if self.aliases.setdefault(name, alias).value.sql != alias.value.sql:
-            raise Problem(f"The alias `{name}` is defined twice")
+            raise QueryFault(f"The alias `{name}` is defined twice")
 
     def holders(self, column: str) -> dict[str, Relation]:
         return {
@@ -75,9 +75,9 @@ class Scope:
         holders = self.holders(name) or self.holders(self._stand_in(name))
         if len(holders) > 1:
             spellings = " or ".join(f"`{table}.{name}`" for table in holders)
-            raise Problem(f"More than one table has a column `{name}`", f"Write {spellings}.")
+            raise QueryFault(f"More than one table has a column `{name}`", f"Write {spellings}.")
         if not holders:
-            raise Problem(f"There is no column `{name}`", self._advice(name))
+            raise QueryFault(f"There is no column `{name}`", self._advice(name))
         return self.column_of(next(iter(holders)), name)
 
     def column_of(self, table: str, name: str) -> Value:
@@ -85,7 +85,7 @@ class Scope:
         held = name if name in relation.names else self._stand_in(name)
         if held not in relation.names:
             advice = self.compilation.catalogue.advice.get(name) or did_you_mean(name, relation.names)
-            raise Problem(f"`{table}` has no column `{name}`", advice)
+            raise QueryFault(f"`{table}` has no column `{name}`", advice)
         return self._read(relation, relation.names.index(held))
 
     def _stand_in(self, name: str) -> str:
@@ -113,9 +113,9 @@ class Scope:
 
     def star(self, table: str | None) -> list[tuple[str, Value]]:
         if table is not None and table not in self.tables:
-            raise Problem(f"There is no table `{table}` here", did_you_mean(table, self.tables))
+            raise QueryFault(f"There is no table `{table}` here", did_you_mean(table, self.tables))
         if not self.tables:
-            raise Problem("`*` needs a FROM clause")
+            raise QueryFault("`*` needs a FROM clause")
         return [
             (name, self._read(relation, position))
             for relation in (self.tables.values() if table is None else [self.tables[table]])

@@ -12,10 +12,17 @@ from assay.hogql.conversions import stored_list
 from assay.hogql.engine_errors import READ_AS_ARRAY
 from assay.hogql.expressions import Resolver
 from assay.hogql.properties import whole
-from assay.hogql.relations import CombinedRelation, Output, QueryRelation, Relation, SelectRelation, TableRead
-from assay.hogql.scope import Alias, Defined, Definitions, Scope
-from assay.hogql.tables import Column, Source, Table
-from assay.hogql.values import TEXTUAL, Kind, Problem, Value, comma_separated
+from assay.hogql.relations import (
+    CombinedRelation,
+    OutputColumn,
+    QueryRelation,
+    Relation,
+    SelectRelation,
+    TableRead,
+)
+from assay.hogql.scope import Alias, Defined, Definitions, NameScope
+from assay.hogql.tables import QueryTable, Source, TableColumn
+from assay.hogql.values import TEXTUAL, QueryFault, Value, ValueKind, comma_separated
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
@@ -34,7 +41,7 @@ def resolve_query(compilation: Compilation, query: sql.Query, definitions: Defin
         parts = [resolve_query(compilation, part, definitions) for part in query.queries]
         if len(widths := {len(part.outputs) for part in parts}) > 1:
             counts = " and ".join(map(str, sorted(widths)))
-            raise Problem(
+            raise QueryFault(
                 f"The queries of a {query.operators[0]} have {counts} columns, but need as many each"
             )
         return CombinedRelation(parts, query.operators)
@@ -45,7 +52,7 @@ def _with(compilation: Compilation, query: sql.With, definitions: Definitions) -
     for definition in query.definitions:
         with compilation.blaming(definition):
             if definition.name in own:
-                raise Problem(f"`{definition.name}` is defined twice")
+                raise QueryFault(f"`{definition.name}` is defined twice")
             compilation.spend("".join(own))
         compilation.with_names.add(definition.name)
         own[definition.name] = Defined(definition, definitions | own)
@@ -68,10 +75,10 @@ class _Select:
     def __init__(self, compilation: Compilation, node: sql.Select, definitions: Definitions) -> None:
         self._compilation = compilation
         self._node = node
-        self._scope = Scope(compilation, definitions, windows=dict(node.windows))
+        self._scope = NameScope(compilation, definitions, windows=dict(node.windows))
         self._resolver = Resolver(self._scope, partial(resolve_query, compilation))
         self._joined: list[_Joined] = []
-        self._outputs: list[Output] = []
+        self._outputs: list[OutputColumn] = []
         self._per_row_outputs: list[Value] = []
 
     def resolve(self) -> SelectRelation:
@@ -136,7 +143,7 @@ class _Select:
         self._joined.append(added := _Joined(node, relation))
         for column, left, holder in zip(node.using, lefts, holders, strict=True):
             if "FULL" in node.join:
-                raise Problem("A FULL JOIN cannot take USING", "Write its condition with ON.")
+                raise QueryFault("A FULL JOIN cannot take USING", "Write its condition with ON.")
             right = whole(self._scope.column_of(name, column))
             zone = self._compilation.zone
             added.conditions.append(comparisons.compare("equals", whole(left), right, zone, joining=True))
@@ -151,7 +158,7 @@ class _Select:
             return resolve_query(self._compilation, defined.definition.value, defined.earlier)
         if table := self._compilation.catalogue.by_name().get(node.name):
             return TableRead(table, self._compilation)
-        raise Problem(f"There is no table `{node.name}`", self._table_advice(node.name))
+        raise QueryFault(f"There is no table `{node.name}`", self._table_advice(node.name))
 
     def _table_advice(self, name: str) -> str:
         catalogue, visible = self._compilation.catalogue, self._scope.definitions
@@ -163,12 +170,14 @@ class _Select:
             or f"The tables are {', '.join(table.name for table in catalogue.tables)}."
         )
 
-    def _numbers(self, name: str, arguments: Sequence[Expr]) -> Table:
+    def _numbers(self, name: str, arguments: Sequence[Expr]) -> QueryTable:
         if name.lower() != "numbers" or len(arguments) not in (1, 2):
-            raise Problem("The only table function is `numbers(count)`, or `numbers(first, count)`")
+            raise QueryFault("The only table function is `numbers(count)`, or `numbers(first, count)`")
         rows = f"numbers({', '.join(str(self._whole_number(argument)) for argument in arguments)})"
         source = Source(lambda: rows, {"number": "number"})
-        return Table(name, "Whole numbers.", [Column("number", Kind.NUMBER, "The number.")], [source])
+        return QueryTable(
+            name, "Whole numbers.", [TableColumn("number", ValueKind.NUMBER, "The number.")], [source]
+        )
 
     def _add_array_join(self, node: sql.ArrayJoin) -> None:
         items = []
@@ -178,7 +187,7 @@ class _Select:
                 value = self._resolver.value(array.value if isinstance(array, sql.Aliased) else array)
             value = stored_list(value) or value
             if value.kind in TEXTUAL:
-                raise Problem(f"`{label}` is text, not an array", READ_AS_ARRAY)
+                raise QueryFault(f"`{label}` is text, not an array", READ_AS_ARRAY)
             name = self._compilation.new_name(label)
             self._scope.add_alias(label, Alias(Value(name)))
             items.append(f"{value.sql} AS {name}")
@@ -195,7 +204,7 @@ class _Select:
             columns = [(column_name(node, self._scope.tables), value)]
         for label, value in columns:
             self._compilation.spend(label)
-            self._outputs.append(Output(label, self._compilation.new_name(label), value))
+            self._outputs.append(OutputColumn(label, self._compilation.new_name(label), value))
             if self._resolver.aggregates == before and not value.constant:
                 self._per_row_outputs.append(value)
 
@@ -226,7 +235,7 @@ class _Select:
         if isinstance(node, nodes.Constant) and type(node.value) is int:
             with self._compilation.blaming(node):
                 if not 1 <= node.value <= len(self._outputs):
-                    raise Problem(f"There is no column {node.value}; the query has {len(self._outputs)}")
+                    raise QueryFault(f"There is no column {node.value}; the query has {len(self._outputs)}")
                 value = self._outputs[node.value - 1].value
                 self._compilation.spend(value.sql)
         else:
@@ -240,7 +249,7 @@ class _Select:
         if not grouping.subtotals:
             return f"GROUP BY {_grouped(keys)}" if keys else ""
         if len(keys) > _MAX_SUBTOTAL_KEYS:
-            raise Problem(f"{grouping.subtotals} takes at most {_MAX_SUBTOTAL_KEYS} keys")
+            raise QueryFault(f"{grouping.subtotals} takes at most {_MAX_SUBTOTAL_KEYS} keys")
         sets = []
         for size in range(len(keys), -1, -1):
             for subset in combinations(keys, size) if grouping.subtotals == "CUBE" else [keys[:size]]:
@@ -251,7 +260,7 @@ class _Select:
     def _limit_by(self, limit: sql.Limit) -> str:
         count, offset = self._whole_number(limit.count), self._whole_number(limit.offset) or 0
         if limit.with_ties:
-            raise Problem("LIMIT BY cannot take WITH TIES")
+            raise QueryFault("LIMIT BY cannot take WITH TIES")
         return f"LIMIT {offset}, {count} BY {comma_separated(map(self._key, limit.by))}"
 
     def _whole_number(self, node: Expr | None) -> int | None:
@@ -260,7 +269,7 @@ class _Select:
         number = self._resolver.value(node).integer
         with self._compilation.blaming(node):
             if number is None or not 0 <= number < 1 << 63:
-                raise Problem("This must be a whole number, 0 or more")
+                raise QueryFault("This must be a whole number, 0 or more")
         return number
 
 

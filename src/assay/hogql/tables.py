@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from assay.hogql.values import Kind, quote
+from assay.hogql.values import ValueKind, quote
 
 
 @dataclass(frozen=True)
-class Column:
+class TableColumn:
     name: str
-    kind: Kind
+    kind: ValueKind
     description: str
     nullable: bool = False
     property: str | None = None
@@ -18,10 +18,10 @@ class Column:
 
 @dataclass(frozen=True)
 class PropertyType:
-    kind: Kind
+    kind: ValueKind
     blank_is_null: bool = False
     """Tables give this text with '' for missing, so that an index can serve it."""
-    shortcut: Kind | None = None
+    shortcut: ValueKind | None = None
     """Tables have a cheaper, partial form: whether it is true (BOOL), its members (ARRAY), or
     indexed text that equals it wherever it is set (TEXT)."""
 
@@ -72,22 +72,22 @@ def _member(key: str, json: str) -> str:
 
 
 @dataclass(frozen=True)
-class Table:
+class QueryTable:
     name: str
     description: str
-    columns: Sequence[Column]
+    columns: Sequence[TableColumn]
     sources: Sequence[Source]
     other_names: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Catalogue:
-    tables: Sequence[Table]
+    tables: Sequence[QueryTable]
     property_types: Mapping[str, PropertyType]
     advice: Mapping[str, str] = field(default_factory=dict)
     """What to say about tables and columns that users expect, but which do not exist."""
     stand_ins: Mapping[str, str] = field(default_factory=dict)
     """For a column that does not exist, the one that is read in its place."""
 
-    def by_name(self) -> dict[str, Table]:
+    def by_name(self) -> dict[str, QueryTable]:
         return {name: table for table in self.tables for name in (table.name, *table.other_names)}

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from assay.hogql.tables import Source
 
 
-class Problem(Exception):
+class QueryFault(Exception):
     """A fault in the query. Whoever knows the node adds the place."""
 
     def __init__(self, message: str, suggestion: str | None = None) -> None:
@@ -24,7 +24,7 @@ class Problem(Exception):
         self.suggestion = suggestion
 
 
-class Kind(Enum):
+class ValueKind(Enum):
     TEXT = "text"
     NUMBER = "number"
     BOOL = "bool"
@@ -46,7 +46,7 @@ class Kind(Enum):
     ANY = "any"
 
 
-TEXTUAL = (Kind.TEXT, Kind.JSON, Kind.PROPERTIES)
+TEXTUAL = (ValueKind.TEXT, ValueKind.JSON, ValueKind.PROPERTIES)
 
 Origin = tuple["TableRead", str]
 Reading = Callable[["Source"], str]
@@ -58,7 +58,7 @@ Reader = Callable[[Reading, str], str]
 @dataclass(frozen=True, slots=True)
 class Value:
     sql: str
-    kind: Kind = Kind.ANY
+    kind: ValueKind = ValueKind.ANY
     nullable: bool = True
     constant: Constant | None = None
     items: tuple[Value, ...] | None = None
@@ -95,17 +95,17 @@ def quote(text: str) -> str:
     try:
         text.encode()
     except UnicodeEncodeError:
-        raise Problem("This text holds half of a surrogate pair") from None
+        raise QueryFault("This text holds half of a surrogate pair") from None
     return quoted(text)
 
 
 def constant(value: bool | float | str | None) -> Value:
     if value is None:
-        sql, kind = "NULL", Kind.NULL
+        sql, kind = "NULL", ValueKind.NULL
     elif isinstance(value, str):
-        sql, kind = quote(value), Kind.TEXT
+        sql, kind = quote(value), ValueKind.TEXT
     else:
-        sql, kind = repr(value).lower(), Kind.BOOL if isinstance(value, bool) else Kind.NUMBER
+        sql, kind = repr(value).lower(), ValueKind.BOOL if isinstance(value, bool) else ValueKind.NUMBER
     return Value(sql, kind, value is None, Constant(value))
 
 
@@ -113,17 +113,19 @@ def comma_separated(values: Iterable[Value]) -> str:
     return ", ".join(value.sql for value in values)
 
 
-def call(name: str, *arguments: Value, kind: Kind = Kind.ANY, nullable: bool | None = None) -> Value:
+def call(
+    name: str, *arguments: Value, kind: ValueKind = ValueKind.ANY, nullable: bool | None = None
+) -> Value:
     """Like most of ClickHouse's functions, a call is null by default where an argument is."""
     if nullable is None:
         nullable = any(argument.nullable for argument in arguments)
     return Value(f"{name}({comma_separated(arguments)})", kind, nullable)
 
 
-def common_kind(values: Iterable[Value]) -> Kind:
-    kinds = {value.kind for value in values} - {Kind.NULL}
+def common_kind(values: Iterable[Value]) -> ValueKind:
+    kinds = {value.kind for value in values} - {ValueKind.NULL}
     if len(kinds) == 1:
         return kinds.pop()
     if kinds and kinds <= set(TEXTUAL):
-        return Kind.JSON
-    return Kind.NUMBER if kinds == {Kind.NUMBER, Kind.BOOL} else Kind.ANY
+        return ValueKind.JSON
+    return ValueKind.NUMBER if kinds == {ValueKind.NUMBER, ValueKind.BOOL} else ValueKind.ANY

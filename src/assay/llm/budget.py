@@ -37,13 +37,13 @@ class Payer:
     """It may call only while the day's spending is within this share of each cap."""
 
 
-class Spent(NamedTuple):
+class DaySpending(NamedTuple):
     calls: int
     cost_usd: float
 
 
 @dataclass(slots=True, eq=False)
-class Hold:
+class Reservation:
     """The highest possible cost of one call, set aside while it runs."""
 
     project: Project
@@ -53,7 +53,7 @@ class Hold:
 
 
 class _Release(NamedTuple):
-    hold: Hold
+    hold: Reservation
     calls: int
     nanodollars: int
 
@@ -71,7 +71,7 @@ class _Ledger:
         if calls or nanodollars:
             self.changed.add(evaluation_id)
 
-    def refusal(self, hold: Hold, apart_from: Iterable[Hold] = ()) -> OverCap | None:
+    def refusal(self, hold: Reservation, apart_from: Iterable[Reservation] = ()) -> OverCap | None:
         project, payer, id = hold.project, hold.payer, hold.payer.evaluation_id
         spent = self.nanodollars.copy()
         for other in apart_from:
@@ -91,7 +91,7 @@ class _Ledger:
         return None
 
 
-def _explain(code: str, owner: str, cap: float, hold: Hold) -> str:
+def _explain(code: str, owner: str, cap: float, hold: Reservation) -> str:
     amount, setting = (
         (f"{cap:,} calls", "daily_call_cap") if code == CALL_CAP else (f"{cap:g} USD", "daily_cost_cap_usd")
     )
@@ -104,14 +104,14 @@ def _explain(code: str, owner: str, cap: float, hold: Hold) -> str:
 class Budget:
     def __init__(self, database: Database) -> None:
         self._database = database
-        self._entries: Batches[Hold | _Release, Exception | None] = Batches(self._write)
-        self._held: set[Hold] = set()
+        self._entries: Batches[Reservation | _Release, Exception | None] = Batches(self._write)
+        self._held: set[Reservation] = set()
         """This node's calls under way. Only `_write` touches it."""
 
-    async def reserve(self, project: Project, payer: Payer, most_usd: float) -> Hold:
+    async def reserve(self, project: Project, payer: Payer, most_usd: float) -> Reservation:
         """Raises OverCap, or NotReady without approval. Every hold must be released."""
         while True:
-            hold = Hold(project, payer, today(project), math.ceil(most_usd * _NANO))
+            hold = Reservation(project, payer, today(project), math.ceil(most_usd * _NANO))
             try:
                 refusal = await self._entries.submit(hold)
             except asyncio.CancelledError:
@@ -123,19 +123,19 @@ class Budget:
                 raise refusal
             await asyncio.sleep(_RECHECK_SECONDS)
 
-    def release(self, hold: Hold, cost_usd: float | None, *, sent: bool = True) -> None:
+    def release(self, hold: Reservation, cost_usd: float | None, *, sent: bool = True) -> None:
         """With an unknown cost, all that was held counts as spent."""
         change = 0 if cost_usd is None else round(cost_usd * _NANO) - hold.nanodollars
         # Nobody waits for it: if it is lost, the hold stays in the ledger.
         self._entries.submit(_Release(hold, 0 if sent else -1, change)).cancel()
 
-    def spent(self, project_id: int, day: date) -> dict[str, Spent]:
+    def spent(self, project_id: int, day: date) -> dict[str, DaySpending]:
         """By evaluation, calls under way included. '' stands for dry runs and reports."""
         rows = self._database.all(_of_day(project_id, day))
-        return {row.evaluation_id: Spent(row.calls, row.nanodollars / _NANO) for row in rows}
+        return {row.evaluation_id: DaySpending(row.calls, row.nanodollars / _NANO) for row in rows}
 
-    def _write(self, entries: list[Hold | _Release]) -> list[Exception | None]:
-        holds = [entry if isinstance(entry, Hold) else entry.hold for entry in entries]
+    def _write(self, entries: list[Reservation | _Release]) -> list[Exception | None]:
+        holds = [entry if isinstance(entry, Reservation) else entry.hold for entry in entries]
         by_day: dict[tuple[int, date], list[int]] = defaultdict(list)
         for position, hold in enumerate(holds):
             by_day[hold.project.id, hold.day].append(position)
@@ -153,7 +153,7 @@ class Budget:
             raise
         return answers
 
-    def _enter(self, ledger: _Ledger, entry: Hold | _Release, approved: bool) -> Exception | None:
+    def _enter(self, ledger: _Ledger, entry: Reservation | _Release, approved: bool) -> Exception | None:
         if isinstance(entry, _Release):
             if entry.hold in self._held:
                 self._held.remove(entry.hold)

@@ -2,7 +2,7 @@
 
 from typing import Any, NamedTuple
 
-from assay.llm.keys import Health, KeySettings
+from assay.llm.keys import KeyHealth, KeySettings
 from assay.llm.providers import ANTHROPIC_VERSION, AZURE_API_VERSION, PROVIDERS
 from assay.llm.requests import provider_message
 
@@ -11,7 +11,7 @@ _NOT_JUDGES = ("embed", "whisper", "tts", "dall-e", "moderation", "image", "audi
 
 
 class ModelList(NamedTuple):
-    health: Health
+    health: KeyHealth
     models: list[str]
 
 
@@ -23,19 +23,19 @@ def ask_for_models(key: KeySettings, secret: str) -> ModelList:
         response = httpx2.get(url, headers=headers, timeout=_TIMEOUT_SECONDS)
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError) as failure:
         said = provider_message(str(failure) or type(failure).__name__, secret)
-        return ModelList(Health("error", f"{key.base_url} cannot be reached: {said}"), [])
+        return ModelList(KeyHealth("error", f"{key.base_url} cannot be reached: {said}"), [])
     try:
         body = response.json()
     except ValueError:
         body = "The reply is not JSON."
     if response.is_success and (models := _names(body)) is not None:
-        return ModelList(Health("ok"), models)
+        return ModelList(KeyHealth("ok"), models)
     status, said = response.status_code, provider_message(body, secret)
     # Gemini refuses a key with 400. A restricted OpenAI key may chat and not list.
     if (status == 401 and "scope" not in said) or (status == 400 and "API key" in said):
-        return ModelList(Health("invalid", f"The provider refused the key ({status}): {said}"), [])
+        return ModelList(KeyHealth("invalid", f"The provider refused the key ({status}): {said}"), [])
     advice = " An OpenAI-compatible address usually ends in /v1." if status in (200, 404) else ""
-    return ModelList(Health("unknown", f"{url} gave no list of models ({status}): {said}{advice}"), [])
+    return ModelList(KeyHealth("unknown", f"{url} gave no list of models ({status}): {said}{advice}"), [])
 
 
 def priced_models(provider: str) -> list[str]:

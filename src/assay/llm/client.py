@@ -17,7 +17,7 @@ from pydantic_ai.tools import ToolDefinition
 from assay.llm.failures import ModelFailure, NotReady, Transient, Unanswerable
 from assay.llm.keys import ProviderKey
 from assay.llm.providers import ANTHROPIC_VERSION, AZURE_API_VERSION, PROVIDERS
-from assay.llm.requests import OVERFLOW, REJECTED, Reply, Request, Unsent, provider_message
+from assay.llm.requests import OVERFLOW, REJECTED, ModelReply, Request, Unsent, provider_message
 from assay.llm.throttle import RATE_LIMITED
 
 # An option that a model does not take is left out, which is what is wanted.
@@ -58,7 +58,7 @@ _CAUSES: dict[type[Exception], _Cause] = {
 }
 
 
-class Client:
+class ModelClient:
     def __init__(self, key: ProviderKey, secret: str, model: str) -> None:
         self._key, self._secret = key, secret
         # It follows no redirect, so the secret goes to the key's address alone.
@@ -70,7 +70,7 @@ class Client:
         self._renamed_limit = _model(key, secret or "none", model, http, "max_completion_tokens")
         self._is_anthropic = PROVIDERS[key.provider].protocol == "anthropic"
 
-    async def send(self, request: Request) -> Reply:
+    async def send(self, request: Request) -> ModelReply:
         """Raises ModelFailure, whose text never holds the secret."""
         model = self._renamed_limit if "max_tokens" in request.without else self._model
         settings = ModelSettings(max_tokens=request.max_tokens, max_retries=0)
@@ -144,10 +144,10 @@ def _retry_after(error: Exception) -> float | None:
     return float(header) if re.fullmatch(r"\d{1,6}\.\d+", header) else getattr(error, "retry_after", None)
 
 
-def _reply(response: ModelResponse) -> Reply:
+def _reply(response: ModelResponse) -> ModelReply:
     text = "".join(call.args_as_json_str() for call in response.tool_calls) or response.text or ""
     usage = response.usage
-    return Reply(
+    return ModelReply(
         text, response.finish_reason, usage.input_tokens, usage.output_tokens, usage.cache_read_tokens
     )
 

@@ -13,14 +13,14 @@ from pydantic import BaseModel
 from assay.events.prices import Prices
 from assay.llm.batches import Batches
 from assay.llm.budget import Budget, Payer
+from assay.llm.caller import Bill, Caller
+from assay.llm.caller_pool import CallerPool
 from assay.llm.failures import ModelFailure, NotReady, Unanswerable, not_approved
-from assay.llm.keys import Health, Keyring, KeyState, ProviderKey, ProviderKeys
-from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, Section, render
+from assay.llm.keys import KeyHealth, Keyring, KeyState, ProviderKey, ProviderKeys
+from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, PromptSection, render
 from assay.llm.redaction import redactor
 from assay.llm.replies import objects_in
-from assay.llm.requests import OVERFLOW, Reply, Request
-from assay.llm.route import Bill, Route
-from assay.llm.routes import Routes
+from assay.llm.requests import OVERFLOW, ModelReply, Request
 from assay.llm.usage import Usage, prices_of
 from assay.store.accounts.projects import Project
 from assay.store.installation import STANDBY_ADVICE, is_on_standby
@@ -64,7 +64,7 @@ def room_for(model: ModelChoice | None) -> int:
 class Question(Generic[Value]):
     instructions: str
     """They must describe the reply's form too, for models that take no schema."""
-    sections: Sequence[Section]
+    sections: Sequence[PromptSection]
     schema: dict[str, Any]
     read: Callable[[list[dict[str, Any]]], Value]
     """Gets the reply's JSON objects. If it raises ValueError or Unanswerable, the model is asked again."""
@@ -104,7 +104,7 @@ class Models:
         self._project_states = Batches(self._read_project_states)
         self._tombstones = store.tombstones
         self._erasures = Batches(self._read_erasures)
-        self._routes = Routes(self.keys, self.budget)
+        self._callers = CallerPool(self.keys, self.budget)
 
     def default_model(self, project_id: int) -> ModelChoice | None:
         """The `default_model` of the project's active key."""
@@ -127,7 +127,7 @@ class Models:
         schema = shape.model_json_schema()
         question = Question(
             f"{instructions}\n\nReply with one JSON object that fits this schema: {json.dumps(schema)}",
-            [Section("material", material)],
+            [PromptSection("material", material)],
             schema,
             lambda objects: shape.model_validate(objects[-1]),
             lambda erasures: erasures.project_is_deleted or not erasures.ids <= erased_before.ids,
@@ -150,14 +150,14 @@ class Models:
 
         bill = Bill(state.project, payer, prices, Usage(key.provider, model.model, key.id), is_withdrawn)
         try:
-            async with self._routes.using(project_id, state.keyring, key, model.model) as route:
-                value = await _answer(route, request, question, bill)
+            async with self._callers.using(project_id, state.keyring, key, model.model) as caller:
+                value = await _answer(caller, request, question, bill)
         except ModelFailure as failure:
             failure.usage = bill.usage if bill.usage.calls else None
             if failure.code in _KEY_STATES:
-                await self._record_use(key, Health(_KEY_STATES[failure.code], failure.detail))
+                await self._record_use(key, KeyHealth(_KEY_STATES[failure.code], failure.detail))
             raise
-        await self._record_use(key, Health("ok"))
+        await self._record_use(key, KeyHealth("ok"))
         return Completion(value, bill.usage)
 
     def _read_project_states(self, project_ids: list[int]) -> list[_ProjectState]:
@@ -173,7 +173,7 @@ class Models:
         read = {id: self._tombstones.of(id) for id in set(project_ids)}
         return [read[id] for id in project_ids]
 
-    async def _record_use(self, key: ProviderKey, health: Health) -> None:
+    async def _record_use(self, key: ProviderKey, health: KeyHealth) -> None:
         is_recent = key.last_used_at and now() - key.last_used_at < timedelta(minutes=1)
         if key.source == "stored" and (key.state != health.state or not is_recent):
             key.state, key.last_used_at = health.state, now()  # other questions share this copy
@@ -189,31 +189,31 @@ def _prepare(
     return request, prices_of(key, key.provider, model.model, prompt.likely_tokens)
 
 
-async def _answer(route: Route, request: Request, question: Question[Value], bill: Bill) -> Value:
+async def _answer(caller: Caller, request: Request, question: Question[Value], bill: Bill) -> Value:
     """A reply that cannot be used gets one more try, in which the model is told what was wrong."""
-    request, reply = await _ask_until_it_fits(route, request, question, bill)
+    request, reply = await _ask_until_it_fits(caller, request, question, bill)
     try:
         return _read(reply, question)
     except Unanswerable as failure:
         hint = f"Your last reply could not be used ({failure.code}). Reply with the JSON object alone."
     prompt = request.prompt._replace(system=f"{request.prompt.system}\n\n{hint}")
-    _, reply = await _ask_until_it_fits(route, replace(request, prompt=prompt), question, bill)
+    _, reply = await _ask_until_it_fits(caller, replace(request, prompt=prompt), question, bill)
     return _read(reply, question)
 
 
 async def _ask_until_it_fits(
-    route: Route, request: Request, question: Question[Value], bill: Bill
-) -> tuple[Request, Reply]:
+    caller: Caller, request: Request, question: Question[Value], bill: Bill
+) -> tuple[Request, ModelReply]:
     """Cuts the material until the model's context holds it."""
     try:
-        reply = await route.ask(request, bill)
+        reply = await caller.ask(request, bill)
     except Unanswerable as failure:
         if failure.code != OVERFLOW:
             raise
         smaller = await to_thread(_smaller, request, question, bill.project, failure.provider_said)
         if smaller == request:
             raise
-        return await _ask_until_it_fits(route, smaller, question, bill)
+        return await _ask_until_it_fits(caller, smaller, question, bill)
     if reply.input_tokens and request.prompt.fewest_tokens - reply.input_tokens > _NOTICEABLE_TOKENS:
         bill.usage.truncated_by = "provider"
     elif request.prompt.truncated:
@@ -238,7 +238,7 @@ def _smaller(request: Request, question: Question[Value], project: Project, comp
     return replace(smaller, prompt=prompt) if prompt.size < request.prompt.size else smaller
 
 
-def _read(reply: Reply, question: Question[Value]) -> Value:
+def _read(reply: ModelReply, question: Question[Value]) -> Value:
     try:
         return question.read(objects_in(reply.text, question.schema["properties"]))
     except ValueError as failure:

@@ -95,7 +95,7 @@ class ProviderKey(KeySettings):
             )
 
 
-class Health(NamedTuple):
+class KeyHealth(NamedTuple):
     state: KeyState
     error_message: str | None = None
 
@@ -166,13 +166,13 @@ class ProviderKeys:
         except InvalidInput as failure:
             raise NotReady("provider_key_invalid", failure.detail) from None
 
-    def add(self, project_id: int, settings: KeySettings, secret: str, health: Health, author: str) -> str:
+    def add(self, project_id: int, settings: KeySettings, secret: str, health: KeyHealth, author: str) -> str:
         id = str(uuid.uuid4())
         identity = {"id": id, "project_id": project_id, "created_by": author, "created_at": now()}
         self._database.change(provider_keys.insert().values(identity | self._row(settings, secret, health)))
         return id
 
-    def replace(self, before: ProviderKey, settings: KeySettings, secret: str, health: Health) -> bool:
+    def replace(self, before: ProviderKey, settings: KeySettings, secret: str, health: KeyHealth) -> bool:
         """False, with nothing saved, if the key was edited since `before` was read."""
         row = self._row(settings, secret, health)
         return bool(self._database.change(provider_keys.update().where(_unchanged(before)).values(row)))
@@ -180,7 +180,7 @@ class ProviderKeys:
     def delete(self, id: str) -> None:
         self._database.change(provider_keys.delete().where(provider_keys.c.id == id))
 
-    def record_use(self, key: ProviderKey, health: Health) -> None:
+    def record_use(self, key: ProviderKey, health: KeyHealth) -> None:
         """Does nothing to a key that was edited since it was read."""
         self._database.change(
             provider_keys.update().where(_unchanged(key)).values(last_used_at=now(), **health._asdict())
@@ -194,7 +194,7 @@ class ProviderKeys:
             .on_conflict_do_update(index_elements=["project_id"], set_=choice)
         )
 
-    def _row(self, settings: KeySettings, secret: str, health: Health) -> dict[str, Any]:
+    def _row(self, settings: KeySettings, secret: str, health: KeyHealth) -> dict[str, Any]:
         return health._asdict() | {
             "settings": settings.written(),
             "sealed_secret": self._vault.seal(secret) if secret else None,

@@ -17,7 +17,7 @@ _FENCES = (
 _KEPT_SHARE = 0.75
 
 
-class Section(NamedTuple):
+class PromptSection(NamedTuple):
     name: str
     text: str
     essential: bool = False
@@ -47,7 +47,9 @@ class Prompt(NamedTuple):
         return int(0.9 * max(len(self.system.split()) + len(self.user.split()), beyond_ascii / 8))
 
 
-def render(instructions: str, sections: Sequence[Section], redact: Callable[[str], str], room: int) -> Prompt:
+def render(
+    instructions: str, sections: Sequence[PromptSection], redact: Callable[[str], str], room: int
+) -> Prompt:
     """The sections are cut to `room` bytes in all, after redaction, so that no cut hides half a match."""
     texts = [redact(section.text).encode() for section in sections]
     shares = _shares([len(text) for text in texts], [section.essential for section in sections], room)

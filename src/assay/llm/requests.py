@@ -41,7 +41,7 @@ class Request:
         return replace(self, without=self.without.union(dropped)) if dropped else None
 
 
-class Reply(NamedTuple):
+class ModelReply(NamedTuple):
     text: str
     finish_reason: str | None
     input_tokens: int

@@ -12,7 +12,7 @@ from assay.operations.reports import READ, WRITE
 from assay.operations.requests import Page, Paged, page_of
 from assay.reports.channels.channel import Undeliverable
 from assay.reports.integrations import Integration
-from assay.reports.targets import SlackTarget
+from assay.reports.recipients import SlackRecipient
 from assay.store.accounts.projects import Name
 
 BotToken = Annotated[str, StringConstraints(strip_whitespace=True, max_length=500, pattern=r"^[!-~]+$")]
@@ -70,7 +70,7 @@ def delete_integration(context: Context, request: OfIntegration) -> None:
     reporting = context.services.reporting
     for source in reporting.subscriptions(context.project.id):
         targets = source.delivery_targets
-        if any(isinstance(each, SlackTarget) and each.integration_id == request.id for each in targets):
+        if any(isinstance(each, SlackRecipient) and each.integration_id == request.id for each in targets):
             raise InvalidInput(
                 f"The report or alert {source.name or source.id} posts through it. Remove that target first.",
                 code="in_use",

@@ -216,7 +216,7 @@ class LabelledTrial(Trial):
     """The stored outcome, by the latest version that graded this target."""
 
 
-class Comparison(Model):
+class LabelComparison(Model):
     edited: Agreement
     saved: Agreement
     """Of the stored outcomes of the same targets."""
@@ -233,7 +233,7 @@ class Comparison(Model):
 @operation(
     "POST evaluations/{id}/test_on_labels/", scope="evaluation:write", tool="llma-evaluation-label-test"
 )
-def test_on_labels(context: Context, request: TestOnLabels) -> Comparison:
+def test_on_labels(context: Context, request: TestOnLabels) -> LabelComparison:
     """Run an edited prompt or source on the labelled targets, and compare it with the saved one.
 
     Nothing is saved. A judge's calls are paid for, and count towards the daily cap.
@@ -260,9 +260,9 @@ def test_on_labels(context: Context, request: TestOnLabels) -> Comparison:
     return _compare(trials)
 
 
-def _compare(trials: list[LabelledTrial]) -> Comparison:
+def _compare(trials: list[LabelledTrial]) -> LabelComparison:
     wrong = [trial for trial in trials if trial.outcome != trial.expected]
-    return Comparison(
+    return LabelComparison(
         edited=agreement((trial.outcome, trial.expected) for trial in trials),
         saved=agreement((trial.saved_outcome, trial.expected) for trial in trials),
         fixed=sum(t.outcome == t.expected and t.saved_outcome not in (None, t.expected) for t in trials),

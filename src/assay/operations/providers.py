@@ -6,7 +6,7 @@ from typing import ClassVar
 from assay.errors import InvalidInput
 from assay.llm.catalogue import ask_for_models, priced_models
 from assay.llm.keys import (
-    Health,
+    KeyHealth,
     Keyring,
     KeySettings,
     ProviderKey,
@@ -98,7 +98,9 @@ def _try_update(context: Context, request: UpdateProviderKey) -> NewProviderKey 
             attr="api_key",
         )
     secret = after.secret if has_new_secret else keys.secret(before)
-    health = _tested(after, secret) if moved or has_new_secret else Health(before.state, before.error_message)
+    health = (
+        _tested(after, secret) if moved or has_new_secret else KeyHealth(before.state, before.error_message)
+    )
     return after if keys.replace(before, after, secret, health) else None
 
 
@@ -150,7 +152,7 @@ def _stored(context: Context, id: str) -> ProviderKey:
     return key
 
 
-def _tested(key: NewProviderKey, secret: str) -> Health:
+def _tested(key: NewProviderKey, secret: str) -> KeyHealth:
     """Also fixes the key's address, so that a later change of the environment cannot redirect it."""
     key.base_url = key.base_url or usual_url(key.provider)
     if key.base_url is None:

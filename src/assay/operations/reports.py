@@ -12,7 +12,7 @@ from assay.operations.operation import operation
 from assay.operations.requests import Page, Paged, page_of, patch_of
 from assay.reports.configuration import READ_ONLY_FIELDS, Report, ReportDefinition
 from assay.reports.content import Content, Metrics
-from assay.reports.messages import Delivery, DeliveryStatus, History, Message, Trigger
+from assay.reports.messages import Delivery, DeliveryStatus, History, SavedMessage, Trigger
 from assay.reports.subscriptions import SavedSubscription
 from assay.results.period import Period
 from assay.store.accounts.api_keys import Scope
@@ -42,7 +42,7 @@ class Sent(Model):
     created_at: datetime
 
     @staticmethod
-    def fields_of(message: Message) -> dict[str, object]:
+    def fields_of(message: SavedMessage) -> dict[str, object]:
         return {name: getattr(message, name) for name in Sent.model_fields}
 
 
@@ -53,7 +53,7 @@ class Run(Sent):
     """The same as `content.metrics`."""
 
     @classmethod
-    def of(cls, message: Message) -> "Run":
+    def of(cls, message: SavedMessage) -> "Run":
         own = {"report": message.source_id, "trigger": message.trigger}
         metrics = message.content.metrics if message.content else None
         return cls.model_validate(cls.fields_of(message) | own | {"metadata": metrics})

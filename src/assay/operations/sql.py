@@ -6,8 +6,8 @@ import msgspec
 from pydantic import Field, JsonValue, RootModel, field_validator
 
 from assay.evaluations.directories import Directories
-from assay.hogql.tables import Catalogue, Table
-from assay.hogql.values import Kind
+from assay.hogql.tables import Catalogue, QueryTable
+from assay.hogql.values import ValueKind
 from assay.model import Editable, Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -143,7 +143,7 @@ def get_sql_schema(context: Context, request: Nothing) -> Schema:
     )
 
 
-def _table_view(table: Table) -> TableView:
+def _table_view(table: QueryTable) -> TableView:
     columns = [
         ColumnView(
             name=each.name, type=_type_name(each.kind), nullable=each.nullable, description=each.description
@@ -155,5 +155,5 @@ def _table_view(table: Table) -> TableView:
     )
 
 
-def _type_name(kind: Kind) -> str:
-    return {Kind.JSON: "text", Kind.PROPERTIES: "json"}.get(kind, kind.value)
+def _type_name(kind: ValueKind) -> str:
+    return {ValueKind.JSON: "text", ValueKind.PROPERTIES: "json"}.get(kind, kind.value)

@@ -1,4 +1,4 @@
-"""Checks targets when they are saved, and keeps their secrets sealed."""
+"""Checks recipients when they are saved, and keeps their secrets sealed."""
 
 import base64
 import secrets
@@ -10,11 +10,11 @@ from pydantic import TypeAdapter
 from assay.errors import InvalidInput
 from assay.reports.channels import Channels
 from assay.reports.channels.channel import Undeliverable
-from assay.reports.targets import MASK, Target, WebhookTarget
+from assay.reports.recipients import MASK, Recipient, WebhookRecipient
 from assay.store.vault import Vault
 
-SavedTargets = Sequence[tuple[Target, str]]
-"""Each target twice: masked, as users see it, and sealed, with its secrets."""
+SavedRecipients = Sequence[tuple[Recipient, str]]
+"""Each recipient twice: masked, as users see it, and sealed, with its secrets."""
 
 
 class AddressBook:
@@ -22,40 +22,40 @@ class AddressBook:
         self._vault, self._channels = vault, channels
 
     def seal(
-        self, project_id: int, targets: Sequence[Target], known: SavedTargets
-    ) -> tuple[dict[str, str], list[Target]]:
-        """The sealed targets by id, and the targets for the reply: masked, but for a secret made just now."""
+        self, project_id: int, recipients: Sequence[Recipient], known: SavedRecipients
+    ) -> tuple[dict[str, str], list[Recipient]]:
+        """The sealed recipients by id, and those for the reply: masked, but for a secret made just now."""
         sealed: dict[str, str] = {}
-        shown: list[Target] = []
-        for position, target in enumerate(targets):
+        shown: list[Recipient] = []
+        for position, recipient in enumerate(recipients):
             try:
-                before, kept = self._saved_as(target, known)
-                target = target.model_copy(update={"id": before.id}) if before else target
-                if target.id in sealed:
+                before, kept = self._saved_as(recipient, known)
+                recipient = recipient.model_copy(update={"id": before.id}) if before else recipient
+                if recipient.id in sealed:
                     raise Undeliverable("It is listed twice.")
-                # One that is unchanged is not checked, so that a broken target never blocks another edit.
-                if kept and dict(target) == dict(before or ()):
-                    sealed[target.id], for_reply = kept, target
+                # One that is unchanged is not checked, so that a broken recipient never blocks another edit.
+                if kept and dict(recipient) == dict(before or ()):
+                    sealed[recipient.id], for_reply = kept, recipient
                 else:
-                    sealed[target.id], for_reply = self._seal_new(project_id, target, kept)
+                    sealed[recipient.id], for_reply = self._seal_new(project_id, recipient, kept)
             except Undeliverable as failure:
                 raise InvalidInput(
-                    f"Cannot deliver to {target.label}. {failure}",
+                    f"Cannot deliver to {recipient.label}. {failure}",
                     code="unusable_target",
                     attr=f"delivery_targets__{position}",
                 ) from None
             shown.append(for_reply)
         return sealed, shown
 
-    def open(self, sealed: str) -> Target:
+    def open(self, sealed: str) -> Recipient:
         return self._adapter.validate_json(self._vault.open(sealed))
 
-    def recipients(self, saved: SavedTargets) -> list[tuple[Target, str]]:
+    def recipients(self, saved: SavedRecipients) -> list[tuple[Recipient, str]]:
         """One for each delivery, masked and sealed. Nobody is in it twice."""
-        found: dict[str, tuple[Target, str]] = {}
+        found: dict[str, tuple[Recipient, str]] = {}
         for masked, sealed in saved:
             try:
-                for each in self.open(sealed).recipients():
+                for each in self.open(sealed).parts():
                     found.setdefault(
                         each.destination, (each.masked(), self._vault.seal(each.model_dump_json()))
                     )
@@ -63,7 +63,7 @@ class AddressBook:
                 found[sealed] = masked, sealed
         return list(found.values())
 
-    def find(self, sealed: str, saved: SavedTargets) -> str | None:
+    def find(self, sealed: str, saved: SavedRecipients) -> str | None:
         """The one of the `saved` recipients that reaches the same people, sealed."""
         if not self._vault.opens(sealed):  # the secret key has changed, which its delivery will report
             return sealed
@@ -73,39 +73,41 @@ class AddressBook:
                 return each
         return None
 
-    def _seal_new(self, project_id: int, target: Target, kept: str | None) -> tuple[str, Target]:
-        if kept and isinstance(target, WebhookTarget) and not target.secret:
-            target = target.model_copy(update={"secret": MASK})  # its receiver still checks the old one
-        if hidden := _masked_fields(target):
+    def _seal_new(self, project_id: int, recipient: Recipient, kept: str | None) -> tuple[str, Recipient]:
+        if kept and isinstance(recipient, WebhookRecipient) and not recipient.secret:
+            recipient = recipient.model_copy(update={"secret": MASK})  # its receiver still checks the old one
+        if hidden := _masked_fields(recipient):
             before = dict(self.open(kept).masked()) if kept else {}
-            if not kept or any(before.get(name) != getattr(target, name) for name in hidden):
+            if not kept or any(before.get(name) != getattr(recipient, name) for name in hidden):
                 raise Undeliverable(f"`{hidden[0]}` is masked, and matches no saved target. Give it in full.")
-            target = target.model_copy(update={name: getattr(self.open(kept), name) for name in hidden})
-        self._channels[target.type].check(project_id, target)
-        shown = target.masked()
-        if isinstance(target, WebhookTarget) and not target.secret:
+            recipient = recipient.model_copy(update={name: getattr(self.open(kept), name) for name in hidden})
+        self._channels[recipient.type].check(project_id, recipient)
+        shown = recipient.masked()
+        if isinstance(recipient, WebhookRecipient) and not recipient.secret:
             made = {"secret": f"whsec_{base64.b64encode(secrets.token_bytes(24)).decode()}"}
-            target, shown = target.model_copy(update=made), shown.model_copy(update=made)
-        return self._vault.seal(target.model_dump_json()), shown
+            recipient, shown = recipient.model_copy(update=made), shown.model_copy(update=made)
+        return self._vault.seal(recipient.model_dump_json()), shown
 
-    def _saved_as(self, target: Target, known: SavedTargets) -> tuple[Target, str] | tuple[None, None]:
-        """The saved target of this type and id or, without an id, the only one with this destination."""
-        if "id" in target.model_fields_set:
-            found = [pair for pair in known if (pair[0].id, pair[0].type) == (target.id, target.type)]
+    def _saved_as(
+        self, recipient: Recipient, known: SavedRecipients
+    ) -> tuple[Recipient, str] | tuple[None, None]:
+        """The saved recipient of this type and id or, without an id, the only one with this destination."""
+        if "id" in recipient.model_fields_set:
+            found = [pair for pair in known if (pair[0].id, pair[0].type) == (recipient.id, recipient.type)]
         else:
-            found = [pair for pair in known if target.destination in self._destinations(*pair)]
+            found = [pair for pair in known if recipient.destination in self._destinations(*pair)]
         return found[0] if len(found) == 1 else (None, None)
 
-    def _destinations(self, masked: Target, sealed: str) -> list[str]:
+    def _destinations(self, masked: Recipient, sealed: str) -> list[str]:
         try:
             return [masked.destination, self.open(sealed).destination]
         except InvalidInput:  # after a change of the secret key, it must be possible to enter it anew
             return []
 
     @cached_property
-    def _adapter(self) -> TypeAdapter[Target]:
-        return TypeAdapter(Target)
+    def _adapter(self) -> TypeAdapter[Recipient]:
+        return TypeAdapter(Recipient)
 
 
-def _masked_fields(target: Target) -> list[str]:
-    return [name for name, value in target if isinstance(value, str) and value.endswith(MASK)]
+def _masked_fields(recipient: Recipient) -> list[str]:
+    return [name for name, value in recipient if isinstance(value, str) and value.endswith(MASK)]

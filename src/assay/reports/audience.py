@@ -7,7 +7,7 @@ from assay.evaluations.repository import Evaluations
 from assay.reports.addresses import AddressBook
 from assay.reports.alerts.configuration import Alerts
 from assay.reports.configuration import Report, Reports
-from assay.reports.messages import Message, Messages
+from assay.reports.messages import Messages, SavedMessage
 from assay.reports.subscriptions import SavedSubscription
 from assay.times import now
 
@@ -30,7 +30,7 @@ class Audience:
         """Reports and alerts as they are saved now, whether on or off."""
         return [*self.reports.all(project_id, evaluation_id), *self.alerts.all(project_id, evaluation_id)]
 
-    def confirm(self, message: Message, sealed: str) -> str:
+    def confirm(self, message: SavedMessage, sealed: str) -> str:
         """The sealed recipient as it is saved now, with any new secret. Raises Unwanted."""
         senders = self._senders(message)
         if self.evaluations.get(message.project_id, message.evaluation_id, deleted=True).deleted:
@@ -38,12 +38,12 @@ class Audience:
         # After a long stop, or on a restored server, only the last of what has piled up is worth sending.
         if self.messages.has_successor(message, before=now() - _STALE_AFTER):
             raise Unwanted("A later message has been there for more than a day.")
-        saved = [pair for sender in senders for pair in sender.saved_targets]
+        saved = [pair for sender in senders for pair in sender.saved_recipients]
         if current := self.addresses.find(sealed, saved):
             return current
         raise Unwanted("This target was removed.")
 
-    def _senders(self, message: Message) -> list[SavedSubscription]:
+    def _senders(self, message: SavedMessage) -> list[SavedSubscription]:
         found = self.subscriptions(message.project_id, message.evaluation_id)
         if message.kind == "notice":
             if listeners := [each for each in found if each.active]:

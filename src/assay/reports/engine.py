@@ -22,7 +22,7 @@ from assay.reports.content import Content
 from assay.reports.figures import recent_period
 from assay.reports.integrations import Integrations
 from assay.reports.markup import with_sections
-from assay.reports.messages import WRITE, Brief, Delivery, Message, Messages
+from assay.reports.messages import WRITE, Brief, Delivery, Messages, SavedMessage
 from assay.reports.outbox import Outbox
 from assay.reports.scheduler import Scheduler
 from assay.reports.standby import held_on_standby, refuse_on_standby
@@ -84,7 +84,7 @@ class Reporting:
             ),
         ]
 
-    def generate(self, report: Report, evaluation: Evaluation, period: Period | None) -> Message:
+    def generate(self, report: Report, evaluation: Evaluation, period: Period | None) -> SavedMessage:
         """A run outside the automatic ones. It is returned once it is written, or after a few seconds."""
         refuse_on_standby(self._store)
         check_reportable(evaluation)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator
 
 from assay.insights.diagnosis.models import Example
 from assay.reports.content import Citation, Content, Section
-from assay.reports.outline import Figure, Line, Part, Span, outline
+from assay.reports.outline import Figure, Line, OutlinePart, TextSpan, outline
 
-Spell = Callable[[Span], str]
+Spell = Callable[[TextSpan], str]
 
 _MARKDOWN_SIGNS = re.compile(r"[\\`*\[\]<>&#|~]|!$|(?<![^\W_])_|_(?![^\W_])")
 
 
-def lines_of(part: Part, spell: Spell, bullet: str = "- ") -> Iterator[str]:
+def lines_of(part: OutlinePart, spell: Spell, bullet: str = "- ") -> Iterator[str]:
     """With an empty one between paragraphs."""
     before = None
     for line in [*map(_figure_line, part.figures), *part.lines]:
@@ -35,10 +35,10 @@ def with_sections(content: Content) -> Content:
 
 def _figure_line(figure: Figure) -> Line:
     note = f" ({figure.note})" if figure.note else ""
-    return Line([Span(f"{figure.label}: "), Span(figure.value, strong=True), Span(note)], "item")
+    return Line([TextSpan(f"{figure.label}: "), TextSpan(figure.value, strong=True), TextSpan(note)], "item")
 
 
-def _markdown(span: Span) -> str:
+def _markdown(span: TextSpan) -> str:
     text = _MARKDOWN_SIGNS.sub(r"\\\g<0>", span.text)
     return f"[{text}]({span.url})" if span.url else f"**{text}**" if span.strong else text
 

@@ -47,7 +47,7 @@ class Delivery(Model):
     delivered_at: datetime | None = None
 
 
-class Message(Model):
+class SavedMessage(Model):
     id: str
     project_id: int
     evaluation_id: str
@@ -128,7 +128,7 @@ class Messages:
         return connection.execute(added.returning(messages.c.id)).first() is not None
 
     def fill(
-        self, connection: sa.Connection, message: Message, content: Content, narrated_from: Sequence[str]
+        self, connection: sa.Connection, message: SavedMessage, content: Content, narrated_from: Sequence[str]
     ) -> bool:
         """False if it has been written meanwhile, or if it may quote what has been erased meanwhile."""
         undisturbed = (messages.c.id == message.id, messages.c.erasures == message.erasures, ~_IS_WRITTEN)
@@ -138,13 +138,13 @@ class Messages:
         }
         return connection.execute(messages.update().where(*undisturbed).values(values)).rowcount > 0
 
-    def get(self, project_id: int, id: str, source_id: str | None = None) -> Message:
+    def get(self, project_id: int, id: str, source_id: str | None = None) -> SavedMessage:
         found = self._load(messages.select().where(messages.c.project_id == project_id, messages.c.id == id))
         if not found or source_id not in (None, found[0].source_id):
             raise NotFound(f"There is no run {id[:40]!r} here. List the runs to find its id.")
         return found[0]
 
-    def page(self, source_id: str, limit: int, offset: int) -> tuple[int, list[Message]]:
+    def page(self, source_id: str, limit: int, offset: int) -> tuple[int, list[SavedMessage]]:
         """How many are written, and some of them, newest first."""
         written = (messages.c.source_id == source_id, _IS_WRITTEN)
         [(count,)] = self._database.all(sa.select(sa.func.count()).where(*written))
@@ -180,7 +180,7 @@ class Messages:
         end: datetime | None = self._database.all(query)[0][0]
         return end
 
-    def has_successor(self, message: Message, before: datetime) -> bool:
+    def has_successor(self, message: SavedMessage, before: datetime) -> bool:
         later = sa.select(messages.c.id).where(
             messages.c.source_id == message.source_id,
             messages.c.created_at > message.created_at,
@@ -188,13 +188,13 @@ class Messages:
         )
         return self._database.first(later.limit(1)) is not None
 
-    def _load(self, query: sa.Select[Any]) -> list[Message]:
+    def _load(self, query: sa.Select[Any]) -> list[SavedMessage]:
         rows = self._database.all(query)
         theirs = deliveries.select().where(deliveries.c.message_id.in_([row.id for row in rows]))
         by_message: dict[str, list[Delivery]] = defaultdict(list)
         for row in self._database.all(theirs.order_by(deliveries.c.id)):
             by_message[row.message_id].append(Delivery(**_fields(Delivery, row)))
-        return [Message(**_fields(Message, row), deliveries=by_message[row.id]) for row in rows]
+        return [SavedMessage(**_fields(SavedMessage, row), deliveries=by_message[row.id]) for row in rows]
 
 
 def _fields(model: type[Model], row: sa.Row[Any]) -> dict[str, Any]:

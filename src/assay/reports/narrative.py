@@ -51,7 +51,7 @@ class Story(BaseModel):
 
 
 @dataclass(frozen=True)
-class Prompt:
+class NarrativePrompt:
     """What a model is asked, and shown."""
 
     model: ModelChoice
@@ -96,7 +96,7 @@ def _choose_model(models: Models, report: Report, evaluation: Evaluation) -> Mod
     return ModelChoice(**dict(configured)) if configured else models.default_model(evaluation.project_id)
 
 
-def _prompt_for(model: ModelChoice, report: Report, figures: Figures, content: Content) -> Prompt:
+def _prompt_for(model: ModelChoice, report: Report, figures: Figures, content: Content) -> NarrativePrompt:
     evaluation, size = figures.evaluation, report.max_sample_size
     grouped = [example for group in content.failure_groups for example in group.examples]
     room = _MOST_CHARACTERS_SHOWN // 4
@@ -113,7 +113,7 @@ def _prompt_for(model: ModelChoice, report: Report, figures: Figures, content: C
     ]
     about = f"Evaluation: {evaluation.name}\n{evaluation.description[:1000]}".strip()
     guidance = report.report_prompt_guidance.strip()
-    return Prompt(
+    return NarrativePrompt(
         model,
         _INSTRUCTIONS + (guidance and f"\n\nThe report's owner also asks:\n{guidance}"),
         "\n\n".join([about, *told, "\n".join(["Sample of results:", *results])]),
@@ -121,7 +121,7 @@ def _prompt_for(model: ModelChoice, report: Report, figures: Figures, content: C
     )
 
 
-def narrative_of(story: Story, prompt: Prompt) -> Narrative:
+def narrative_of(story: Story, prompt: NarrativePrompt) -> Narrative:
     """Keeps the words, and drops markup, made-up ids and citations of what the model was not shown."""
     cited: dict[int, int] = {}
 

@@ -15,10 +15,10 @@ from assay.reports.audience import Audience, Unwanted
 from assay.reports.channels import Channels
 from assay.reports.channels.channel import Undeliverable
 from assay.reports.content import Content, Letter
-from assay.reports.messages import DELIVER, LONGEST_RETRY_SECONDS, Delivery, Message, Messages
+from assay.reports.messages import DELIVER, LONGEST_RETRY_SECONDS, Delivery, Messages, SavedMessage
+from assay.reports.recipients import Recipient
 from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
-from assay.reports.targets import Target
 from assay.runtime.background import Background
 from assay.store.consumer import Consumer
 from assay.store.jobs import Job, NewJob
@@ -51,16 +51,16 @@ class Outbox:
         self, connection: sa.Connection, project_id: int, message_id: str, to: Iterable[SavedSubscription]
     ) -> None:
         """Call `wake` after the commit."""
-        # Writing a message can take a minute, and its targets may have been edited meanwhile.
+        # Writing a message can take a minute, and its recipients may have been edited meanwhile.
         current = [
             saved
             for source in to
             for saved in self._audience.subscriptions(project_id, source.evaluation)
             if saved.id == source.id
         ]
-        for position, (target, sealed) in enumerate(self._recipients(current)):
+        for position, (recipient, sealed) in enumerate(self._recipients(current)):
             id = f"{message_id}-{position:03}"
-            waiting = Delivery(type=target.type, target=target.label, status="pending", attempts=0)
+            waiting = Delivery(type=recipient.type, target=recipient.label, status="pending", attempts=0)
             connection.execute(
                 deliveries.insert().values(
                     id=id, message_id=message_id, sealed_target=sealed, **dict(waiting)
@@ -86,7 +86,7 @@ class Outbox:
         refuse_on_standby(self._store)
         message_id, recipients = str(uuid.uuid4()), self._recipients([source])
 
-        async def attempt(position: int, target: Target, sealed: str) -> Delivery:
+        async def attempt(position: int, recipient: Recipient, sealed: str) -> Delivery:
             letter = Letter(
                 id=f"{message_id}-{position:03}",
                 type="test",
@@ -98,15 +98,15 @@ class Outbox:
                 content=content,
             )
             outcome = _outcome(await self._send(sealed, letter), may_retry=False)
-            return Delivery(type=target.type, target=target.label, attempts=1, **outcome)
+            return Delivery(type=recipient.type, target=recipient.label, attempts=1, **outcome)
 
         async def attempt_all() -> list[Delivery]:
             return await asyncio.gather(*(attempt(at, *each) for at, each in enumerate(recipients)))
 
         return self._background.run(attempt_all())
 
-    def _recipients(self, sources: Iterable[SavedSubscription]) -> list[tuple[Target, str]]:
-        return self._addresses.recipients([pair for source in sources for pair in source.saved_targets])
+    def _recipients(self, sources: Iterable[SavedSubscription]) -> list[tuple[Recipient, str]]:
+        return self._addresses.recipients([pair for source in sources for pair in source.saved_recipients])
 
     async def _deliver(self, job: Job) -> int | None:
         database, the_delivery = self._store.database, deliveries.c.id == job.key
@@ -128,7 +128,7 @@ class Outbox:
             return None
         return SECOND * max(RETRY_SECONDS[job.attempts - 1], min(failure.wait_seconds, LONGEST_RETRY_SECONDS))
 
-    def _confirm(self, project_id: int, delivery: sa.Row[Any]) -> tuple[Message, str] | None:
+    def _confirm(self, project_id: int, delivery: sa.Row[Any]) -> tuple[SavedMessage, str] | None:
         """The message and the sealed recipient as they are now. If it is not wanted any more, cancel it."""
         try:
             # Read afresh for each attempt, so that it quotes nothing that has been erased.
@@ -151,8 +151,8 @@ class Outbox:
 
     async def _send(self, sealed: str, letter: Letter) -> Undeliverable | None:
         try:
-            target = self._addresses.open(sealed)
-            await self._channels[target.type].send(target, letter)
+            recipient = self._addresses.open(sealed)
+            await self._channels[recipient.type].send(recipient, letter)
         except Undeliverable as failure:
             return failure
         except InvalidInput as unreadable:
@@ -162,7 +162,7 @@ class Outbox:
         return None
 
 
-def _letter(job: Job, message: Message) -> Letter:
+def _letter(job: Job, message: SavedMessage) -> Letter:
     shared = {name: value for name, value in message if name in Letter.model_fields}
     return Letter(**shared | {"id": job.key, "type": message.kind, "message_id": message.id})
 

@@ -24,7 +24,7 @@ _LONGEST_QUOTE = 280
 
 
 @dataclass(frozen=True)
-class Span:
+class TextSpan:
     text: str
     """Anyone's text, so a channel must escape it."""
     strong: bool = False
@@ -34,7 +34,7 @@ class Span:
 
 @dataclass(frozen=True)
 class Line:
-    spans: Sequence[Span]
+    spans: Sequence[TextSpan]
     style: Literal["paragraph", "item", "note"] = "paragraph"
 
 
@@ -48,22 +48,22 @@ class Figure:
 
 
 @dataclass(frozen=True)
-class Part:
+class OutlinePart:
     title: str
     figures: Sequence[Figure] = ()
     lines: Sequence[Line] = ()
     leads: bool = False
 
 
-def outline(content: Content) -> list[Part]:
+def outline(content: Content) -> list[OutlinePart]:
     metrics = content.metrics
     parts = [
         _opening(content),
         *([_results(metrics)] if metrics else []),
-        Part("Summary", lines=list(_narrative(content.narrative)) if content.narrative else []),
+        OutlinePart("Summary", lines=list(_narrative(content.narrative)) if content.narrative else []),
         _failures(content),
         *([_spread(metrics)] if metrics else []),
-        Part("Coverage" if content.coverage else "Notes", lines=list(_closing(content))),
+        OutlinePart("Coverage" if content.coverage else "Notes", lines=list(_closing(content))),
     ]
     return [part for part in parts if part.figures or part.lines]
 
@@ -109,17 +109,17 @@ def one_line(text: str, limit: int | None = None) -> str:
 
 
 def _line(text: str, style: Literal["paragraph", "item", "note"] = "paragraph") -> Line:
-    return Line([Span(one_line(text))], style)
+    return Line([TextSpan(one_line(text))], style)
 
 
-def _opening(content: Content) -> Part:
+def _opening(content: Content) -> OutlinePart:
     lines = [_line(content.lead)] if content.lead else []
     if found := content.diagnosis:
         window = _period_text(found.date_from, found.date_to, content.timezone)
-        label = [Span("Diagnosis:", strong=True), Span(" ")] if content.lead else []
-        lines.append(Line([*label, Span(one_line(found.headline))]))
+        label = [TextSpan("Diagnosis:", strong=True), TextSpan(" ")] if content.lead else []
+        lines.append(Line([*label, TextSpan(one_line(found.headline))]))
         lines.append(_line(f"This diagnosis covers {window}.", "note"))
-    return Part("What happened" if content.lead else "What changed", lines=lines, leads=True)
+    return OutlinePart("What happened" if content.lead else "What changed", lines=lines, leads=True)
 
 
 def _rate(metrics: Metrics) -> tuple[str, float | None, float | None]:
@@ -128,7 +128,7 @@ def _rate(metrics: Metrics) -> tuple[str, float | None, float | None]:
     return "Pass rate", metrics.pass_rate, metrics.previous_pass_rate
 
 
-def _results(metrics: Metrics) -> Part:
+def _results(metrics: Metrics) -> OutlinePart:
     (name, rate, before), counts = _rate(metrics), metrics.result_counts
     bad = "negative" if metrics.output_type == "sentiment" else "fail"
     graded = _graded(metrics)
@@ -143,7 +143,7 @@ def _results(metrics: Metrics) -> Part:
     told = ", ".join(f"{count:,} {fate}" for fate, count in others.items() if count)
     weighted = "Targets were sampled at different rates, and the rate is weighted to match."
     note = " ".join(filter(None, [told and f"{told}.", _rule(metrics), weighted * metrics.weighted]))
-    return Part("Results", figures, [_line(note, "note")] if note else [])
+    return OutlinePart("Results", figures, [_line(note, "note")] if note else [])
 
 
 def _rule(metrics: Metrics) -> str:
@@ -161,14 +161,16 @@ def _narrative(narrative: Narrative) -> Iterator[Line]:
     for paragraph in narrative.paragraphs:
         pieces = _CITATION.split(one_line(paragraph.removeprefix("- ")))
         spans = [
-            Span(f"[{piece}]", url=narrative.cited[int(piece) - 1].url) if position % 2 else Span(piece)
+            TextSpan(f"[{piece}]", url=narrative.cited[int(piece) - 1].url)
+            if position % 2
+            else TextSpan(piece)
             for position, piece in enumerate(pieces)
         ]
         yield Line(spans, "item" if paragraph.startswith("- ") else "paragraph")
     yield _line(f"Written by {narrative.model} from the figures and a sample of the results.", "note")
 
 
-def _failures(content: Content) -> Part:
+def _failures(content: Content) -> OutlinePart:
     metrics, groups = content.metrics, content.failure_groups
     negative = metrics is not None and metrics.output_type == "sentiment"
     total = metrics.result_counts["negative" if negative else "fail"] if metrics else 0
@@ -178,16 +180,16 @@ def _failures(content: Content) -> Part:
     if (rest := total - sum(group.count for group in groups)) > 0:
         notes.append(f"Smaller groups hold {rest:,} more.")
     lines = [_group(group, content) for group in groups] + [_line(" ".join(notes), "note")] * bool(notes)
-    return Part("Negative messages" if negative else "Failures by reasoning", lines=lines)
+    return OutlinePart("Negative messages" if negative else "Failures by reasoning", lines=lines)
 
 
 def _group(group: FailureGroup, content: Content) -> Line:
     trend = f" ({group.trend})" if group.trend != "steady" else ""
     quote = group.examples[0].reasoning if group.examples else group.pattern
     said = one_line(quote, _LONGEST_QUOTE).strip() or "No reasoning was given."
-    spans = [Span(f"{group.count:,}×{trend}", strong=True), Span(f" {said}")]
+    spans = [TextSpan(f"{group.count:,}×{trend}", strong=True), TextSpan(f" {said}")]
     for example in group.examples:
-        spans += [Span(" "), Span(_name(example, content), url=example.url)]
+        spans += [TextSpan(" "), TextSpan(_name(example, content), url=example.url)]
     return Line(spans, "item")
 
 
@@ -197,18 +199,18 @@ def _name(example: Example, content: Content) -> str:
     return f"trace\N{NO-BREAK SPACE}{one_line(example.trace_id or example.target_id)[:8]}"
 
 
-def _spread(metrics: Metrics) -> Part:
+def _spread(metrics: Metrics) -> OutlinePart:
     if scores := metrics.scores:
         note = (
             f"Mean {scores.mean:.4g}, median {scores.median:.4g}, from {scores.min:.4g} to {scores.max:.4g}."
         )
-        return Part("Scores", _bars(_coarse(scores), scores.count), [_line(note, "note")])
+        return OutlinePart("Scores", _bars(_coarse(scores), scores.count), [_line(note, "note")])
     graded = _graded(metrics)
     if metrics.output_type == "sentiment":
-        return Part("Sentiment", _bars(list(metrics.result_counts.items()), graded))
+        return OutlinePart("Sentiment", _bars(list(metrics.result_counts.items()), graded))
     labels = {option["key"]: option["label"] for option in metrics.output_config.get("options", [])}
     common = sorted((metrics.categories or {}).items(), key=lambda pair: -pair[1])[:_MOST_BARS]
-    return Part(
+    return OutlinePart(
         "Categories", _bars([(labels.get(key, key), count) for key, count in common if count], graded)
     )
 

@@ -1,4 +1,4 @@
-"""What reports and alerts share: each belongs to an evaluation, has targets, and is saved the same way."""
+"""What reports and alerts share: each belongs to an evaluation, has recipients, and is saved the same way."""
 
 import uuid
 from abc import ABC, abstractmethod
@@ -12,8 +12,8 @@ from pydantic import AliasChoices, Field, StringConstraints
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.evaluation import Evaluation
 from assay.model import Editable
-from assay.reports.addresses import AddressBook, SavedTargets
-from assay.reports.targets import Target
+from assay.reports.addresses import AddressBook, SavedRecipients
+from assay.reports.recipients import Recipient
 from assay.store.database import Database
 from assay.store.tables.accounts import projects
 from assay.times import now
@@ -26,7 +26,7 @@ class Subscription(Editable):
     """The evaluation's id. It cannot change later."""
     name: Annotated[str, StringConstraints(strip_whitespace=True, max_length=200)] = ""
     """Tells it apart from the evaluation's others."""
-    delivery_targets: list[Target] = Field([], max_length=20)
+    delivery_targets: list[Recipient] = Field([], max_length=20)
     """E-mail, Slack and webhooks. Without any, messages are only saved."""
     enabled: bool = True
 
@@ -47,8 +47,8 @@ class SavedSubscription(Subscription):
     sealed_targets: dict[str, str] = Field(exclude=True)
 
     @property
-    def saved_targets(self) -> SavedTargets:
-        return [(target, self.sealed_targets[target.id]) for target in self.delivery_targets]
+    def saved_recipients(self) -> SavedRecipients:
+        return [(recipient, self.sealed_targets[recipient.id]) for recipient in self.delivery_targets]
 
 
 Written = TypeVar("Written", bound=Subscription)
@@ -110,11 +110,11 @@ class Subscriptions(ABC, Generic[Written, Stored]):
 
     def _columns(
         self, new: Written, evaluation: Evaluation, old: Stored | None
-    ) -> tuple[dict[str, Any], Sequence[Target]]:
+    ) -> tuple[dict[str, Any], Sequence[Recipient]]:
         columns = self._prepare(new, evaluation, old)
-        known = old.saved_targets if old else []
+        known = old.saved_recipients if old else []
         sealed, shown = self._addresses.seal(evaluation.project_id, new.delivery_targets, known)
-        new.delivery_targets = [target.masked() for target in shown]
+        new.delivery_targets = [recipient.masked() for recipient in shown]
         columns |= {"definition": self._definition(new), "sealed_targets": sealed}
         return columns | {"enabled": new.active, "updated_at": now()}, shown
 

@@ -21,7 +21,7 @@ from assay.reports.configuration import Report, Reports, is_reportable
 from assay.reports.content import Content, Finding
 from assay.reports.figures import Figures, later_side
 from assay.reports.markup import with_sections
-from assay.reports.messages import Brief, Message, Messages
+from assay.reports.messages import Brief, Messages, SavedMessage
 from assay.reports.narrative import add_narrative
 from assay.reports.outbox import Outbox
 from assay.reports.outline import title_of
@@ -92,13 +92,13 @@ class Writer:
             return SECOND
         return await to_thread(self._save, message, source, content, narrated_from)
 
-    def _load(self, job: Job) -> tuple[Message, Report | Alert, Evaluation]:
+    def _load(self, job: Job) -> tuple[SavedMessage, Report | Alert, Evaluation]:
         message = self.messages.get(job.project_id, job.key)
         source = (self.reports if message.kind == "report" else self.alerts).get(job.project_id, job.subject)
         return message, source, self.evaluations.get(job.project_id, source.evaluation, deleted=True)
 
     def _figures(
-        self, message: Message, source: Report | Alert, evaluation: Evaluation, brief: Brief
+        self, message: SavedMessage, source: Report | Alert, evaluation: Evaluation, brief: Brief
     ) -> Figures:
         zone = (
             source.zone if isinstance(source, Report) else self.store.accounts.project(source.project_id).zone
@@ -132,7 +132,7 @@ class Writer:
         lead += " The next report will cover this period too." * figures.live
         return self._blank(figures, "Figures unavailable", lead=lead, generation_status="metrics_unavailable")
 
-    def _alert(self, message: Message, alert: Alert, figures: Figures, brief: Brief) -> Content:
+    def _alert(self, message: SavedMessage, alert: Alert, figures: Figures, brief: Brief) -> Content:
         content = self._blank(figures, brief.title, lead=brief.lead)
         diagnosis = self._diagnose(figures, content)
         if message.kind == "recovery":
@@ -168,7 +168,7 @@ class Writer:
         return found
 
     def _save(
-        self, message: Message, source: Report | Alert, content: Content, narrated_from: list[str]
+        self, message: SavedMessage, source: Report | Alert, content: Content, narrated_from: list[str]
     ) -> int | None:
         with self.store.database.write() as connection:
             if not self.messages.fill(connection, message, with_sections(content), narrated_from):

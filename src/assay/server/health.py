@@ -25,7 +25,7 @@ _FRESH_SECONDS = 1
 _PATIENCE_SECONDS = 10
 
 
-class Queue(NamedTuple):
+class EvaluationQueue(NamedTuple):
     """An evaluation's jobs. One that settles, backs off or runs is not due."""
 
     evaluation_id: str
@@ -34,11 +34,13 @@ class Queue(NamedTuple):
     first_due_at: int | None
 
 
-def queues(database: Database) -> list[Queue]:
+def queues(database: Database) -> list[EvaluationQueue]:
     its_jobs = jobs.c.kind == SCORE, jobs.c.subject == evaluations.c.id
     first = sa.select(sa.func.min(jobs.c.run_at)).where(*its_jobs).scalar_subquery()
     query = sa.select(evaluations.c.id, evaluations.c.project_id, evaluations.c.status_reason, first)
-    return [Queue._make(row) for row in database.all(query.where(evaluations.c.enabled_at.is_not(None)))]
+    return [
+        EvaluationQueue._make(row) for row in database.all(query.where(evaluations.c.enabled_at.is_not(None)))
+    ]
 
 
 class Health:

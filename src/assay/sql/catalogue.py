@@ -2,8 +2,8 @@
 
 from assay.evaluations.directories import Directories
 from assay.evaluations.repository import Evaluations
-from assay.hogql.tables import Catalogue, Column, Table
-from assay.hogql.values import Kind
+from assay.hogql.tables import Catalogue, QueryTable, TableColumn
+from assay.hogql.values import ValueKind
 from assay.results.writing import IS_RESULT
 from assay.sql.configuration_tables import configuration_tables
 from assay.sql.event_properties import (
@@ -17,12 +17,14 @@ from assay.sql.event_properties import (
 from assay.store.clickhouse.driver import ClickHouse
 
 _EVENT_COLUMNS = (
-    Column("uuid", Kind.UUID, "The event's id."),
-    Column("event", Kind.TEXT, "Its name, such as $ai_generation or $ai_evaluation."),
-    Column("properties", Kind.PROPERTIES, "All its properties, as JSON. Read one as properties.$ai_model."),
-    Column("timestamp", Kind.TIME, "When it happened. A result has the time of what it scored."),
-    Column("distinct_id", Kind.TEXT, "The application's user."),
-    Column("created_at", Kind.TIME, "When Assay received the event, or scored the result."),
+    TableColumn("uuid", ValueKind.UUID, "The event's id."),
+    TableColumn("event", ValueKind.TEXT, "Its name, such as $ai_generation or $ai_evaluation."),
+    TableColumn(
+        "properties", ValueKind.PROPERTIES, "All its properties, as JSON. Read one as properties.$ai_model."
+    ),
+    TableColumn("timestamp", ValueKind.TIME, "When it happened. A result has the time of what it scored."),
+    TableColumn("distinct_id", ValueKind.TEXT, "The application's user."),
+    TableColumn("created_at", ValueKind.TIME, "When Assay received the event, or scored the result."),
 )
 _NAMED_PROPERTIES = (
     *("trace_id", "session_id", "span_id", "parent_id", "generation_id", "span_name", "trace_name"),
@@ -32,11 +34,16 @@ _NAMED_PROPERTIES = (
 _AI_COLUMNS = (
     *_EVENT_COLUMNS,
     *(
-        Column(name, PROPERTY_TYPES[key].kind if key in PROPERTY_TYPES else Kind.JSON, f"{key}.", True, key)
+        TableColumn(
+            name, PROPERTY_TYPES[key].kind if key in PROPERTY_TYPES else ValueKind.JSON, f"{key}.", True, key
+        )
         for name, key in ((name, f"$ai_{name}") for name in _NAMED_PROPERTIES)
     ),
-    Column("is_error", Kind.BOOL, "$ai_is_error, and false where that is missing."),
-    *(Column(name, Kind.JSON, f"{key}, as JSON text.", nullable=True) for key, name in HEAVY_COLUMNS.items()),
+    TableColumn("is_error", ValueKind.BOOL, "$ai_is_error, and false where that is missing."),
+    *(
+        TableColumn(name, ValueKind.JSON, f"{key}, as JSON text.", nullable=True)
+        for key, name in HEAVY_COLUMNS.items()
+    ),
 )
 _ADVICE = {
     **dict.fromkeys(
@@ -49,7 +56,7 @@ _ADVICE = {
 }
 _STAND_INS = {"person_id": "distinct_id"}
 
-BARE_EVENTS = Table("events", "Captured events.", _EVENT_COLUMNS, [captured_events(str)])
+BARE_EVENTS = QueryTable("events", "Captured events.", _EVENT_COLUMNS, [captured_events(str)])
 """For conditions inside other SQL, which names the table and the project itself."""
 BARE_CATALOGUE = Catalogue([], PROPERTY_TYPES, _ADVICE, _STAND_INS)
 
@@ -64,13 +71,13 @@ def project_catalogue(
     highest = f"SELECT {target}, max(precedence) FROM result_history {ours} GROUP BY {target}"
     superseded = f"result_history FINAL {ours} AND {IS_RESULT} AND ({target}, precedence) NOT IN ({highest})"
     tables = [
-        Table(
+        QueryTable(
             "events",
             "Every captured event, and each current result as an $ai_evaluation event.",
             _EVENT_COLUMNS,
             [captured_events(lambda: captured), results(lambda: current)],
         ),
-        Table(
+        QueryTable(
             "ai_events",
             "Captured $ai_ events, with common properties as columns. Results too, if WHERE names them.",
             _AI_COLUMNS,
@@ -81,7 +88,7 @@ def project_catalogue(
             other_names=["posthog.ai_events"],
         ),
         *configuration_tables(evaluations, directories, project_id),
-        Table(
+        QueryTable(
             "superseded_results",
             "Results that are not current because their target was scored again, as $ai_evaluation events.",
             _EVENT_COLUMNS,

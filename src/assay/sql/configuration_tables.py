@@ -8,63 +8,69 @@ import msgspec
 
 from assay.evaluations.directories import Directories
 from assay.evaluations.repository import Evaluations
-from assay.hogql.tables import Column, Source, Table
-from assay.hogql.values import Kind
+from assay.hogql.tables import QueryTable, Source, TableColumn
+from assay.hogql.values import ValueKind
 from assay.store.clickhouse.driver import literal
 from assay.times import to_micros
 
 Record = dict[str, Any]
 
-_CLICKHOUSE_TYPES = {Kind.NUMBER: "Int64", Kind.TIME: "Int64", Kind.BOOL: "Bool"}
+_CLICKHOUSE_TYPES = {ValueKind.NUMBER: "Int64", ValueKind.TIME: "Int64", ValueKind.BOOL: "Bool"}
 
 _EVALUATOR = (
-    Column("evaluation_type", Kind.TEXT, "hog, llm_judge or sentiment."),
-    Column("evaluation_config", Kind.JSON, "The Hog source or the judge's prompt, as JSON."),
-    Column("output_type", Kind.TEXT, "boolean, numeric, categorical or sentiment."),
-    Column("output_config", Kind.JSON, "The output's settings and passing rule, as JSON."),
-    Column("model_configuration", Kind.JSON, "The judge's provider, model and key, as JSON.", nullable=True),
-    Column("provider", Kind.TEXT, "The judge's provider.", nullable=True),
-    Column("model", Kind.TEXT, "The judge's model.", nullable=True),
-    Column("target", Kind.TEXT, "generation, trace or session."),
-    Column("target_config", Kind.JSON, "When a trace or session counts as complete, as JSON.", nullable=True),
+    TableColumn("evaluation_type", ValueKind.TEXT, "hog, llm_judge or sentiment."),
+    TableColumn("evaluation_config", ValueKind.JSON, "The Hog source or the judge's prompt, as JSON."),
+    TableColumn("output_type", ValueKind.TEXT, "boolean, numeric, categorical or sentiment."),
+    TableColumn("output_config", ValueKind.JSON, "The output's settings and passing rule, as JSON."),
+    TableColumn(
+        "model_configuration", ValueKind.JSON, "The judge's provider, model and key, as JSON.", nullable=True
+    ),
+    TableColumn("provider", ValueKind.TEXT, "The judge's provider.", nullable=True),
+    TableColumn("model", ValueKind.TEXT, "The judge's model.", nullable=True),
+    TableColumn("target", ValueKind.TEXT, "generation, trace or session."),
+    TableColumn(
+        "target_config", ValueKind.JSON, "When a trace or session counts as complete, as JSON.", nullable=True
+    ),
 )
 _AUTHORSHIP = (
-    Column("created_by", Kind.TEXT, "The author: the name of an API key."),
-    Column("created_at", Kind.TIME, "When it was created."),
+    TableColumn("created_by", ValueKind.TEXT, "The author: the name of an API key."),
+    TableColumn("created_at", ValueKind.TIME, "When it was created."),
 )
 _EVALUATIONS = (
-    Column("id", Kind.TEXT, "What results give as $ai_evaluation_id."),
-    Column("team_id", Kind.NUMBER, "The project's id."),
-    Column("directory_id", Kind.TEXT, "The directory that holds it.", nullable=True),
-    Column("name", Kind.TEXT, "Its name today."),
-    Column("description", Kind.TEXT, "What it checks."),
-    Column("enabled", Kind.BOOL, "Whether it is switched on."),
-    Column("status", Kind.TEXT, "active, paused (by a user) or error (paused by itself)."),
-    Column("status_reason", Kind.TEXT, "Why it paused itself.", nullable=True),
-    Column("version", Kind.NUMBER, "The current version of its evaluator."),
+    TableColumn("id", ValueKind.TEXT, "What results give as $ai_evaluation_id."),
+    TableColumn("team_id", ValueKind.NUMBER, "The project's id."),
+    TableColumn("directory_id", ValueKind.TEXT, "The directory that holds it.", nullable=True),
+    TableColumn("name", ValueKind.TEXT, "Its name today."),
+    TableColumn("description", ValueKind.TEXT, "What it checks."),
+    TableColumn("enabled", ValueKind.BOOL, "Whether it is switched on."),
+    TableColumn("status", ValueKind.TEXT, "active, paused (by a user) or error (paused by itself)."),
+    TableColumn("status_reason", ValueKind.TEXT, "Why it paused itself.", nullable=True),
+    TableColumn("version", ValueKind.NUMBER, "The current version of its evaluator."),
     *_EVALUATOR,
-    Column("conditions", Kind.JSON, "Which generations it takes, as JSON."),
-    Column("fail_predicate", Kind.TEXT, "SQL that is true for its failing results.", nullable=True),
+    TableColumn("conditions", ValueKind.JSON, "Which generations it takes, as JSON."),
+    TableColumn("fail_predicate", ValueKind.TEXT, "SQL that is true for its failing results.", nullable=True),
     *_AUTHORSHIP,
-    Column("updated_at", Kind.TIME, "When it was last edited."),
-    Column("deleted", Kind.BOOL, "Whether it is deleted."),
+    TableColumn("updated_at", ValueKind.TIME, "When it was last edited."),
+    TableColumn("deleted", ValueKind.BOOL, "Whether it is deleted."),
 )
 _DIRECTORIES = (
-    Column("id", Kind.TEXT, "What evaluations give as directory_id."),
-    Column("team_id", Kind.NUMBER, "The project's id."),
-    Column("name", Kind.TEXT, "Its name today."),
+    TableColumn("id", ValueKind.TEXT, "What evaluations give as directory_id."),
+    TableColumn("team_id", ValueKind.NUMBER, "The project's id."),
+    TableColumn("name", ValueKind.TEXT, "Its name today."),
     *_AUTHORSHIP,
-    Column("updated_at", Kind.TIME, "When it was last renamed."),
+    TableColumn("updated_at", ValueKind.TIME, "When it was last renamed."),
 )
 _VERSIONS = (
-    Column("evaluation_id", Kind.TEXT, "The evaluation."),
-    Column("version", Kind.NUMBER, "What results give as $ai_evaluation_version."),
+    TableColumn("evaluation_id", ValueKind.TEXT, "The evaluation."),
+    TableColumn("version", ValueKind.NUMBER, "What results give as $ai_evaluation_version."),
     *_EVALUATOR,
     *_AUTHORSHIP,
 )
 
 
-def configuration_tables(evaluations: Evaluations, directories: Directories, project_id: int) -> list[Table]:
+def configuration_tables(
+    evaluations: Evaluations, directories: Directories, project_id: int
+) -> list[QueryTable]:
     def current() -> Iterable[Record]:
         for evaluation in evaluations.all(project_id, deleted=True):
             yield _with_model(evaluation.model_dump()) | {"team_id": project_id}
@@ -89,8 +95,8 @@ def _with_model(record: Record) -> Record:
 
 
 def _table(
-    name: str, description: str, columns: Sequence[Column], load: Callable[[], Iterable[Record]]
-) -> Table:
+    name: str, description: str, columns: Sequence[TableColumn], load: Callable[[], Iterable[Record]]
+) -> QueryTable:
     def rows() -> str:
         cells = [[_cell(record[column.name], column) for column in columns] for record in load()]
         document = literal(msgspec.json.encode(cells).decode())
@@ -98,20 +104,22 @@ def _table(
         return f"(SELECT arrayJoin(JSONExtract({document}, 'Array(Tuple({row_type}))')) AS record)"
 
     values = {column.name: _read(column, position) for position, column in enumerate(columns, start=1)}
-    return Table(name, description, columns, [Source(rows, values)], other_names=[f"system.{name}"])
+    return QueryTable(name, description, columns, [Source(rows, values)], other_names=[f"system.{name}"])
 
 
-def _cell(value: object, column: Column) -> object:
+def _cell(value: object, column: TableColumn) -> object:
     if isinstance(value, datetime):
         return to_micros(value)
-    return msgspec.json.encode(value).decode() if column.kind is Kind.JSON and value is not None else value
+    return (
+        msgspec.json.encode(value).decode() if column.kind is ValueKind.JSON and value is not None else value
+    )
 
 
-def _clickhouse_type(column: Column) -> str:
+def _clickhouse_type(column: TableColumn) -> str:
     type = _CLICKHOUSE_TYPES.get(column.kind, "String")
     return f"Nullable({type})" if column.nullable else type
 
 
-def _read(column: Column, position: int) -> str:
+def _read(column: TableColumn, position: int) -> str:
     cell = f"tupleElement(record, {position})"
-    return f"fromUnixTimestamp64Micro({cell}, 'UTC')" if column.kind is Kind.TIME else cell
+    return f"fromUnixTimestamp64Micro({cell}, 'UTC')" if column.kind is ValueKind.TIME else cell

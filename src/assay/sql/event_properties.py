@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from assay.events.event import EVALUATION, HEAVY_PROPERTIES
 from assay.hogql.tables import PropertyType, Source
-from assay.hogql.values import Kind
+from assay.hogql.values import ValueKind
 
 HEAVY_COLUMNS = {key: key.removeprefix("$ai_") for key in HEAVY_PROPERTIES}
 
@@ -66,12 +66,12 @@ _CATEGORIES_JSON = (
 )
 
 PROPERTY_TYPES = {
-    **{f"$ai_{name}": PropertyType(Kind.NUMBER) for name in _NUMBERS},
-    **{f"$ai_{name}": PropertyType(Kind.BOOL) for name in _BOOLEANS},
-    **dict.fromkeys(_EVENT_TEXTS | _RESULT_TEXTS, PropertyType(Kind.TEXT, blank_is_null=True)),
-    "$ai_target_event_id": PropertyType(Kind.TEXT, blank_is_null=True, shortcut=Kind.TEXT),
-    "$ai_is_error": PropertyType(Kind.BOOL, shortcut=Kind.BOOL),
-    _CATEGORIES: PropertyType(Kind.JSON, shortcut=Kind.ARRAY),
+    **{f"$ai_{name}": PropertyType(ValueKind.NUMBER) for name in _NUMBERS},
+    **{f"$ai_{name}": PropertyType(ValueKind.BOOL) for name in _BOOLEANS},
+    **dict.fromkeys(_EVENT_TEXTS | _RESULT_TEXTS, PropertyType(ValueKind.TEXT, blank_is_null=True)),
+    "$ai_target_event_id": PropertyType(ValueKind.TEXT, blank_is_null=True, shortcut=ValueKind.TEXT),
+    "$ai_is_error": PropertyType(ValueKind.BOOL, shortcut=ValueKind.BOOL),
+    _CATEGORIES: PropertyType(ValueKind.JSON, shortcut=ValueKind.ARRAY),
 }
 
 _COMMON_COLUMNS = {name: name for name in ("timestamp", "distinct_id")}

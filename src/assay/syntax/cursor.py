@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from assay.syntax.errors import ParseError
 from assay.syntax.nodes import Node
-from assay.syntax.tokens import Kind, Token, tokenize
+from assay.syntax.tokens import Token, TokenKind, tokenize
 
 MAX_NESTING = 64
 """Brackets, blocks and subqueries inside one another."""
@@ -17,7 +17,7 @@ T = TypeVar("T")
 N = TypeVar("N", bound=Node)
 
 
-class Cursor:
+class TokenCursor:
     """Methods take keys: symbols, or keywords in lower case. Several keys are several tokens in a row."""
 
     def __init__(self, source: str) -> None:
@@ -29,7 +29,7 @@ class Cursor:
     def whole(self, rule: Callable[[], N]) -> N:
         """Read all of the source with one rule."""
         tree = rule()
-        if self.token.kind is not Kind.END:
+        if self.token.kind is not TokenKind.END:
             raise self.unexpected("the end")
         self._check_height(tree)
         return tree
@@ -47,7 +47,7 @@ class Cursor:
 
     def advance(self) -> Token:
         token = self.token
-        if token.kind is not Kind.END:
+        if token.kind is not TokenKind.END:
             self.position += 1
         return token
 
@@ -67,7 +67,7 @@ class Cursor:
                 raise self.unexpected(f"`{key}`")
 
     def sees_name(self, ahead: int = 0) -> bool:
-        return self.peek(ahead).kind in (Kind.NAME, Kind.QUOTED_NAME)
+        return self.peek(ahead).kind in (TokenKind.NAME, TokenKind.QUOTED_NAME)
 
     def touches_previous(self) -> bool:
         """Whether no space or comment stands before this token."""

@@ -10,10 +10,10 @@ from enum import IntEnum, auto
 from typing import ClassVar
 
 from assay.syntax import nodes
-from assay.syntax.cursor import Cursor
+from assay.syntax.cursor import TokenCursor
 from assay.syntax.errors import ParseError
 from assay.syntax.nodes import Expr
-from assay.syntax.tokens import Kind
+from assay.syntax.tokens import TokenKind
 
 
 class Level(IntEnum):
@@ -48,7 +48,7 @@ _INTERVAL_TEXT = re.compile(rf"\s*(-?[0-9]{{1,18}})\s+({'|'.join(INTERVAL_UNITS)
 _MAX_NUMBER_LENGTH = 200
 
 
-class ExpressionParser(Cursor):
+class ExpressionParser(TokenCursor):
     operators: ClassVar[dict[str, Level]] = {
         "?": Level.TERNARY,
         "or": Level.OR,
@@ -125,7 +125,7 @@ class ExpressionParser(Cursor):
             if isinstance(operand, nodes.Constant) and not isinstance(operand.value, bool | str | None):
                 return nodes.Constant(-operand.value, at=at)
             return nodes.Unary("-", operand, at=at)
-        if self.sees("+") and self.peek().kind is Kind.NUMBER:
+        if self.sees("+") and self.peek().kind is TokenKind.NUMBER:
             self.advance()
         return self._postfixed(self.primary())
 
@@ -157,7 +157,7 @@ class ExpressionParser(Cursor):
             return nodes.Index(target, index, at=at)
         if not (self.accept(".") or self.accept("?.")):
             return None
-        if self.token.kind is Kind.NUMBER:
+        if self.token.kind is TokenKind.NUMBER:
             return nodes.Index(target, self._number(), dotted=True, at=at)
         return nodes.Member(target, self.name(), at=at + 1)
 
@@ -165,9 +165,9 @@ class ExpressionParser(Cursor):
         token = self.token
         if (parameters := self._lambda_parameters()) is not None:
             return self.lambda_body(parameters, token.at)
-        if token.kind is Kind.NUMBER:
+        if token.kind is TokenKind.NUMBER:
             return self._number()
-        if token.kind is Kind.STRING:
+        if token.kind is TokenKind.STRING:
             return nodes.Constant(self.advance().text, at=token.at)
         if self.accept("("):
             return self.parenthesised(token.at)
@@ -275,7 +275,7 @@ class ExpressionParser(Cursor):
     def _interval(self, at: int) -> Expr | None:
         """Read `3 day` or `'3 days'`. Before anything else, `interval` is an ordinary name."""
         start, first = self.position, self.token
-        if first.kind is Kind.STRING and (written := _INTERVAL_TEXT.fullmatch(first.text.lower())):
+        if first.kind is TokenKind.STRING and (written := _INTERVAL_TEXT.fullmatch(first.text.lower())):
             self.advance()
             return nodes.Interval(nodes.Constant(int(written[1]), at=first.at), written[2], at=at)
         if start in self._not_intervals:
@@ -284,7 +284,7 @@ class ExpressionParser(Cursor):
             amount = self.expression(Level.SUM)
             return nodes.Interval(amount, self._interval_unit(), at=at)
         except ParseError:
-            if first.kind in (Kind.NUMBER, Kind.STRING):
+            if first.kind in (TokenKind.NUMBER, TokenKind.STRING):
                 raise
         self._not_intervals.add(start)
         self.position = start

@@ -7,7 +7,7 @@ from assay.syntax.errors import ParseError
 from assay.syntax.expressions import ExpressionParser, Level
 from assay.syntax.nodes import Expr
 from assay.syntax.statements import Block, Statement
-from assay.syntax.tokens import Kind, Token
+from assay.syntax.tokens import Token, TokenKind
 
 _HABITS = {
     "+=": "Write `x := x + 1`.",
@@ -42,7 +42,7 @@ class ProgramParser(ExpressionParser):
 
     def program(self) -> Block:
         body = []
-        while self.token.kind is not Kind.END:
+        while self.token.kind is not TokenKind.END:
             body.append(self._statement())
         return Block(tuple(body))
 
@@ -77,7 +77,7 @@ class ProgramParser(ExpressionParser):
         if self.sees("if") and not self._sees_if_call():
             return self._if(at)
         if self.accept("while"):
-            return statements.Loop(None, self._condition(), None, self._statement(), at=at)
+            return statements.ForLoop(None, self._condition(), None, self._statement(), at=at)
         if self.accept("for"):
             return self._for(at)
         if self.accept("try"):
@@ -115,16 +115,16 @@ class ProgramParser(ExpressionParser):
             raise self.error(f"`{word.text[:60]}` is not an operator", word.at, advice)
 
     def _starts_operand(self, token: Token) -> bool:
-        if token.kind is Kind.NAME:
+        if token.kind is TokenKind.NAME:
             return token.key not in {"not", *self.operators, *self.reserved}
-        return token.kind in (Kind.STRING, Kind.NUMBER) or token.key == "f'"
+        return token.kind in (TokenKind.STRING, TokenKind.NUMBER) or token.key == "f'"
 
     def _block(self) -> Block:
         at = self.token.at
         self.expect("{")
         body = []
         while not self.accept("}"):
-            if self.token.kind is Kind.END:
+            if self.token.kind is TokenKind.END:
                 raise self.error("This `{` is never closed", at)
             body.append(self._statement())
         return Block(tuple(body), at=at)
@@ -138,7 +138,7 @@ class ProgramParser(ExpressionParser):
 
     def _optional_value(self) -> Expr:
         token = self.token
-        if token.kind is Kind.END or token.key in {";", "}", *self.reserved} or self._sees_function():
+        if token.kind is TokenKind.END or token.key in {";", "}", *self.reserved} or self._sees_function():
             return nodes.Constant(None, at=token.at)
         return self.expression()
 
@@ -167,7 +167,7 @@ class ProgramParser(ExpressionParser):
         self.expect(";")
         step = None if self.sees(")") else self._simple_statement()
         self.expect(")")
-        return statements.Loop(start, condition, step, self._statement(), at=at)
+        return statements.ForLoop(start, condition, step, self._statement(), at=at)
 
     def _for_in(self, at: int) -> Statement:
         self.expect("let")

@@ -6,7 +6,7 @@ from assay.syntax import query_nodes as sql
 from assay.syntax.errors import ParseError
 from assay.syntax.nodes import Expr
 from assay.syntax.query_expressions import QueryExpressionParser
-from assay.syntax.tokens import Kind
+from assay.syntax.tokens import TokenKind
 
 _SIDES = ("inner", "left", "right", "full", "cross")
 _STRICTNESS = ("all", "any", "semi", "anti", "asof")
@@ -61,15 +61,15 @@ class QueryParser(QueryExpressionParser):
                 queries.append(self.query() if self.sees("with") else self._operand())
             return sql.Combination(tuple(queries), tuple(operators), at=at) if operators else queries[0]
 
-    def _definition(self) -> sql.Definition:
+    def _definition(self) -> sql.WithItem:
         at = self.token.at
         if self.sees_name() and (self.peek(1).key, self.peek(2).key) == ("as", "("):
             name = self.name()
             self.expect("as")
-            return sql.Definition(name, self.bracketed_query(), at=at)
+            return sql.WithItem(name, self.bracketed_query(), at=at)
         value = self.expression()
         self.expect("as")
-        return sql.Definition(self.name(), value, at=at)
+        return sql.WithItem(self.name(), value, at=at)
 
     def _set_operator(self) -> str:
         operator = self.one_of("union", "intersect", "except")
@@ -109,10 +109,10 @@ class QueryParser(QueryExpressionParser):
 
     def _alias(self) -> str | None:
         if self.accept("as"):
-            return self.advance().text if self.token.kind is Kind.STRING else self.name()
+            return self.advance().text if self.token.kind is TokenKind.STRING else self.name()
         if not self.sees_name() or self.token.key in _CLAUSE_WORDS:
             return None
-        if self.previous.kind is Kind.NUMBER and self.touches_previous():
+        if self.previous.kind is TokenKind.NUMBER and self.touches_previous():
             word = (self.previous.text + self.token.text)[:60]
             advice = "Write a number in digits alone, and put such a name in backticks."
             raise self.error(f"`{word}` is neither a number nor a name", self.previous.at, advice)

@@ -10,7 +10,7 @@ from assay.syntax import query_nodes as sql
 from assay.syntax.errors import did_you_mean
 from assay.syntax.expressions import INTERVAL_UNITS, ExpressionParser, Level
 from assay.syntax.nodes import Expr
-from assay.syntax.tokens import Kind
+from assay.syntax.tokens import TokenKind
 
 T = TypeVar("T")
 
@@ -100,7 +100,7 @@ class QueryExpressionParser(ExpressionParser, ABC):
         if self.sees("exists", "("):
             self.advance()
             return sql.Exists(self.bracketed_query(), at=token.at)
-        if token.key in ("date", "timestamp") and self.peek().kind is Kind.STRING:
+        if token.key in ("date", "timestamp") and self.peek().kind is TokenKind.STRING:
             return sql.SqlCall(self._cast_function(), (super().primary(),), at=token.at)
         if token.key in ("current_date", "current_timestamp"):
             self.advance()
@@ -168,12 +168,12 @@ class QueryExpressionParser(ExpressionParser, ABC):
             return sql.SqlCall(self._cast_function(), (value,))
         if name == "extract" and key in _DATE_PARTS and self.accept(key, "from"):
             return sql.SqlCall(_DATE_PARTS[key], (self.expression(),))
-        if name == "trim" and key in _TRIMS and self.peek().kind is Kind.STRING:
+        if name == "trim" and key in _TRIMS and self.peek().kind is TokenKind.STRING:
             self.advance()
             characters = self.expression()
             self.expect("from")
             return sql.SqlCall(_TRIMS[key], (self.expression(), characters))
-        if name == "position" and self.token.kind is Kind.STRING and self.peek().key == "in":
+        if name == "position" and self.token.kind is TokenKind.STRING and self.peek().key == "in":
             needle = super().primary()
             self.expect("in")
             return sql.SqlCall(name, (self.expression(), needle))
@@ -209,7 +209,7 @@ class QueryExpressionParser(ExpressionParser, ABC):
     def _frame_bound(self) -> str:
         if self.accept("current", "row"):
             return "CURRENT ROW"
-        whole_number = self.token.kind is Kind.NUMBER and self.token.text.isdigit()
+        whole_number = self.token.kind is TokenKind.NUMBER and self.token.text.isdigit()
         distance = self.advance().text if whole_number else self.one_of("unbounded")
         if not distance or not (side := self.one_of("preceding", "following")):
             raise self.unexpected("a bound such as `2 PRECEDING`, `CURRENT ROW` or `UNBOUNDED FOLLOWING`")

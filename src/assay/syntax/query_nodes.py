@@ -130,7 +130,7 @@ class Select(Node):
 
 
 @dataclass(frozen=True)
-class Definition(Node):
+class WithItem(Node):
     """`name AS (query)`, or `expression AS name`."""
 
     name: str
@@ -139,7 +139,7 @@ class Definition(Node):
 
 @dataclass(frozen=True)
 class With(Node):
-    definitions: tuple[Definition, ...]
+    definitions: tuple[WithItem, ...]
     query: Query
 
 

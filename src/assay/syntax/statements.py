@@ -51,7 +51,7 @@ class If(Statement):
 
 
 @dataclass(frozen=True)
-class Loop(Statement):
+class ForLoop(Statement):
     """`for (start; condition; step)`, or `while (condition)`."""
 
     start: Statement | None

@@ -9,7 +9,7 @@ from assay.syntax.errors import ParseError
 MAX_SOURCE_LENGTH = 100_000
 
 
-class Kind(Enum):
+class TokenKind(Enum):
     NAME = auto()
     QUOTED_NAME = auto()
     NUMBER = auto()
@@ -21,7 +21,7 @@ class Kind(Enum):
 class Token(NamedTuple):
     """An f-string is the symbol `f'`, then strings and `{` expression `}` holes, then the symbol `'`."""
 
-    kind: Kind
+    kind: TokenKind
     text: str
     """As written, but for strings and quoted names, which lose their quotes and escapes."""
     key: str
@@ -83,7 +83,7 @@ class _Scanner:
                 self.open_braces.append(None)
             elif token.key == "}" and self.open_braces and (start := self.open_braces.pop()) is not None:
                 self._read_template_text(start)
-        self._add(Kind.END, "", self.at)
+        self._add(TokenKind.END, "", self.at)
         return self.tokens
 
     def _skip_gap(self) -> bool:
@@ -101,8 +101,8 @@ class _Scanner:
             character = self.source[self.at]
             message, advice = _UNREADABLE.get(character, (f"Unexpected character {character!r}", None))
             raise ParseError(message, self.source, self.at, advice)
-        kind, text = Kind[str(match.lastgroup)], match[0]
-        if kind in (Kind.STRING, Kind.QUOTED_NAME):
+        kind, text = TokenKind[str(match.lastgroup)], match[0]
+        if kind in (TokenKind.STRING, TokenKind.QUOTED_NAME):
             text = self._unescape(self.at + 1, match.end() - 1, quote=text[0])
         return self._add(kind, text, match.end())
 
@@ -110,16 +110,16 @@ class _Scanner:
         """In `a.1.2` the dots and digits are steps of a path, not the fractions `.1` and `.2`."""
         if not self.tokens or (last := self.tokens[-1]).end != self.at:
             return False
-        return last.kind is not Kind.SYMBOL or last.key in (".", "?.", ")", "]", "}")
+        return last.kind is not TokenKind.SYMBOL or last.key in (".", "?.", ")", "]", "}")
 
     def _read_template_text(self, start: int) -> None:
         end = self._end_of(_TEMPLATE_TEXT)
         if end > self.at:
-            self._add(Kind.STRING, self._unescape(self.at, end, quote="'"), end)
+            self._add(TokenKind.STRING, self._unescape(self.at, end, quote="'"), end)
         stop = self.source[end : end + 1]
         if stop not in ("'", "{"):
             raise ParseError("This f-string is never closed", self.source, start, "End it with '.")
-        self._add(Kind.SYMBOL, stop, end + 1)
+        self._add(TokenKind.SYMBOL, stop, end + 1)
         if stop == "{":
             self.open_braces.append(start)
 
@@ -135,8 +135,10 @@ class _Scanner:
 
         return _ESCAPE[quote].sub(replace, self.source[start:end])
 
-    def _add(self, kind: Kind, text: str, end: int) -> Token:
-        token = Token(kind, text, text.lower() if kind in (Kind.NAME, Kind.SYMBOL) else "", self.at, end)
+    def _add(self, kind: TokenKind, text: str, end: int) -> Token:
+        token = Token(
+            kind, text, text.lower() if kind in (TokenKind.NAME, TokenKind.SYMBOL) else "", self.at, end
+        )
         self.tokens.append(token)
         self.at = end
         return token

@@ -22,7 +22,7 @@ class _Values(_Struct):
 
 
 class _Pairs(_Struct):
-    values: "list[_Pair]" = []
+    values: "list[_KeyValue]" = []
 
 
 class _Value(_Struct):
@@ -35,7 +35,7 @@ class _Value(_Struct):
     bytes_value: Any = None
 
 
-class _Pair(_Struct):
+class _KeyValue(_Struct):
     key: str = ""
     value: _Value | None = None
 
@@ -44,7 +44,7 @@ class _Named(_Struct):
     """A resource, a scope or a span's event."""
 
     name: str = ""
-    attributes: list[_Pair] = []
+    attributes: list[_KeyValue] = []
 
 
 class _Status(_Struct):
@@ -150,7 +150,7 @@ def _nanoseconds(time: int) -> int:
     return time if 0 < time < 2**64 else 0
 
 
-def _attributes(pairs: list[_Pair]) -> Attributes:
+def _attributes(pairs: list[_KeyValue]) -> Attributes:
     return {pair.key: pair.value.string_value or _value(pair.value) for pair in pairs if pair.value}
 
 

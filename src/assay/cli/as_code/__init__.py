@@ -19,11 +19,11 @@ def export(folder: Path = Path("evaluations"), /, *, force: bool = False, client
     force
         Overwrite files that differ from the server.
     """
-    from assay.cli.as_code.project import Project
+    from assay.cli.as_code.project import RemoteProject
     from assay.cli.as_code.reading import files_in
     from assay.cli.as_code.writing import write_folder
 
-    definitions = Project(client).definitions()
+    definitions = RemoteProject(client).definitions()
     written = write_folder(definitions, folder, force=force)
     summary = f"Exported {plural(len(definitions), 'evaluation')} to {folder}."
     client.show({"files": list(map(str, written))}, lambda _: say(summary))
@@ -45,10 +45,10 @@ def apply(*paths: Path, dry_run: bool = False, prune: bool = False, client: Clie
         Also delete the evaluations that no file names. Their results stay, and they can be restored.
     """
     from assay.cli.as_code.plan import make_plan
-    from assay.cli.as_code.project import Project
+    from assay.cli.as_code.project import RemoteProject
     from assay.cli.as_code.reading import read_paths
 
-    files, project = read_paths(paths or [Path("evaluations")]), Project(client)
+    files, project = read_paths(paths or [Path("evaluations")]), RemoteProject(client)
     steps = make_plan(files, project, prune=prune)
     for note in files.notes + files.left_out:
         warn(note)

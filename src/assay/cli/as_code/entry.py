@@ -8,7 +8,7 @@ from assay.evaluators.hog import HogEvaluator
 
 
 @dataclass
-class Entry:
+class FileEntry:
     definition: Definition
     origin: str
     """The file, for messages."""
@@ -19,7 +19,7 @@ class Entry:
 
 @dataclass
 class Files:
-    entries: list[Entry] = field(default_factory=list)
+    entries: list[FileEntry] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
     """Why some evaluations of another server cannot be moved."""

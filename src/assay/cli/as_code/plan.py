@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from graphlib import CycleError
 from typing import Literal
 
-from assay.cli.as_code.entry import Entry, Files
-from assay.cli.as_code.project import Project, Saved
+from assay.cli.as_code.entry import FileEntry, Files
+from assay.cli.as_code.project import RemoteProject, Saved
 from assay.cli.as_code.writing import file_fields
 from assay.cli.as_code.yaml_text import write_yaml
 from assay.errors import InvalidInput, NotFound
@@ -15,16 +15,16 @@ from assay.evaluations.gates import in_gate_order
 
 
 @dataclass
-class Step:
+class PlanStep:
     action: Literal["create", "update", "unchanged", "delete", "keep"]
     name: str
-    entry: Entry | None = None
+    entry: FileEntry | None = None
     saved: Saved | None = None
     diff: list[str] = field(default_factory=list)
     remark: str | None = None
     failed: bool = False
 
-    def carry_out(self, project: Project) -> None:
+    def carry_out(self, project: RemoteProject) -> None:
         try:
             if self.entry and self.action != "unchanged":
                 self._save(self.entry, project)
@@ -36,7 +36,7 @@ class Step:
     def report(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in ("action", "name", "diff", "remark", "failed")}
 
-    def _save(self, entry: Entry, project: Project) -> None:
+    def _save(self, entry: FileEntry, project: RemoteProject) -> None:
         try:
             project.save(entry.definition, self.saved)
         except InvalidInput as failure:
@@ -48,7 +48,7 @@ class Step:
             self.remark, self.failed = f"saved, but switched off. {failure.detail}", not entry.is_moved
 
 
-def make_plan(files: Files, project: Project, *, prune: bool) -> list[Step]:
+def make_plan(files: Files, project: RemoteProject, *, prune: bool) -> list[PlanStep]:
     """Each evaluation comes after its gates."""
     entries = _by_name(files.entries)
     steps = [_step(entries[name], project) for name in _in_order(entries)]
@@ -65,19 +65,19 @@ def make_plan(files: Files, project: Project, *, prune: bool) -> list[Step]:
         _check_gates(step, staying, project)
     remark = None if prune else "no file names it. It stays, unless you pass --prune."
     return steps + [
-        Step("delete" if prune else "keep", each["name"], saved=each, remark=remark) for each in others
+        PlanStep("delete" if prune else "keep", each["name"], saved=each, remark=remark) for each in others
     ]
 
 
-def _by_name(entries: list[Entry]) -> dict[str, Entry]:
-    found: dict[str, Entry] = {}
+def _by_name(entries: list[FileEntry]) -> dict[str, FileEntry]:
+    found: dict[str, FileEntry] = {}
     for entry in entries:
         if (first := found.setdefault(entry.definition.name, entry)) is not entry:
             raise _refusal(entry, f"{first.origin} has an evaluation of this name too. Rename one.")
     return found
 
 
-def _in_order(entries: dict[str, Entry]) -> list[str]:
+def _in_order(entries: dict[str, FileEntry]) -> list[str]:
     try:
         return in_gate_order({name: entry.definition for name, entry in entries.items()})
     except CycleError as cycle:
@@ -85,7 +85,7 @@ def _in_order(entries: dict[str, Entry]) -> list[str]:
         raise _refusal(entries[names[0]], f"These would wait for each other: {' → '.join(names)}.") from None
 
 
-def _step(entry: Entry, project: Project) -> Step:
+def _step(entry: FileEntry, project: RemoteProject) -> PlanStep:
     wanted = entry.definition
     saved = project.named(wanted.name) or project.named(entry.previous_name)
     current = project.definition(saved) if saved else None
@@ -101,10 +101,12 @@ def _step(entry: Entry, project: Project) -> Step:
             project.provider_key_id(model.provider_key_id)
         except NotFound as failure:
             raise _refusal(entry, f"{failure.detail} Add it with `assay providers add`.") from None
-    return Step("create" if not saved else "update" if diff else "unchanged", wanted.name, entry, saved, diff)
+    return PlanStep(
+        "create" if not saved else "update" if diff else "unchanged", wanted.name, entry, saved, diff
+    )
 
 
-def _check_gates(step: Step, staying: set[str], project: Project) -> None:
+def _check_gates(step: PlanStep, staying: set[str], project: RemoteProject) -> None:
     assert step.entry
     # A gate that was deleted long ago is no reason to refuse the evaluation that still names it.
     had = project.definition(step.saved).gates if step.saved else set()
@@ -124,5 +126,5 @@ def _lines(definition: Definition | None) -> list[str]:
     return write_yaml(fields).splitlines() + source
 
 
-def _refusal(entry: Entry, problem: str) -> InvalidInput:
+def _refusal(entry: FileEntry, problem: str) -> InvalidInput:
     return InvalidInput(f"{entry.origin}: {entry.definition.name}: {problem} Nothing was changed.")

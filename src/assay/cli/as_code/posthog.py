@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from assay.cli.as_code.entry import Entry, Files, compile_hog
+from assay.cli.as_code.entry import FileEntry, Files, compile_hog
 from assay.errors import InvalidInput
 from assay.evaluations.definition import Definition
 from assay.llm.providers import known_provider
@@ -32,7 +32,7 @@ def add_moved(items: list[dict[str, Any]], origin: str, files: Files) -> None:
         except InvalidInput as failure:
             files.left_out.append(f"{origin}: {name} is left out. {failure.detail}")
         else:
-            files.entries.append(Entry(definition, origin, is_moved=True))
+            files.entries.append(FileEntry(definition, origin, is_moved=True))
             files.notes += [f"{name}: {note}" for note in notes]
 
 

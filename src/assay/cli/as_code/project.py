@@ -14,7 +14,7 @@ Saved = dict[str, Any]
 Translate = Callable[[str], str]
 
 
-class Project:
+class RemoteProject:
     def __init__(self, client: Client) -> None:
         self._client = client
         self.evaluations: list[Saved] = client.all("evaluations/", order_by="created_at")

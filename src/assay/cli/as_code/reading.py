@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from assay.cli.as_code import posthog
-from assay.cli.as_code.entry import Entry, Files, compile_hog
+from assay.cli.as_code.entry import FileEntry, Files, compile_hog
 from assay.cli.as_code.yaml_text import read_json, read_yaml
 from assay.cli.files import read_text
 from assay.errors import InvalidInput
@@ -56,7 +56,7 @@ def _read_file(path: Path, files: Files) -> None:
         files.entries += [_entry(item, path) for item in items if not posthog.is_from_an_api(item)]
 
 
-def _entry(item: dict[str, Any], path: Path) -> Entry:
+def _entry(item: dict[str, Any], path: Path) -> FileEntry:
     fields = dict(item)
     previous_name = fields.pop("previous_name", None)
     try:
@@ -68,7 +68,7 @@ def _entry(item: dict[str, Any], path: Path) -> Entry:
         compile_hog(definition)
     except InvalidInput as failure:
         raise InvalidInput(f"{item.get('name') or 'an evaluation'}: {failure.detail}") from None
-    return Entry(definition, str(path), previous_name)
+    return FileEntry(definition, str(path), previous_name)
 
 
 def _in_api_spelling(fields: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from assay.evaluators.target import Target
 from assay.events.event import GENERATION, TRACE, Event
 from assay.events.exchange import Exchange, transcript
 from assay.events.messages import Message, Reasoning, as_text
-from assay.llm.prompts import Section, is_own_call
+from assay.llm.prompts import PromptSection, is_own_call
 
 GUIDES: dict[TargetKind, str] = {
     "generation": "You grade one reply of an AI application. `input` is what its model was given, `tools`"
@@ -21,25 +21,25 @@ GUIDES: dict[TargetKind, str] = {
 }
 
 
-def sections_of(target: Target) -> list[Section]:
+def sections_of(target: Target) -> list[PromptSection]:
     """Raises Skip where there is nothing to judge."""
     if target.kind == "generation":
         return _of_generation(target.event)
     return _of_steps([event for event in target.events if not is_own_call(event.properties)])
 
 
-def _of_generation(event: Event) -> list[Section]:
+def _of_generation(event: Event) -> list[PromptSection]:
     if event.is_error:
         raise Skip("trace_errored", "The generation itself failed, so there is no reply to judge.")
     exchange = Exchange(event.properties)
     given = transcript(exchange.input_messages)
     if not exchange.output_text.strip() and (exchange.raw_output is None or not given):
         raise _no_content()
-    output = Section("output", transcript(exchange.output_messages), essential=True)
-    return [Section("input", given or "(not recorded)"), *_tools([exchange]), output]
+    output = PromptSection("output", transcript(exchange.output_messages), essential=True)
+    return [PromptSection("input", given or "(not recorded)"), *_tools([exchange]), output]
 
 
-def _of_steps(events: Sequence[Event]) -> list[Section]:
+def _of_steps(events: Sequence[Event]) -> list[PromptSection]:
     exchanges = [Exchange(event.properties) for event in events]
     pairs = list(zip(events, exchanges, strict=True))
     replies = [
@@ -55,8 +55,8 @@ def _of_steps(events: Sequence[Event]) -> list[Section]:
         f"## Step {number}: {_heading(event)}\n{conversation.unseen(event, exchange)}".rstrip()
         for number, (event, exchange) in enumerate(pairs, start=1)
     ]
-    output = Section("output", transcript(replies[-1].output_messages), essential=True)
-    return [Section("steps", "\n\n".join(steps)), *_tools(exchanges), output]
+    output = PromptSection("output", transcript(replies[-1].output_messages), essential=True)
+    return [PromptSection("steps", "\n\n".join(steps)), *_tools(exchanges), output]
 
 
 class _Conversation:
@@ -98,9 +98,9 @@ def _heading(event: Event) -> str:
     return " ".join(filter(None, (kind, name, event.text("$ai_metric_name"), said, failure)))
 
 
-def _tools(exchanges: Sequence[Exchange]) -> list[Section]:
+def _tools(exchanges: Sequence[Exchange]) -> list[PromptSection]:
     offered = dict.fromkeys(f"- {tool.summary}" for exchange in exchanges for tool in exchange.tools)
-    return [Section("tools", "\n".join(offered))] if offered else []
+    return [PromptSection("tools", "\n".join(offered))] if offered else []
 
 
 def _no_content() -> Skip:

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 
 @dataclass(eq=False)
-class Function:
+class FunctionFrame:
     """What the Python function under construction must declare."""
 
-    outer: "Function | None" = None
+    outer: "FunctionFrame | None" = None
     loop_depth: int = 0
     nonlocals: set[str] = field(default_factory=set)
     boxes: set[str] = field(default_factory=set)
@@ -19,7 +19,7 @@ class Function:
 @dataclass(frozen=True)
 class Variable:
     python_name: str
-    owner: Function
+    owner: FunctionFrame
     is_boxed: bool
     """Hog makes a loop body's variables anew at each turn, and Python does not. So if a closure may keep
     one, its value lives in a list of one item, which is made anew."""
@@ -29,7 +29,7 @@ class Variable:
 
 class Scopes:
     def __init__(self) -> None:
-        self.function = Function()
+        self.function = FunctionFrame()
         self._blocks: list[dict[str, Variable]] = []
 
     @contextmanager
@@ -45,9 +45,9 @@ class Scopes:
         self.function.loop_depth -= 1
 
     @contextmanager
-    def inner_function(self) -> Iterator[Function]:
+    def inner_function(self) -> Iterator[FunctionFrame]:
         outer = self.function
-        self.function = Function(outer)
+        self.function = FunctionFrame(outer)
         with self.block():
             yield self.function
         self.function = outer

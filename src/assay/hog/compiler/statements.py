@@ -54,7 +54,7 @@ class Compiler(CallCompiler):
                 case statements.If(branches, otherwise):
                     compiled = [(self.expression(test), self._body(body)) for test, body in branches]
                     self._chain(compiled, self._body(otherwise) if otherwise else [])
-                case statements.Loop():
+                case statements.ForLoop():
                     self._loop(node)
                 case statements.ForIn():
                     self._for_in(node)
@@ -123,7 +123,7 @@ class Compiler(CallCompiler):
             self.emit("run.headroom -= SIZE", SIZE=size)
         self.emit("run.steps += 1\nif monotonic() > run.check_due: run.check()")
 
-    def _loop(self, node: statements.Loop) -> None:
+    def _loop(self, node: statements.ForLoop) -> None:
         with self.scopes.block():
             if node.start:
                 self._statement(node.start)

@@ -17,7 +17,7 @@ from assay.insights.diagnosis.models import Conclusion, Diagnosis, Edit, Movemen
 from assay.insights.diagnosis.reading import Reader
 from assay.insights.diagnosis.replay import can_replay, replay
 from assay.insights.links import Links
-from assay.insights.statistics.attribution import ChangedSegment, Finding, NoChange, Shift, explain
+from assay.insights.statistics.attribution import Attribution, ChangedSegment, NoChange, Shift, explain
 from assay.insights.statistics.observations import HOUR
 from assay.insights.summary import trends
 from assay.percent import percentage
@@ -88,7 +88,9 @@ class Analysis:
 
     def _conclude(self) -> Conclusion:
         found, edit = self._explain()
-        conclusion = self._of_change(found, edit) if isinstance(found, Finding) else self._of_no_change(found)
+        conclusion = (
+            self._of_change(found, edit) if isinstance(found, Attribution) else self._of_no_change(found)
+        )
         if self._measure.counts_failures and len(self._observed):
             link = partial(self._links.target, self._evaluation.target)
             sides = self._sides(found)
@@ -121,7 +123,7 @@ class Analysis:
         pause = min(self._period.end, now()).timestamp() - times[-1]
         return self._instant(times[-1]) if pause > max(2 * np.diff(times).max(), _LONG_PAUSE) else None
 
-    def _explain(self) -> tuple[Finding | NoChange, Edit | None]:
+    def _explain(self) -> tuple[Attribution | NoChange, Edit | None]:
         """If a replay clears an edit, its versions count as one, and the causes are compared again."""
         edit = None
         for attempt in range(_MOST_REPLAYS + 1):
@@ -140,7 +142,7 @@ class Analysis:
         """The versions that behave like one from `first` to `last`."""
         return [int(version) for version in np.flatnonzero((self._alike >= first) & (self._alike <= last))]
 
-    def _edit(self, found: Finding, first: int, last: int, *, may_replay: bool) -> Edit:
+    def _edit(self, found: Attribution, first: int, last: int, *, may_replay: bool) -> Edit:
         versions = self._observed.versions
         old = int(versions[versions < first].max())
         # Of several edits in a row, the version that scored the most speaks for them.
@@ -154,7 +156,7 @@ class Analysis:
             )
         return Edit(from_version=old, to_version=new, replay=replayed)
 
-    def _of_change(self, found: Finding, edit: Edit | None) -> Conclusion:
+    def _of_change(self, found: Attribution, edit: Edit | None) -> Conclusion:
         lead = found.segments[0].shift if found.cause == "segment" else found.overall
         rose = _difference(lead) > 0
         earliest, latest = map(self._instant, found.start_range)
@@ -194,7 +196,7 @@ class Analysis:
             self._measure.metric, trend.mean_score
         )
 
-    def _sides(self, found: Finding | NoChange) -> Sides:
+    def _sides(self, found: Attribution | NoChange) -> Sides:
         times = self._observed.times
         if isinstance(found, NoChange):
             middle = times[len(times) // 2]
@@ -248,7 +250,7 @@ def _without_rule(spec: EvaluatorSpec) -> dict[str, Any]:
     return spec.model_dump(exclude={"output_config": {"passing_rule", "true_is_failure"}})
 
 
-def _edit_effect(found: Finding) -> float:
+def _edit_effect(found: Attribution) -> float:
     """How far the total moves if the edit is to blame. A segment that it hit tells that more exactly."""
     if not found.segments:
         return _difference(found.overall)

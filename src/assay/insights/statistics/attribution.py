@@ -10,11 +10,17 @@ from typing import Literal
 
 import numpy as np
 
-from assay.insights.statistics.change_points import PLAUSIBLE, Change, by_version, find_change, start_range
-from assay.insights.statistics.observations import Mask, Observations, Property, Sample, prepare
+from assay.insights.statistics.change_points import (
+    PLAUSIBLE,
+    ChangePoint,
+    by_version,
+    find_change,
+    start_range,
+)
+from assay.insights.statistics.observations import Mask, Observations, Property, Subset, prepare
 from assay.insights.statistics.segments import (
     Candidate,
-    Segment,
+    CandidateSegment,
     examine,
     shortlist,
     time_price,
@@ -62,7 +68,7 @@ class ChangedSegment:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Attribution:
     cause: Cause
     start: float
     start_range: tuple[float, float]
@@ -82,7 +88,7 @@ class NoChange:
     """The series swings far more than chance explains."""
 
 
-def explain(observations: Observations) -> Finding | NoChange:
+def explain(observations: Observations) -> Attribution | NoChange:
     if not len(observations):
         return NoChange(None)
     properties = usable_properties(observations)
@@ -106,8 +112,8 @@ def explain(observations: Observations) -> Finding | NoChange:
 
 
 def _attribute(
-    findings: "_Findings", overall: Change, local: list[Candidate], properties: list[Property]
-) -> Finding | None:
+    findings: "_Findings", overall: ChangePoint, local: list[Candidate], properties: list[Property]
+) -> Attribution | None:
     lead = local[0].change if local else overall
     is_new = bool(local) and local[0].segment.is_new
     edit = by_version(lead, findings.observations.versions)
@@ -122,7 +128,7 @@ def _attribute(
     return findings.of("segment" if local else "broad", lead, local)
 
 
-def _localise(overall: Change, candidates: list[Candidate]) -> list[Candidate]:
+def _localise(overall: ChangePoint, candidates: list[Candidate]) -> list[Candidate]:
     """Peel off the segments that changed. None of them is to blame if the rest changed with them."""
     if not any(candidate.is_significant for candidate in candidates):
         return []
@@ -156,7 +162,7 @@ def _narrowed(best: Candidate, candidates: list[Candidate]) -> Candidate:
             continue
         held = pair.segment.holds(change.sample)
         before, after = (
-            Change(change.sample.where(side), held[side], change.start)
+            ChangePoint(change.sample.where(side), held[side], change.start)
             for side in (~change.changed, change.changed)
         )
         others = change.applied_to(change.sample.where(~held))
@@ -168,7 +174,7 @@ def _narrowed(best: Candidate, candidates: list[Candidate]) -> Candidate:
     return best
 
 
-def _rest_held(overall: Change, peeled: list[Candidate]) -> bool:
+def _rest_held(overall: ChangePoint, peeled: list[Candidate]) -> bool:
     sample, lead = overall.sample, peeled[0].change
     outside: Mask = ~np.any([candidate.segment.holds(sample) for candidate in peeled], axis=0)
     rest = lead.applied_to(sample.where(outside))
@@ -182,11 +188,11 @@ def _rest_held(overall: Change, peeled: list[Candidate]) -> bool:
     return barely_moved and (lead.difference - rest.difference) ** 2 > 12 * (lead.variance + rest.variance)
 
 
-def _no_change(observations: Observations, overall: Change) -> NoChange:
+def _no_change(observations: Observations, overall: ChangePoint) -> NoChange:
     return NoChange(_detectable(observations, overall), overall.dispersion > _UNSTEADY)
 
 
-def _detectable(observations: Observations, overall: Change) -> float | None:
+def _detectable(observations: Observations, overall: ChangePoint) -> float | None:
     if np.ptp(observations.values) == 0 and observations.values[0] not in (0, 1):
         return 0.0
     count = overall.sides[1].sum() / overall.dispersion
@@ -205,13 +211,13 @@ class _Findings:
     """Turns changes, which are measured on scaled and discounted values, back into the user's figures."""
 
     observations: Observations
-    sample: Sample
+    sample: Subset
     dispersion: float
     p_value: float
 
-    def of(self, cause: Cause, lead: Change, candidates: list[Candidate]) -> Finding:
+    def of(self, cause: Cause, lead: ChangePoint, candidates: list[Candidate]) -> Attribution:
         exact = cause == "evaluator" or bool(candidates and candidates[0].segment.is_new)
-        return Finding(
+        return Attribution(
             cause,
             lead.start,
             (lead.start, lead.start) if exact else start_range(lead),
@@ -221,7 +227,7 @@ class _Findings:
             [self._changed_segment(candidate) for candidate in candidates],
         )
 
-    def of_edit(self, edit: Change, candidates: list[Candidate]) -> Finding:
+    def of_edit(self, edit: ChangePoint, candidates: list[Candidate]) -> Attribution:
         versions = self.observations.versions
         edited = versions[edit.sample.rows][edit.changed]
         first = int(edited.min())
@@ -234,7 +240,7 @@ class _Findings:
             edited=(first, int(edited.max())),
         )
 
-    def within(self, segment: Segment, change: Change) -> Change:
+    def within(self, segment: CandidateSegment, change: ChangePoint) -> ChangePoint:
         held = segment.holds(self.sample)
         if not segment.is_new:
             return change.applied_to(self.sample.where(held))
@@ -259,7 +265,7 @@ class _Findings:
             int(np.flatnonzero(held)[-1]),
         )
 
-    def _aliases(self, segment: Segment, held: Mask) -> dict[str, str | None]:
+    def _aliases(self, segment: CandidateSegment, held: Mask) -> dict[str, str | None]:
         named, first = {prop.name for prop, _ in segment.filters}, np.argmax(held)
         return {
             prop.name: prop.values[code]
@@ -269,7 +275,7 @@ class _Findings:
             and np.array_equal(prop.codes == code, held)
         }
 
-    def _shift(self, change: Change) -> Shift:
+    def _shift(self, change: ChangePoint) -> Shift:
         rows = change.sample.rows
         sides = rows[~change.changed], rows[change.changed]
         values, weights = self.observations.values, self.observations.weights

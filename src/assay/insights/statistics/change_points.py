@@ -11,7 +11,7 @@ from assay.insights.statistics.observations import (
     Floats,
     Ints,
     Mask,
-    Sample,
+    Subset,
     rate_and_count,
     two_sample_gain,
 )
@@ -33,10 +33,10 @@ _DAY = 24 * HOUR
 
 
 @dataclass(frozen=True, eq=False)
-class Change:
+class ChangePoint:
     """A split of a sample into usual results and changed ones."""
 
-    sample: Sample
+    sample: Subset
     changed: Mask
     start: float
     end: float | None = None
@@ -84,9 +84,9 @@ class Change:
     def during(self, times: Floats) -> Mask:
         return (times >= self.start) & (times < (np.inf if self.end is None else self.end))
 
-    def applied_to(self, sample: Sample) -> "Change":
+    def applied_to(self, sample: Subset) -> "ChangePoint":
         """The same period, in other results."""
-        return Change(sample, self.during(sample.times), self.start, self.end)
+        return ChangePoint(sample, self.during(sample.times), self.start, self.end)
 
     @cached_property
     def _noise(self) -> tuple[float, float]:
@@ -99,7 +99,7 @@ class Change:
         return (measured * freedom + expected * borrowed) / (freedom + borrowed), freedom + borrowed
 
 
-def find_change(sample: Sample, expected_dispersion: float | None = None) -> Change | None:
+def find_change(sample: Subset, expected_dispersion: float | None = None) -> ChangePoint | None:
     """The likeliest step or episode, significant or not. None if the sample cannot be split in time."""
     edges = bin_edges(sample.times, _BINS)
     if len(edges) < 3:
@@ -111,13 +111,13 @@ def find_change(sample: Sample, expected_dispersion: float | None = None) -> Cha
     steps = max(1, is_step.sum() * _STEP_LOOK) / (1 - _EPISODE_SHARE)
     episodes = max(1, (~is_step).sum() * _EPISODE_LOOK) / _EPISODE_SHARE
 
-    def best(among: Mask, looks: float) -> Change:
+    def best(among: Mask, looks: float) -> ChangePoint:
         at = np.argmax(np.where(among, gains, -1))
         start, end = _refine(sample, running, edges, starts[at], ends[at])
         changed = np.zeros(len(sample), dtype=bool)
         changed[start:end] = True
         until = float(sample.times[end]) if end < len(sample) else None
-        return Change(sample, changed, float(sample.times[start]), until, looks, expected_dispersion)
+        return ChangePoint(sample, changed, float(sample.times[start]), until, looks, expected_dispersion)
 
     step = best(is_step, steps)
     if gains.max() - step.gain < EPISODE_PRICE / 2:
@@ -126,7 +126,7 @@ def find_change(sample: Sample, expected_dispersion: float | None = None) -> Cha
     return episode if episode.gain - step.gain > EPISODE_PRICE * episode.dispersion else step
 
 
-def start_range(change: Change) -> tuple[float, float]:
+def start_range(change: ChangePoint) -> tuple[float, float]:
     """The earliest and the latest start that fit the data."""
     sample = change.sample
     end = len(sample) if change.end is None else int(np.searchsorted(sample.times, change.end))
@@ -139,7 +139,7 @@ def start_range(change: Change) -> tuple[float, float]:
     )
 
 
-def by_version(change: Change, versions: Ints) -> Change | None:
+def by_version(change: ChangePoint, versions: Ints) -> ChangePoint | None:
     """The run of evaluator versions that best splits the same results."""
     sample = change.sample
     names, codes = np.unique(versions[sample.rows], return_inverse=True)
@@ -176,7 +176,7 @@ def spans(bins: int) -> tuple[Ints, Ints]:
     return starts + 1, ends + 1
 
 
-def _running_sums(sample: Sample) -> Floats:
+def _running_sums(sample: Subset) -> Floats:
     running = np.zeros((3, len(sample) + 1))
     np.cumsum(sample.terms, axis=1, out=running[:, 1:])
     return running
@@ -192,7 +192,7 @@ def _cuts(times: Floats, first: int, last: int) -> Ints:
     return positions[times[positions] > times[positions - 1]]
 
 
-def _refine(sample: Sample, running: Floats, edges: Ints, start_edge: int, end_edge: int) -> tuple[int, int]:
+def _refine(sample: Subset, running: Floats, edges: Ints, start_edge: int, end_edge: int) -> tuple[int, int]:
     """Move each end of a span from its bin edge to the best result nearby."""
     start, end, size = int(edges[start_edge]), int(edges[end_edge]), len(sample)
 
@@ -208,7 +208,7 @@ def _refine(sample: Sample, running: Floats, edges: Ints, start_edge: int, end_e
     return start, end
 
 
-def _measure_dispersion(change: Change) -> tuple[float, float]:
+def _measure_dispersion(change: ChangePoint) -> tuple[float, float]:
     """Pearson's dispersion of stretches of time around the two levels, and its degrees of freedom."""
     sample = change.sample
     duration = sample.times[-1] - sample.times[0]
@@ -232,7 +232,7 @@ def _measure_dispersion(change: Change) -> tuple[float, float]:
     return min(drifting, 6 * max(jitter, 1)), freedom
 
 
-def _residuals(sample: Sample, stretch: Ints, levels: Ints) -> Floats:
+def _residuals(sample: Subset, stretch: Ints, levels: Ints) -> Floats:
     """How far each stretch lies from the levels of its results, in standard errors."""
     rates, counts = rate_and_count(sample.sums_by(levels, _MOST_LEVELS))
     # Half a failure more keeps a level of exactly 0 or 1 from having no variance.
@@ -253,7 +253,7 @@ def _drifting(residuals: Floats) -> float:
     return pearson * min((1 + carry) / (1 - carry), 4) if is_drift else pearson
 
 
-def _next_incident(sample: Sample, stretch: Ints, usual: Mask) -> tuple[Mask, float]:
+def _next_incident(sample: Subset, stretch: Ints, usual: Mask) -> tuple[Mask, float]:
     """The run of stretches that best splits the usual results, and its gain."""
     count = int(stretch[-1]) + 1
     sums = sample.sums_by(np.where(usual, stretch, count), count + 1)[:, :count]
@@ -263,7 +263,7 @@ def _next_incident(sample: Sample, stretch: Ints, usual: Mask) -> tuple[Mask, fl
     return usual & (stretch >= starts[at]) & (stretch < ends[at]), float(gains[at]) / sample.spread
 
 
-def _is_daily(change: Change, stretch: Ints) -> bool:
+def _is_daily(change: ChangePoint, stretch: Ints) -> bool:
     """Whether the time of day accounts for the series better than the change does."""
     sample = change.sample
     sizes = np.maximum(np.bincount(stretch), 1)

@@ -49,7 +49,7 @@ class Observations:
 
 
 @dataclass(frozen=True, eq=False)
-class Sample:
+class Subset:
     """Some of the observations, ready to be tested."""
 
     rows: Ints
@@ -65,9 +65,9 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, keep: Mask) -> "Sample":
+    def where(self, keep: Mask) -> "Subset":
         at = np.flatnonzero(keep)
-        return Sample(
+        return Subset(
             self.rows[at],
             self.times[at],
             self.values[at],
@@ -125,7 +125,7 @@ def _entropy(rate: Floats) -> Floats:
     return -rate * np.log(rate) - (1 - rate) * np.log1p(-rate)
 
 
-def prepare(observations: Observations) -> Sample:
+def prepare(observations: Observations) -> Subset:
     values, units = _scaled(observations.values), _units(observations)
     centred = values
     alone = np.bincount(units)[units] == 1
@@ -134,7 +134,7 @@ def prepare(observations: Observations) -> Sample:
         units = np.where(alone, units.max() + 1 + bursts, units)
     sampling = observations.weights / observations.weights.min()
     correlation = _correlation(centred, units)
-    return Sample(np.arange(len(values)), observations.times, values, sampling, units, correlation)
+    return Subset(np.arange(len(values)), observations.times, values, sampling, units, correlation)
 
 
 def _scaled(values: Floats) -> Floats:

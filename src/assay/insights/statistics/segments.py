@@ -10,7 +10,7 @@ import numpy as np
 from assay.insights.statistics.change_points import (
     EPISODE_PRICE,
     PLAUSIBLE,
-    Change,
+    ChangePoint,
     bin_edges,
     find_change,
     spans,
@@ -21,7 +21,7 @@ from assay.insights.statistics.observations import (
     Mask,
     Observations,
     Property,
-    Sample,
+    Subset,
     rate_and_count,
     two_sample_gain,
 )
@@ -37,22 +37,22 @@ _MOST_NEWCOMERS = 10  # a property with more is an id, whose values come and go 
 
 
 @dataclass(frozen=True, eq=False)
-class Segment:
+class CandidateSegment:
     filters: tuple[tuple[Property, int], ...]
     """One or two properties, each with the code of its value."""
     rivals: float = 1
     """How many segments of its kind there are to choose from."""
     is_new: bool = False
 
-    def holds(self, sample: Sample) -> Mask:
+    def holds(self, sample: Subset) -> Mask:
         held: Mask = np.all([prop.codes[sample.rows] == code for prop, code in self.filters], axis=0)
         return held
 
 
 @dataclass(frozen=True, eq=False)
 class Candidate:
-    segment: Segment
-    change: Change
+    segment: CandidateSegment
+    change: ChangePoint
 
     @property
     def p_value(self) -> float:
@@ -72,7 +72,7 @@ class Candidate:
         return self.change.gain / dispersion - 2 * log(self.segment.rivals) - time_price(self.change)
 
 
-def time_price(change: Change) -> float:
+def time_price(change: ChangePoint) -> float:
     return 0 if change.end is None else EPISODE_PRICE
 
 
@@ -87,7 +87,7 @@ def usable_properties(observations: Observations) -> list[Property]:
     return usable
 
 
-def shortlist(sample: Sample, properties: list[Property], overall: Change) -> list[Segment]:
+def shortlist(sample: Subset, properties: list[Property], overall: ChangePoint) -> list[CandidateSegment]:
     """The likeliest single values, pairs and newcomers, by a rough test on coarse bins."""
     screen = _Screen(sample, overall)
     pairs = list(combinations(properties, 2))
@@ -96,7 +96,7 @@ def shortlist(sample: Sample, properties: list[Property], overall: Change) -> li
     return [*_best(singles), *_best(doubles), *_best(list(_newcomers(sample, properties)))]
 
 
-def examine(segment: Segment, sample: Sample, dispersion: float) -> Candidate | None:
+def examine(segment: CandidateSegment, sample: Subset, dispersion: float) -> Candidate | None:
     """Test one segment with care. `dispersion` is that of the whole of the traffic."""
     if segment.is_new:
         change = _arrival(segment, sample, dispersion)
@@ -107,7 +107,7 @@ def examine(segment: Segment, sample: Sample, dispersion: float) -> Candidate | 
     return Candidate(segment, change) if change else None
 
 
-def _best(scored: list[tuple[float, Segment]]) -> list[Segment]:
+def _best(scored: list[tuple[float, CandidateSegment]]) -> list[CandidateSegment]:
     return [segment for _, segment in sorted(scored, key=lambda pair: -pair[0])[:_SHORTLIST]]
 
 
@@ -128,7 +128,7 @@ def _same_partition(prop: Property, other: Property) -> bool:
 
 
 class _Screen:
-    def __init__(self, sample: Sample, overall: Change) -> None:
+    def __init__(self, sample: Subset, overall: ChangePoint) -> None:
         self._sample = sample
         bounds = np.searchsorted(sample.times, [overall.start, overall.end or np.inf])
         edges = np.union1d(bin_edges(sample.times, _BINS), bounds)
@@ -141,7 +141,7 @@ class _Screen:
         few = (ends == self._bins) | ((edges[starts] == bounds[0]) & (edges[ends] == bounds[1]))
         self._few_spans = starts[few], ends[few]
 
-    def scan(self, props: tuple[Property, ...], families: int) -> Iterator[tuple[float, Segment]]:
+    def scan(self, props: tuple[Property, ...], families: int) -> Iterator[tuple[float, CandidateSegment]]:
         shape = [prop.size for prop in props]
         codes = props[0].codes if len(props) == 1 else props[0].codes * shape[1] + props[1].codes
         cells = codes * self._bins + self._bin
@@ -161,7 +161,7 @@ class _Screen:
         for best in np.argsort(-gains)[:_SHORTLIST]:
             if gains[best] > _LEAST_GAIN:
                 filters = tuple(zip(props, map(int, np.unravel_index(at[best], shape)), strict=True))
-                yield gains[best] - 2 * log(rivals), Segment(filters, rivals)
+                yield gains[best] - 2 * log(rivals), CandidateSegment(filters, rivals)
 
     def _gains(self, counts: Floats, failures: Floats, tried: tuple[Ints, Ints]) -> Floats:
         starts, ends = tried
@@ -174,7 +174,7 @@ class _Screen:
         return best
 
 
-def _newcomers(sample: Sample, properties: list[Property]) -> Iterator[tuple[float, Segment]]:
+def _newcomers(sample: Subset, properties: list[Property]) -> Iterator[tuple[float, CandidateSegment]]:
     found = []
     for prop in properties:
         first = np.array([_onset(prop.codes == code) for code in range(prop.size)])
@@ -185,7 +185,7 @@ def _newcomers(sample: Sample, properties: list[Property]) -> Iterator[tuple[flo
         if late.sum() > _MOST_NEWCOMERS:
             continue
         found += [
-            Segment(((prop, int(code)),), is_new=True)
+            CandidateSegment(((prop, int(code)),), is_new=True)
             for code in np.flatnonzero(late[:-1])
             if prop.values[code] is not None
         ]
@@ -209,7 +209,7 @@ def _onset(held: Mask) -> int:
     return int(at[early if is_sudden else 0])
 
 
-def _arrival(segment: Segment, sample: Sample, dispersion: float) -> Change | None:
+def _arrival(segment: CandidateSegment, sample: Subset, dispersion: float) -> ChangePoint | None:
     """Compare a new value with the one that it replaced, or else with all that came before it."""
     held = segment.holds(sample)
     first, last = _onset(held), len(sample) - _onset(held[::-1])
@@ -230,11 +230,11 @@ def _arrival(segment: Segment, sample: Sample, dispersion: float) -> Change | No
     start, end = float(sample.times[first]), float(sample.times[last]) if gone else None
     held[:first] = False
     compared = baseline | held
-    change = Change(sample.where(compared), held[compared], start, end, expected_dispersion=dispersion)
+    change = ChangePoint(sample.where(compared), held[compared], start, end, expected_dispersion=dispersion)
     return change if _moved_the_total(change, sample) else None
 
 
-def _moved_the_total(part: Change, sample: Sample) -> bool:
+def _moved_the_total(part: ChangePoint, sample: Subset) -> bool:
     """A new name for traffic that always was harder differs from the rest, yet changes nothing."""
     total = part.applied_to(sample)
     share = part.sample.sampling[part.changed].sum() / max(sample.sampling[total.changed].sum(), 1)

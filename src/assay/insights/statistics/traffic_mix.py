@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from assay.insights.statistics.change_points import Change
+from assay.insights.statistics.change_points import ChangePoint
 from assay.insights.statistics.observations import Floats, Property, rate_and_count
-from assay.insights.statistics.segments import Segment
+from assay.insights.statistics.segments import CandidateSegment
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,9 @@ class _Strata:
         return float(np.average(self.pooled, weights=self.counts.sum(axis=0)))
 
 
-def shifted_segments(change: Change, properties: list[Property], *, symptoms: bool) -> list[Segment]:
+def shifted_segments(
+    change: ChangePoint, properties: list[Property], *, symptoms: bool
+) -> list[CandidateSegment]:
     """The values whose share accounts for the change, best first, or none.
 
     A value that always fails, such as an error status, is more a symptom than a kind of traffic. It is named
@@ -40,18 +42,19 @@ def shifted_segments(change: Change, properties: list[Property], *, symptoms: bo
         if codes and (symptoms or strata.pooled[codes[0]] < 0.98):
             before, after = strata.shares
             return [
-                Segment(((strata.prop, code),), is_new=before[code] < 0.02 * after[code]) for code in codes
+                CandidateSegment(((strata.prop, code),), is_new=before[code] < 0.02 * after[code])
+                for code in codes
             ]
     return []
 
 
-def _stratify(change: Change, prop: Property) -> _Strata:
+def _stratify(change: ChangePoint, prop: Property) -> _Strata:
     cells = change.changed * prop.size + prop.codes[change.sample.rows]
     sums = change.sample.sums_by(cells, 2 * prop.size).reshape(3, 2, prop.size)
     return _Strata(prop, *rate_and_count(sums), sums[0] / sums[0].sum(axis=1, keepdims=True))
 
 
-def _accounts_for(strata: _Strata, change: Change) -> bool:
+def _accounts_for(strata: _Strata, change: ChangePoint) -> bool:
     """Most of the change is gone once like is compared with like (Mantel and Haenszel's difference)."""
     overlap = strata.counts.prod(axis=0) / np.maximum(strata.counts.sum(axis=0), 1e-9)
     if overlap.sum() < 1:
@@ -65,14 +68,14 @@ def _accounts_for(strata: _Strata, change: Change) -> bool:
     return bool(convincing and (left < 0.25 or (left < 0.6 and within**2 < 9 * variance * change.dispersion)))
 
 
-def _fit(strata: _Strata, change: Change) -> float:
+def _fit(strata: _Strata, change: ChangePoint) -> float:
     """How well the property tells failures from passes, less what so many values would do by chance."""
     counts, overall = strata.counts.sum(axis=0), strata.overall
     between = (counts * (strata.pooled - overall) ** 2).sum() / (overall * (1 - overall))
     return float(between / change.sample.spread - 2 * np.count_nonzero(counts))
 
 
-def _movers(strata: _Strata, change: Change) -> list[int]:
+def _movers(strata: _Strata, change: ChangePoint) -> list[int]:
     growth = strata.shares[1] - strata.shares[0]
     counts = strata.counts.sum(axis=0)
     others = (strata.overall * counts.sum() - strata.pooled * counts) / np.maximum(

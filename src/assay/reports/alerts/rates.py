@@ -35,7 +35,7 @@ class Hour(NamedTuple):
     bad: float
 
 
-class Memory(msgspec.Struct):
+class AlertMemory(msgspec.Struct):
     rule: str
     """What counted as bad, and the bound. When that changes, the history is read again."""
     observed_until: datetime
@@ -50,7 +50,7 @@ class Rates:
     evaluation: Evaluation
     alert: Alert
 
-    def observe(self, closed: datetime) -> Memory | None:
+    def observe(self, closed: datetime) -> AlertMemory | None:
         """The alert's memory after the results up to `closed`. None if there is nothing new to keep."""
         memory = self._memory(closed)
         # An alert that has seen nothing for a while has saved nothing, and may be far behind.
@@ -65,17 +65,17 @@ class Rates:
             return memory
         return memory if finished or self._saved(closed) is None else None
 
-    def _saved(self, closed: datetime) -> Memory | None:
-        saved = msgspec.convert(self.alert.memory, Memory | None)
+    def _saved(self, closed: datetime) -> AlertMemory | None:
+        saved = msgspec.convert(self.alert.memory, AlertMemory | None)
         if saved is None or saved.rule != self._rule:
             return None
         # What a clock that was ahead has saved would make it pass over every result until that time.
         return None if is_ahead(saved.observed_until, closed + LONGEST_WAIT) else saved
 
-    def _memory(self, closed: datetime) -> Memory:
+    def _memory(self, closed: datetime) -> AlertMemory:
         threshold = self.alert.threshold
         monitor = Monitor(bound=None if threshold is None else threshold / 100)
-        return self._saved(closed) or Memory(
+        return self._saved(closed) or AlertMemory(
             self._rule, closed - _HISTORY_HOURS * HOUR, monitor, recovered=True
         )
 
@@ -124,7 +124,7 @@ def cannot_wait(monitor: Monitor, hours: Sequence[Hour]) -> bool:
     return trial.alarmed != monitor.alarmed
 
 
-def _feed(memory: Memory, hours: Sequence[Hour], count: int, until: datetime) -> None:
+def _feed(memory: AlertMemory, hours: Sequence[Hour], count: int, until: datetime) -> None:
     """Also the hours without results, which date an incident."""
     by_number = {hour.number: hour for hour in hours}
     earliest = max(min(hours[0].number, 0), -_HISTORY_HOURS)

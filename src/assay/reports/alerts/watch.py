@@ -10,7 +10,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
 from assay.percent import percent
 from assay.reports.alerts.configuration import Alert, Alerts
-from assay.reports.alerts.rates import HOUR, Memory, Rates
+from assay.reports.alerts.rates import HOUR, AlertMemory, Rates
 from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import is_reportable
 from assay.reports.content import Kind
@@ -110,7 +110,7 @@ class Watch:
         return won
 
 
-def _rate_reading(alert: Alert, evaluation: Evaluation, memory: Memory) -> _Reading:
+def _rate_reading(alert: Alert, evaluation: Evaluation, memory: AlertMemory) -> _Reading:
     monitor = memory.monitor
     name = "pass rate"
     if alert.kind == "skips" or evaluation.output_type == "sentiment":

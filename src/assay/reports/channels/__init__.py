@@ -1,4 +1,4 @@
-"""The ways of delivering a message. A new one is a target model, a module here and a row below."""
+"""The ways of delivering a message. A new one is a recipient model, a module here and a row below."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -15,7 +15,7 @@ Channels = Mapping[str, Channel[Any]]
 
 
 def open_channels(settings: Settings, integrations: Integrations, slack: SlackApi) -> Channels:
-    """By the type of target."""
+    """By the type of recipient."""
     outbound = Outbound(settings.allow_private_webhooks)
     return {
         "email": Mail(settings),

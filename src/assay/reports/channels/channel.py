@@ -10,7 +10,7 @@ from assay.reports.content import Letter
 
 TIMEOUT_SECONDS = 20
 
-Target_contra = TypeVar("Target_contra", contravariant=True)
+Recipient_contra = TypeVar("Recipient_contra", contravariant=True)
 Answer = TypeVar("Answer")
 
 _threads = ThreadPoolExecutor(16, thread_name_prefix="delivery")
@@ -30,9 +30,9 @@ class Undeliverable(SafeToLog):
         self.wait_seconds = wait_seconds
 
 
-class Channel(Protocol[Target_contra]):
-    def check(self, project_id: int, target: Target_contra) -> None:
-        """Raise Undeliverable if the target cannot work. Nothing is sent."""
+class Channel(Protocol[Recipient_contra]):
+    def check(self, project_id: int, recipient: Recipient_contra) -> None:
+        """Raise Undeliverable if the recipient cannot work. Nothing is sent."""
 
-    async def send(self, target: Target_contra, letter: Letter) -> None:
+    async def send(self, recipient: Recipient_contra, letter: Letter) -> None:
         """One attempt, which raises Undeliverable if it fails."""

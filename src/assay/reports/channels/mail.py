@@ -13,8 +13,8 @@ from urllib.parse import unquote, urlsplit
 from assay.reports.channels.channel import TIMEOUT_SECONDS, Undeliverable
 from assay.reports.content import Content, Kind, Letter
 from assay.reports.markup import lines_of
-from assay.reports.outline import Span, one_line, outline, period_of
-from assay.reports.targets import EmailTarget
+from assay.reports.outline import TextSpan, one_line, outline, period_of
+from assay.reports.recipients import EmailRecipient
 from assay.settings import Settings
 
 if TYPE_CHECKING:
@@ -45,20 +45,20 @@ class Mail:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
 
-    def check(self, project_id: int, target: EmailTarget) -> None:
+    def check(self, project_id: int, recipient: EmailRecipient) -> None:
         self._sender(self._server())
 
-    async def send(self, target: EmailTarget, letter: Letter) -> None:
+    async def send(self, recipient: EmailRecipient, letter: Letter) -> None:
         import aiosmtplib
 
         server = self._server()
-        message = await asyncio.to_thread(compose, letter, self._sender(server), target.value)
+        message = await asyncio.to_thread(compose, letter, self._sender(server), recipient.value)
         # STARTTLS is used wherever it is offered. A password never crosses a network without it.
         needs_starttls = bool(server.username) and server.host not in _THIS_MACHINE
         try:
             await aiosmtplib.send(
                 message,
-                recipients=[target.value],
+                recipients=[recipient.value],
                 hostname=server.host,
                 port=server.port,
                 username=server.username,
@@ -108,7 +108,7 @@ def compose(letter: Letter, sender: str, recipient: str) -> EmailMessage:
 
 
 def plain_text(content: Content) -> str:
-    def spell(span: Span) -> str:
+    def spell(span: TextSpan) -> str:
         return f"{span.text} <{span.url}>" if span.url else span.text
 
     parts = ["\n".join([part.title.upper(), *lines_of(part, spell)]) for part in outline(content)]

@@ -14,8 +14,8 @@ from assay.reports.channels.outbound import Outbound, retry_after
 from assay.reports.content import Content, Letter
 from assay.reports.integrations import Integrations
 from assay.reports.markup import lines_of
-from assay.reports.outline import Part, Span, one_line, outline, period_of
-from assay.reports.targets import SlackTarget
+from assay.reports.outline import OutlinePart, TextSpan, one_line, outline, period_of
+from assay.reports.recipients import SlackRecipient
 
 Block = dict[str, Any]
 
@@ -64,25 +64,25 @@ class Slack:
     def __init__(self, api: SlackApi, integrations: Integrations, outbound: Outbound) -> None:
         self._api, self._integrations, self._outbound = api, integrations, outbound
 
-    def check(self, project_id: int, target: SlackTarget) -> None:
-        if target.webhook_url:
-            self._outbound.check(target.webhook_url)
+    def check(self, project_id: int, recipient: SlackRecipient) -> None:
+        if recipient.webhook_url:
+            self._outbound.check(recipient.webhook_url)
         else:
-            self._token(project_id, target)
+            self._token(project_id, recipient)
 
-    async def send(self, target: SlackTarget, letter: Letter) -> None:
+    async def send(self, recipient: SlackRecipient, letter: Letter) -> None:
         message = slack_message(letter.content)
-        if target.webhook_url:
-            return await self._outbound.post(target.webhook_url, msgspec.json.encode(message), {})
-        token = await asyncio.to_thread(self._token, letter.project_id, target)
-        message["channel"] = str(target.channel).partition("|")[0]  # PostHog's clients write `id|#name`
+        if recipient.webhook_url:
+            return await self._outbound.post(recipient.webhook_url, msgspec.json.encode(message), {})
+        token = await asyncio.to_thread(self._token, letter.project_id, recipient)
+        message["channel"] = str(recipient.channel).partition("|")[0]  # PostHog's clients write `id|#name`
         message["metadata"] = {"event_type": f"assay_{letter.type}", "event_payload": {"id": letter.id}}
         await waiting_on_network(lambda: self._api.call(token, "chat.postMessage", message))
         return None
 
-    def _token(self, project_id: int, target: SlackTarget) -> str:
+    def _token(self, project_id: int, recipient: SlackRecipient) -> str:
         try:
-            return self._integrations.token(project_id, target.integration_id or 0)
+            return self._integrations.token(project_id, recipient.integration_id or 0)
         except NotFound as failure:
             raise Undeliverable(failure.detail) from None
 
@@ -90,7 +90,9 @@ class Slack:
 def slack_message(content: Content) -> dict[str, Any]:
     subject = f"{one_line(content.evaluation_name, 80)}: {one_line(content.title)}"
     header = _cut(subject.translate(_ENTITIES), _LONGEST_HEADER)
-    footer = " · ".join(filter(None, [period_of(content), _mrkdwn(Span("Open in Assay", url=content.url))]))
+    footer = " · ".join(
+        filter(None, [period_of(content), _mrkdwn(TextSpan("Open in Assay", url=content.url))])
+    )
     return {
         "text": header,
         "mrkdwn": False,
@@ -105,7 +107,7 @@ def slack_message(content: Content) -> dict[str, Any]:
     }
 
 
-def _sections(part: Part) -> Iterator[Block]:
+def _sections(part: OutlinePart) -> Iterator[Block]:
     text = f"*{part.title}*"
     for line in _within(lines_of(part, _mrkdwn, "• "), _LONGEST_PART):
         if len(text) + len(line) >= _LONGEST_SECTION:
@@ -134,7 +136,7 @@ def _text(mrkdwn: str) -> Block:
     return {"type": "mrkdwn", "text": mrkdwn, "verbatim": True}
 
 
-def _mrkdwn(span: Span) -> str:
+def _mrkdwn(span: TextSpan) -> str:
     text = re.sub(r"(?<![^\W_])_", "ˍ", span.text.translate(_ENTITIES | _LOOKALIKES))
     return f"<{span.url}|{text}>" if span.url else f"*{text}*" if span.strong else text
 

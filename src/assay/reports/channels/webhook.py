@@ -7,30 +7,30 @@ import time
 from assay.reports.channels.channel import Undeliverable
 from assay.reports.channels.outbound import Outbound
 from assay.reports.content import Letter
-from assay.reports.targets import WebhookTarget
+from assay.reports.recipients import WebhookRecipient
 
 
 class Webhook:
     def __init__(self, outbound: Outbound) -> None:
         self._outbound = outbound
 
-    def check(self, project_id: int, target: WebhookTarget) -> None:
-        _key(target)
-        self._outbound.check(target.url)
+    def check(self, project_id: int, recipient: WebhookRecipient) -> None:
+        _key(recipient)
+        self._outbound.check(recipient.url)
 
-    async def send(self, target: WebhookTarget, letter: Letter) -> None:
+    async def send(self, recipient: WebhookRecipient, letter: Letter) -> None:
         body, timestamp = letter.model_dump_json().encode(), int(time.time())
-        signature = hmac.digest(_key(target), f"{letter.id}.{timestamp}.".encode() + body, "sha256")
+        signature = hmac.digest(_key(recipient), f"{letter.id}.{timestamp}.".encode() + body, "sha256")
         headers = {
             "webhook-id": letter.id,
             "webhook-timestamp": str(timestamp),
             "webhook-signature": f"v1,{base64.b64encode(signature).decode()}",
         }
-        await self._outbound.post(target.url, body, headers)
+        await self._outbound.post(recipient.url, body, headers)
 
 
-def _key(target: WebhookTarget) -> bytes:
-    secret = target.secret or ""
+def _key(recipient: WebhookRecipient) -> bytes:
+    secret = recipient.secret or ""
     if not secret.startswith("whsec_"):
         return secret.encode()
     try:

@@ -13,7 +13,7 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.hog import HogEvaluator
 from assay.evaluators.outcome import Outcome, run, run_hog, skipped
 from assay.evaluators.protocol import Blocked, Evaluator, TryLater
-from assay.llm.route import STRIKES
+from assay.llm.caller import STRIKES
 from assay.results.rows import Provenance, ResultEncoder
 from assay.results.writing import CurrentResult, EncodedResult, NewResult, Results
 from assay.scoring.backfill.records import Backfill

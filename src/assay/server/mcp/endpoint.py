@@ -17,10 +17,10 @@ Answer = Callable[[Context, Scope, Receive, Send], Awaitable[None]]
 
 
 def mcp_routes(services: Services) -> list[Route]:
-    return [Route(path, _Endpoint(services), methods=["POST"]) for path in ("/mcp", "/mcp/")]
+    return [Route(path, _McpEndpoint(services), methods=["POST"]) for path in ("/mcp", "/mcp/")]
 
 
-class _Endpoint:
+class _McpEndpoint:
     def __init__(self, services: Services) -> None:
         self._services = services
 

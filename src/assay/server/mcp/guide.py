@@ -17,7 +17,7 @@ processing, with `assay approval grant` or on the settings page."""
 
 
 @dataclass(frozen=True)
-class Reference:
+class GuidePage:
     name: str
     title: str
     description: str
@@ -32,6 +32,6 @@ class Reference:
 
 
 REFERENCES = (
-    Reference("hog", "Hog reference", "The language of code evaluators: syntax, globals and functions."),
-    Reference("sql", "SQL reference", "HogQL for execute-sql: tables, properties and functions."),
+    GuidePage("hog", "Hog reference", "The language of code evaluators: syntax, globals and functions."),
+    GuidePage("sql", "SQL reference", "HogQL for execute-sql: tables, properties and functions."),
 )

@@ -29,23 +29,23 @@ _PROSE = re.compile(r"[^\s|] [^\s|]+ [^\s|]|[^\x00-\x7f]{8}")
 
 
 @dataclass(frozen=True)
-class ToolResult:
+class ToolReply:
     text: str
     structured: dict[str, Any] | None = None
     is_error: bool = False
 
     @classmethod
-    def of_fields(cls, fields: dict[str, Any], *, is_error: bool = False) -> "ToolResult":
+    def of_fields(cls, fields: dict[str, Any], *, is_error: bool = False) -> "ToolReply":
         return cls(_json(fields), None if is_error else fields, is_error)
 
 
-def result_of(reply: BaseModel | None) -> ToolResult:
+def result_of(reply: BaseModel | None) -> ToolReply:
     value = {"ok": True} if reply is None else msgspec.json.decode(reply.model_dump_json(by_alias=True))
     if isinstance(value, str):
-        return ToolResult(_bounded_table(value))
+        return ToolReply(_bounded_table(value))
     fields = bounded(value if isinstance(value, dict) else {"results": value})
     notice = {"_notice": DATA_NOTICE} if _QUOTES_TRACES.search(_json(fields)) else {}
-    return ToolResult.of_fields(notice | fields)
+    return ToolReply.of_fields(notice | fields)
 
 
 def bounded(fields: dict[str, Any]) -> dict[str, Any]:

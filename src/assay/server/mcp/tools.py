@@ -8,7 +8,7 @@ from typing import Any
 from assay.errors import AssayError, NotFound
 from assay.operations.context import Context
 from assay.operations.operation import Operation, all_operations
-from assay.server.mcp.results import ToolResult, result_of
+from assay.server.mcp.results import ToolReply, result_of
 from assay.server.mcp.schemas import input_schema
 from assay.server.replies import error_fields, unexpected
 from assay.store.accounts.api_keys import ApiKey
@@ -40,7 +40,7 @@ def describe(name: str) -> dict[str, Any]:
     }
 
 
-def call_tool(context: Context, name: str, arguments: dict[str, Any]) -> ToolResult:
+def call_tool(context: Context, name: str, arguments: dict[str, Any]) -> ToolReply:
     # Guides write a tool's name after the client's label for its server, as in `posthog:execute-sql`.
     name = name.rpartition(":")[2]
     try:
@@ -52,7 +52,7 @@ def call_tool(context: Context, name: str, arguments: dict[str, Any]) -> ToolRes
         fields: dict[str, Any] = error_fields(error)
         if error.code in ("unknown_field", "required"):
             fields["arguments"] = list(describe(name)["inputSchema"]["properties"])
-        return ToolResult.of_fields(fields, is_error=True)
+        return ToolReply.of_fields(fields, is_error=True)
 
 
 def _find(name: str, key: ApiKey) -> Operation[Any, Any]:

@@ -113,7 +113,7 @@ def share(part: float, whole: float) -> float:
     return round(min(100, max(0, 100 * part / whole)), 4) if whole else 0
 
 
-class Step(NamedTuple):
+class TimelineRow(NamedTuple):
     node: TraceNode
     depth: int
     start: float
@@ -121,13 +121,13 @@ class Step(NamedTuple):
     length: float
 
 
-def waterfall(trace: Trace) -> list[Step]:
+def waterfall(trace: Trace) -> list[TimelineRow]:
     starts = {event.id: event.started_at.timestamp() for event in trace.events}
     nodes = list(_flattened(trace.tree, starts, 0))
     first = min(starts.values(), default=0)
     whole = max((starts[node.id] + (node.latency or 0) for node, _ in nodes), default=0) - first
     return [
-        Step(node, depth, share(starts[node.id] - first, whole), share(node.latency or 0, whole))
+        TimelineRow(node, depth, share(starts[node.id] - first, whole), share(node.latency or 0, whole))
         for node, depth in nodes
     ]
 

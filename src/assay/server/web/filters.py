@@ -6,7 +6,7 @@ from itertools import zip_longest
 import msgspec
 
 from assay.server.web.forms import Fields, typed_value, value_text
-from assay.server.web.visit import Visit
+from assay.server.web.page_request import PageRequest
 
 OPERATOR_NAMES = {
     "exact": "is",
@@ -30,8 +30,8 @@ _SHORTENED = re.compile(r'"?([^\\]*).*… [0-9A-F]{2,16}', re.DOTALL)
 """A long value in a diagnosis: the start of its JSON, taken here up to the first escape, then a hash."""
 
 
-def property_filters(visit: Visit) -> list[Fields]:
-    columns = map(visit.request.query_params.getlist, ("key", "operator", "value"))
+def property_filters(request: PageRequest) -> list[Fields]:
+    columns = map(request.http.query_params.getlist, ("key", "operator", "value"))
     return [
         {
             "type": "event_metadata" if key.strip() in _METADATA else "event",

@@ -7,7 +7,7 @@ import msgspec
 from starlette.datastructures import FormData
 
 if TYPE_CHECKING:
-    from assay.server.web.visit import Visit
+    from assay.server.web.page_request import PageRequest
 
 Fields = dict[str, Any]
 _EMPTY = (" is required.", ": String should have at least 1 character.")
@@ -89,29 +89,29 @@ def value_text(value: Any) -> str:
 class Form:
     """One form while its page is drawn. If it is the one just sent, it shows the input and the error."""
 
-    def __init__(self, visit: "Visit", action: str, subject: str = "") -> None:
-        self._visit = visit
+    def __init__(self, request: "PageRequest", action: str, subject: str = "") -> None:
+        self._request = request
         self.id = "-".join(filter(None, (action, subject)))
-        self.sent = (visit.posted.text("form"), visit.posted.text("subject")) == (action, subject)
+        self.sent = (request.posted.text("form"), request.posted.text("subject")) == (action, subject)
 
     def value(self, name: str, saved: object = None) -> object:
-        if self.sent and name in self._visit.posted:
-            return self._visit.posted.text(name)
+        if self.sent and name in self._request.posted:
+            return self._request.posted.text(name)
         return "" if saved is None else saved
 
     def checked(self, name: str, saved: bool, value: str = "on") -> bool:
-        return value in self._visit.posted.all(name) if self.sent else saved
+        return value in self._request.posted.all(name) if self.sent else saved
 
     def error(self, attr: str) -> str | None:
         """The error about this field or a part of it. It is given out once."""
-        failure = self._visit.failure
+        failure = self._request.failure
         if not (self.sent and failure and f"{failure.attr}__".startswith(f"{attr}__")):
             return None
         parts = (failure.attr or "").split("__")
-        detail = (self._visit.take_failure() or "").removeprefix(f"`{'.'.join(parts)}`")
+        detail = (self._request.take_failure() or "").removeprefix(f"`{'.'.join(parts)}`")
         if empty := next(filter(detail.startswith, _EMPTY), None):
             return f"Fill in the {parts[-1].replace('_', ' ')}.{detail.removeprefix(empty)}"
         return detail.removeprefix(": ")
 
     def other_error(self) -> str | None:
-        return self._visit.take_failure() if self.sent else None
+        return self._request.take_failure() if self.sent else None

@@ -19,12 +19,12 @@ from assay.server.blocking import while_connected
 from assay.server.replies import as_assay_error, bearer_token, read_body
 from assay.server.rest import MAX_BODY_SIZE, project_number
 from assay.server.web.forms import Posted
+from assay.server.web.page_request import PageRequest, query_string
 from assay.server.web.sessions import SIGN_IN_PATH
-from assay.server.web.visit import Visit, query_string
 
 log = logging.getLogger(__name__)
 
-Handler = Callable[[Visit], Response]
+Handler = Callable[[PageRequest], Response]
 
 _MAX_FIELDS = 50_000
 _HEADERS = {
@@ -40,7 +40,7 @@ class _ProjectPrefix(StringConvertor):
     regex = "(?:project/[^/]+(?:/|$))?"
 
 
-class _AnyText(StringConvertor):
+class _AnyPath(StringConvertor):
     regex = r"[\s\S]+"
 
 
@@ -49,12 +49,12 @@ class _Slash(StringConvertor):
 
 
 register_url_convertor("project_prefix", _ProjectPrefix())
-register_url_convertor("any_text", _AnyText())
+register_url_convertor("any_text", _AnyPath())
 register_url_convertor("slash", _Slash())
 
 
 @dataclass
-class Page:
+class WebPage:
     show: Handler
     paths: tuple[str, ...]
     public: bool
@@ -70,14 +70,14 @@ class Page:
         return register
 
 
-pages: list[Page] = []
+pages: list[WebPage] = []
 
 
-def page(*paths: str, public: bool = False) -> Callable[[Handler], Page]:
+def page(*paths: str, public: bool = False) -> Callable[[Handler], WebPage]:
     """Each path also answers under `/project/{id}`. Paths are tried in the order of their definition."""
 
-    def register(show: Handler) -> Page:
-        pages.append(registered := Page(show, paths, public))
+    def register(show: Handler) -> WebPage:
+        pages.append(registered := WebPage(show, paths, public))
         return registered
 
     return register
@@ -85,18 +85,21 @@ def page(*paths: str, public: bool = False) -> Callable[[Handler], Page]:
 
 def page_routes(services: Services) -> list[Route]:
     routes = [
-        Route(_pattern(path), _Endpoint(services, each).answer, methods=["GET", "POST"])
+        Route(_pattern(path), _PageEndpoint(services, each).answer, methods=["GET", "POST"])
         for each in pages
         for path in each.paths
     ]
-    return [*routes, _ForBrowsers("/{rest:path}", _Endpoint(services, Page(_missing, (), False)).answer)]
+    return [
+        *routes,
+        _ForBrowsers("/{rest:path}", _PageEndpoint(services, WebPage(_missing, (), False)).answer),
+    ]
 
 
 def _pattern(path: str) -> str:
     return f"/{{project:project_prefix}}{path[1:]}{{slash:slash}}"
 
 
-def _missing(visit: Visit) -> Response:
+def _missing(request: PageRequest) -> Response:
     raise NotFound("There is no page at this address.")
 
 
@@ -110,62 +113,65 @@ class _ForBrowsers(Route):
         return Match.NONE, {}
 
 
-class _Endpoint:
-    def __init__(self, services: Services, page: Page) -> None:
+class _PageEndpoint:
+    def __init__(self, services: Services, page: WebPage) -> None:
         self._services, self._page = services, page
 
-    async def answer(self, request: Request) -> Response:
-        form = await _read_form(request) if request.method == "POST" else FormData()
-        visit = Visit(self._services, request, Posted(form))
+    async def answer(self, http: Request) -> Response:
+        form = await _read_form(http) if http.method == "POST" else FormData()
+        request = PageRequest(self._services, http, Posted(form))
         try:
-            response = await while_connected(request, lambda: self._respond(visit))
+            response = await while_connected(http, lambda: self._respond(request))
         finally:
             await form.close()
         response.headers.update(_HEADERS)
         return response
 
-    def _respond(self, visit: Visit) -> Response:
+    def _respond(self, request: PageRequest) -> Response:
         try:
             if not self._page.public:
-                _admit(visit)
-            return self._act(visit) if visit.request.method == "POST" else self._page.show(visit)
+                _admit(request)
+            return self._act(request) if request.http.method == "POST" else self._page.show(request)
         except Exception as failure:
             if not isinstance(failure, AssayError):
-                log.exception("%s %s failed", visit.request.method, visit.request.url.path)
-            error = as_assay_error(visit.request, failure)
-        if isinstance(error, NotAuthenticated) and not bearer_token(visit.request):
-            return visit.redirect(SIGN_IN_PATH + query_string({"next": visit.here()}))
-        visit.failure = None
-        return visit.render("error.html", error.status, error=error)
+                log.exception("%s %s failed", request.http.method, request.http.url.path)
+            error = as_assay_error(request.http, failure)
+        if isinstance(error, NotAuthenticated) and not bearer_token(request.http):
+            return request.redirect(SIGN_IN_PATH + query_string({"next": request.here()}))
+        request.failure = None
+        return request.render("error.html", error.status, error=error)
 
-    def _act(self, visit: Visit) -> Response:
-        if visit.request.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+    def _act(self, request: PageRequest) -> Response:
+        if request.http.headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
             raise PermissionDenied("This form was sent from another site.")
         # A button can name another action than its form's.
-        name = (visit.posted.text("action") or visit.posted.text("form")).partition(" ")[0]
+        name = (request.posted.text("action") or request.posted.text("form")).partition(" ")[0]
         if not (action := self._page.actions.get(name)):
             raise InvalidInput("This page has no such form. Load it again.")
         try:
-            return action(visit)
+            return action(request)
         except AssayError as failure:
-            visit.failure = failure
-            return self._page.show(visit)
+            request.failure = failure
+            return self._page.show(request)
 
 
-def _admit(visit: Visit) -> None:
-    request = visit.request
-    if bearer := bearer_token(request):
-        key = authenticate(visit.services, bearer)
-    elif session := visit.cookies.session():
-        key, visit.csrf_token = session.key, session.csrf_token
+def _admit(request: PageRequest) -> None:
+    if bearer := bearer_token(request.http):
+        key = authenticate(request.services, bearer)
+    elif session := request.cookies.session():
+        key, request.csrf_token = session.key, session.csrf_token
     else:
         raise NotAuthenticated("Sign in first.")
     # An error page about the named project is drawn in the key's own.
-    visit.signed_in = Context.open(visit.services, key)
-    if named := request.path_params.get("project"):
-        visit.signed_in = Context.open(visit.services, key, project_number(named.split("/")[1]))
-    sent = visit.posted.text("csrf_token").encode(errors="replace")
-    if request.method == "POST" and not bearer and not hmac.compare_digest(sent, visit.csrf_token.encode()):
+    request.signed_in = Context.open(request.services, key)
+    if named := request.http.path_params.get("project"):
+        request.signed_in = Context.open(request.services, key, project_number(named.split("/")[1]))
+    sent = request.posted.text("csrf_token").encode(errors="replace")
+    if (
+        request.http.method == "POST"
+        and not bearer
+        and not hmac.compare_digest(sent, request.csrf_token.encode())
+    ):
         raise PermissionDenied("This form is from an earlier sign-in. Load the page again.")
 
 

@@ -11,8 +11,8 @@ from assay.server.web import drawing, formats
 from assay.server.web.assets import asset_url, plotly_style_ids
 from assay.server.web.filters import OPERATOR_NAMES, filter_query, segment_filters
 from assay.server.web.forms import value_text
+from assay.server.web.page_request import THEMES, PageRequest
 from assay.server.web.pages.problems import for_banner
-from assay.server.web.visit import THEMES, Visit
 
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -41,9 +41,9 @@ _environment.globals |= {
 _MACROS = {"ui": "macros/ui.html", "field": "macros/field.html", "show": "macros/show.html"}
 
 
-def render(visit: Visit, template: str, **values: object) -> str:
-    """Every template has `visit`, and the macros as `ui`, `field` and `show`."""
-    shared: dict[str, object] = {"visit": visit}
+def render(request: PageRequest, template: str, **values: object) -> str:
+    """Every template has `request`, and the macros as `ui`, `field` and `show`."""
+    shared: dict[str, object] = {"request": request}
     for name, path in _MACROS.items():
         shared[name] = _environment.get_template(path).make_module(shared)
     return _environment.get_template(template).render(shared | values)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from assay.store import installation
 from assay.store.migrations import clickhouse_steps, inbox_file, relational, room
-from assay.store.migrations.clickhouse_steps import Statement
+from assay.store.migrations.clickhouse_steps import StepStatement
 from assay.store.open_stores import OpenStores
 
 Progress = Callable[[str], None]
@@ -72,7 +72,7 @@ def _join(parts: OpenStores) -> None:
         installation.join(connection, parts.clickhouse, parts.vault, alone=parts.alone)
 
 
-def _upgrade_clickhouse(parts: OpenStores, statement: Statement) -> None:
+def _upgrade_clickhouse(parts: OpenStores, statement: StepStatement) -> None:
     with parts.database.write_alone():
         if statement in clickhouse_steps.pending(parts.clickhouse):
             clickhouse_steps.run(parts.clickhouse, statement)

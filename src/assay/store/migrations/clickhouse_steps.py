@@ -20,7 +20,7 @@ _TOUCHED = re.compile(r"\b(?:TABLE|VIEW|INTO) (?:IF (?:NOT )?EXISTS )?(\w+)")
 _COPIED = re.compile(r"\bFROM (\w+)|\bALTER TABLE (\w+)\s+(?:UPDATE|DELETE|MODIFY COLUMN|MATERIALIZE)\b")
 
 
-class Statement(NamedTuple):
+class StepStatement(NamedTuple):
     version: int
     position: int
     sql: str
@@ -59,11 +59,11 @@ def create_if_missing(clickhouse: ClickHouse) -> None:
         clickhouse.execute("INSERT INTO format_versions SELECT 1")
 
 
-def pending(clickhouse: ClickHouse) -> list[Statement]:
+def pending(clickhouse: ClickHouse) -> list[StepStatement]:
     """Of the formats after the first."""
     stored = max(stored_version(clickhouse), 1)
     statements = [
-        Statement(version, position, sql)
+        StepStatement(version, position, sql)
         for version, sqls in enumerate(MIGRATIONS[stored:], start=stored + 1)
         for position, sql in enumerate(sqls, start=1)
     ]
@@ -73,7 +73,7 @@ def pending(clickhouse: ClickHouse) -> list[Statement]:
     return [each for each in statements if (each.version, each.position) not in done]
 
 
-def run(clickhouse: ClickHouse, statement: Statement) -> None:
+def run(clickhouse: ClickHouse, statement: StepStatement) -> None:
     clickhouse.define(_FORMAT_STEPS)
     clickhouse.define(statement.sql)
     if statement.position < len(MIGRATIONS[statement.version - 1]):

@@ -8,14 +8,14 @@ from assay.errors import DiskFull
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from assay.store.database import Database
-from assay.store.migrations.clickhouse_steps import Statement
+from assay.store.migrations.clickhouse_steps import StepStatement
 from assay.store.open_stores import OpenStores
 
 _MEGABYTE = 1 << 20
 _SPARE = 64 * _MEGABYTE
 
 
-def check(parts: OpenStores, databases: Sequence[Database], statements: Sequence[Statement]) -> None:
+def check(parts: OpenStores, databases: Sequence[Database], statements: Sequence[StepStatement]) -> None:
     """PostgreSQL does not tell how much room it has. If that runs out, it undoes its step."""
     # A table that SQLite rebuilds is written twice more: to the log, and from there to the file.
     in_folder = sum(2 * _file_size(database) for database in databases if database.is_sqlite)
@@ -36,7 +36,7 @@ def _file_size(database: Database) -> int:
         return int(size.scalar_one())
 
 
-def _copied_size(clickhouse: ClickHouse, statements: Sequence[Statement]) -> int:
+def _copied_size(clickhouse: ClickHouse, statements: Sequence[StepStatement]) -> int:
     tables = sorted({table for statement in statements for table in statement.copied_tables})
     if not tables:
         return 0

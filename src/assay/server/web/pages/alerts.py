@@ -3,60 +3,62 @@
 from starlette.responses import Response
 
 from assay.operations import alerts
+from assay.server.web.page_request import PageRequest
 from assay.server.web.pages import delivery
 from assay.server.web.pages.editor import EVALUATIONS
 from assay.server.web.pages.evaluations import evaluation_of, with_switch
 from assay.server.web.routing import page
-from assay.server.web.visit import Visit
 
 _ALERTS = f"{EVALUATIONS}/{{id}}/alerts"
 
 
 @with_switch
 @page(_ALERTS)
-def alert_list(visit: Visit) -> Response:
-    found = visit.ask(alerts.list_alerts, evaluation=visit.path("id")).results
-    return visit.render(
+def alert_list(request: PageRequest) -> Response:
+    found = request.ask(alerts.list_alerts, evaluation=request.path("id")).results
+    return request.render(
         "evaluation/alerts.html",
-        evaluation=evaluation_of(visit),
+        evaluation=evaluation_of(request),
         alerts=[
-            (alert, visit.ask(alerts.list_alert_events, id=alert.id, **delivery.paging(visit)))
+            (alert, request.ask(alerts.list_alert_events, id=alert.id, **delivery.paging(request)))
             for alert in found
-            if visit.query("only", alert.id) == alert.id
+            if request.query("only", alert.id) == alert.id
         ],
         size=delivery.PAGE_SIZE,
-        held_back=delivery.why_nothing_is_sent(visit),
+        held_back=delivery.why_nothing_is_sent(request),
     )
 
 
 @alert_list.on("test")
-def _test_alert(visit: Visit) -> Response:
-    return delivery.after_test(visit, visit.ask(alerts.send_alert_test, id=visit.posted.text("subject")))
+def _test_alert(request: PageRequest) -> Response:
+    return delivery.after_test(
+        request, request.ask(alerts.send_alert_test, id=request.posted.text("subject"))
+    )
 
 
 @with_switch
 @page(f"{_ALERTS}/new", f"{_ALERTS}/{{own_id}}")
-def alert_form(visit: Visit) -> Response:
-    saved = visit.ask(alerts.get_alert, id=id) if (id := visit.path("own_id")) else None
-    return delivery.show_form(visit, "evaluation/alert_form.html", saved)
+def alert_form(request: PageRequest) -> Response:
+    saved = request.ask(alerts.get_alert, id=id) if (id := request.path("own_id")) else None
+    return delivery.show_form(request, "evaluation/alert_form.html", saved)
 
 
 alert_form.on("reshape")(alert_form.show)
 
 
 @alert_form.on("save")
-def _save_alert(visit: Visit) -> Response:
-    fields = delivery.shared_fields(visit.posted) | {"kind": (kind := visit.posted.text("kind"))}
+def _save_alert(request: PageRequest) -> Response:
+    fields = delivery.shared_fields(request.posted) | {"kind": (kind := request.posted.text("kind"))}
     if setting := {"below": "threshold", "silence": "silence_minutes"}.get(kind):
-        fields[setting] = visit.posted.number(setting)
-    if id := visit.path("own_id"):
-        saved = visit.ask(alerts.update_alert, id=id, **fields)
+        fields[setting] = request.posted.number(setting)
+    if id := request.path("own_id"):
+        saved = request.ask(alerts.update_alert, id=id, **fields)
     else:
-        saved = visit.ask(alerts.create_alert, evaluation=visit.path("id"), **fields)
-    return delivery.after_saving(visit, _ALERTS, saved.delivery_targets)
+        saved = request.ask(alerts.create_alert, evaluation=request.path("id"), **fields)
+    return delivery.after_saving(request, _ALERTS, saved.delivery_targets)
 
 
 @alert_form.on("delete")
-def _delete_alert(visit: Visit) -> Response:
-    visit.ask(alerts.delete_alert, id=visit.path("own_id"))
-    return visit.redirect(delivery.tab_url(visit, _ALERTS), "The alert is deleted.")
+def _delete_alert(request: PageRequest) -> Response:
+    request.ask(alerts.delete_alert, id=request.path("own_id"))
+    return request.redirect(delivery.tab_url(request, _ALERTS), "The alert is deleted.")

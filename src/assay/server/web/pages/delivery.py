@@ -7,52 +7,52 @@ from starlette.responses import Response
 from assay.errors import InvalidInput
 from assay.operations.integrations import list_integrations
 from assay.operations.reports import TestOutcome
+from assay.reports.recipients import MASK, Recipient, WebhookRecipient
 from assay.reports.subscriptions import Subscription
-from assay.reports.targets import MASK, Target, WebhookTarget
 from assay.server.web.forms import Fields, Posted
+from assay.server.web.page_request import PageRequest
 from assay.server.web.pages.evaluations import evaluation_of
-from assay.server.web.visit import Visit
 from assay.store.installation import STANDBY_ADVICE, is_on_standby
 
 PAGE_SIZE, _LATEST = 25, 5
 
 
-def paging(visit: Visit) -> Fields:
+def paging(request: PageRequest) -> Fields:
     """The latest messages of each, or all those of the one that the address names."""
-    return {"limit": PAGE_SIZE} | visit.given("offset") if visit.query("only") else {"limit": _LATEST}
+    return {"limit": PAGE_SIZE} | request.given("offset") if request.query("only") else {"limit": _LATEST}
 
 
-def why_nothing_is_sent(visit: Visit) -> str | None:
-    return STANDBY_ADVICE if is_on_standby(visit.context.store.database) else None
+def why_nothing_is_sent(request: PageRequest) -> str | None:
+    return STANDBY_ADVICE if is_on_standby(request.context.store.database) else None
 
 
-def after_test(visit: Visit, outcome: TestOutcome) -> Response:
+def after_test(request: PageRequest, outcome: TestOutcome) -> Response:
     if failures := [f"{each.target}: {each.error}" for each in outcome.results if each.error]:
         raise InvalidInput("\n".join(["The test message did not reach every target.", *failures]))
-    return visit.redirect(notice="The test message reached every target.")
+    return request.redirect(notice="The test message reached every target.")
 
 
-def tab_url(visit: Visit, path: str) -> str:
-    return visit.url(path.format(id=visit.path("id")))
+def tab_url(request: PageRequest, path: str) -> str:
+    return request.url(path.format(id=request.path("id")))
 
 
-def show_form(visit: Visit, template: str, saved: Subscription | None, **values: object) -> Response:
-    sent = visit.posted.text("form") == "save"
+def show_form(request: PageRequest, template: str, saved: Subscription | None, **values: object) -> Response:
+    sent = request.posted.text("form") == "save"
     targets = saved.delivery_targets if saved else []
-    return visit.render(
+    return request.render(
         template,
-        evaluation=evaluation_of(visit),
+        evaluation=evaluation_of(request),
         saved=saved,
-        targets=_posted_rows(visit.posted) if sent else list(map(_row_of, targets)),
-        integrations=visit.ask(list_integrations).results,
+        targets=_posted_rows(request.posted) if sent else list(map(_row_of, targets)),
+        integrations=request.ask(list_integrations).results,
         **values,
     )
 
 
-def after_saving(visit: Visit, tab: str, targets: Sequence[Target]) -> Response:
-    if made := [each for each in targets if isinstance(each, WebhookTarget) and each.secret != MASK]:
-        return visit.render("webhook_secrets.html", targets=made, onward=tab_url(visit, tab))
-    return visit.redirect(tab_url(visit, tab), "Saved.")
+def after_saving(request: PageRequest, tab: str, targets: Sequence[Recipient]) -> Response:
+    if made := [each for each in targets if isinstance(each, WebhookRecipient) and each.secret != MASK]:
+        return request.render("webhook_secrets.html", targets=made, onward=tab_url(request, tab))
+    return request.redirect(tab_url(request, tab), "Saved.")
 
 
 def shared_fields(posted: Posted) -> Fields:
@@ -69,7 +69,7 @@ def _posted_rows(posted: Posted) -> list[Fields]:
     return [*rows, dict.fromkeys(names, "")] if posted.adds_to("delivery_targets") else rows
 
 
-def _row_of(target: Target) -> Fields:
+def _row_of(target: Recipient) -> Fields:
     fields = dict(target)
     address = next(filter(None, map(fields.get, ("value", "channel", "webhook_url", "url"))))
     kind = "channel" if fields.get("channel") else target.type

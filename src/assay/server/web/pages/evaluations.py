@@ -20,103 +20,105 @@ from assay.operations.evaluations import (
 from assay.operations.results import get_overview, get_summary, list_results
 from assay.operations.spending import estimate_cost
 from assay.server.web.filters import property_filters
+from assay.server.web.page_request import PageRequest
 from assay.server.web.pages.editor import EVALUATIONS
-from assay.server.web.routing import Page, page
-from assay.server.web.visit import Visit
+from assay.server.web.routing import WebPage, page
 
 _PAGE_SIZE = 50
 _COUNT_UP_TO = 1000
 """A property filter reads the events of the whole period to count, which is slow."""
 
 
-def evaluation_of(visit: Visit) -> EvaluationView:
-    return visit.ask(get_evaluation, id=visit.path("id"))
+def evaluation_of(request: PageRequest) -> EvaluationView:
+    return request.ask(get_evaluation, id=request.path("id"))
 
 
-def with_switch(tab: Page) -> Page:
+def with_switch(tab: WebPage) -> WebPage:
     """Each page of an evaluation has its on/off switch."""
     tab.on("switch")(_switch)
     return tab
 
 
-def _switch(visit: Visit) -> Response:
-    enabled = visit.posted.text("enabled") == "true"
-    saved = visit.ask(update_evaluation, id=visit.posted.text("subject"), enabled=enabled)
-    return visit.redirect(notice=f"{saved.name} is {'on' if enabled else 'off'}.")
+def _switch(request: PageRequest) -> Response:
+    enabled = request.posted.text("enabled") == "true"
+    saved = request.ask(update_evaluation, id=request.posted.text("subject"), enabled=enabled)
+    return request.redirect(notice=f"{saved.name} is {'on' if enabled else 'off'}.")
 
 
 @with_switch
 @page(EVALUATIONS, "/ai-evals", "/llm-analytics/evaluations")
-def evaluations(visit: Visit) -> Response:
-    listed = visit.ask(list_evaluations, limit=1000, order_by="name", **visit.given("search", "deleted"))
+def evaluations(request: PageRequest) -> Response:
+    listed = request.ask(list_evaluations, limit=1000, order_by="name", **request.given("search", "deleted"))
     ids = [each.id for each in listed.results]
-    overview = visit.ask_with_filters(get_overview, evaluation_ids=ids, **visit.period)
-    return visit.render(
+    overview = request.ask_with_filters(get_overview, evaluation_ids=ids, **request.period)
+    return request.render(
         "evaluations.html",
         evaluations=listed.results,
         unlisted=listed.count - len(listed.results),
         generations=overview.generations if overview else None,
         trends={trend.evaluation_id: trend for trend in overview.results} if overview else {},
-        deleted=visit.ask(list_evaluations, limit=1, deleted=True).count,
-        firing=_with_alert_firing(visit),
+        deleted=request.ask(list_evaluations, limit=1, deleted=True).count,
+        firing=_with_alert_firing(request),
     )
 
 
-def _with_alert_firing(visit: Visit) -> set[str]:
+def _with_alert_firing(request: PageRequest) -> set[str]:
     """Evaluation ids."""
-    return {each.evaluation for each in visit.ask(list_alerts, limit=1000).results if each.state == "firing"}
+    return {
+        each.evaluation for each in request.ask(list_alerts, limit=1000).results if each.state == "firing"
+    }
 
 
 @evaluations.on("restore")
-def _restore(visit: Visit) -> Response:
-    saved = visit.ask(update_evaluation, id=visit.posted.text("subject"), deleted=False)
-    return visit.redirect(visit.links.evaluation(saved.id), f"{saved.name} is restored, and off.")
+def _restore(request: PageRequest) -> Response:
+    saved = request.ask(update_evaluation, id=request.posted.text("subject"), deleted=False)
+    return request.redirect(request.links.evaluation(saved.id), f"{saved.name} is restored, and off.")
 
 
 @with_switch
 @page(f"{EVALUATIONS}/{{id}}", "/llm-analytics/evaluations/{id}")
-def overview(visit: Visit) -> Response:
-    evaluation = evaluation_of(visit)
-    summary = visit.ask_with_filters(get_summary, id=evaluation.id, **visit.period)
+def overview(request: PageRequest) -> Response:
+    evaluation = evaluation_of(request)
+    summary = request.ask_with_filters(get_summary, id=evaluation.id, **request.period)
     outcome = "fail" if evaluation.output_config.has_rule else None
-    newest = {"outcome": outcome, "limit": 5, "count_up_to": 1} | visit.period
-    latest = summary and visit.ask(list_results, id=evaluation.id, **newest)
+    newest = {"outcome": outcome, "limit": 5, "count_up_to": 1} | request.period
+    latest = summary and request.ask(list_results, id=evaluation.id, **newest)
     is_idle_judge = evaluation.evaluation_type == "llm_judge" and not evaluation.enabled
-    return visit.render(
+    return request.render(
         "evaluation/overview.html",
         evaluation=evaluation,
         summary=summary,
         latest=latest,
-        firing=_with_alert_firing(visit),
-        cost=visit.ask(estimate_cost, id=evaluation.id) if is_idle_judge else None,
-        backfills=visit.ask(list_backfills, id=evaluation.id, limit=1).results,
+        firing=_with_alert_firing(request),
+        cost=request.ask(estimate_cost, id=evaluation.id) if is_idle_judge else None,
+        backfills=request.ask(list_backfills, id=evaluation.id, limit=1).results,
     )
 
 
 @overview.on("delete")
-def _delete(visit: Visit) -> Response:
-    deleted = visit.ask(delete_evaluation, id=visit.path("id"))
-    return visit.redirect(visit.url(EVALUATIONS), f"{deleted.name} is deleted. Its results stay.")
+def _delete(request: PageRequest) -> Response:
+    deleted = request.ask(delete_evaluation, id=request.path("id"))
+    return request.redirect(request.url(EVALUATIONS), f"{deleted.name} is deleted. Its results stay.")
 
 
 @with_switch
 @page(f"{EVALUATIONS}/{{id}}/diagnosis")
-def diagnosis(visit: Visit) -> Response:
+def diagnosis(request: PageRequest) -> Response:
     """The overview fetches this, since a diagnosis takes longer than the rest of that page."""
-    evaluation = evaluation_of(visit)
-    found = visit.ask_with_filters(get_diagnosis, id=evaluation.id, **visit.period)
-    return visit.render("evaluation/diagnosis.html", evaluation=evaluation, diagnosis=found)
+    evaluation = evaluation_of(request)
+    found = request.ask_with_filters(get_diagnosis, id=evaluation.id, **request.period)
+    return request.render("evaluation/diagnosis.html", evaluation=evaluation, diagnosis=found)
 
 
 @with_switch
 @page(f"{EVALUATIONS}/{{id}}/results")
-def results(visit: Visit) -> Response:
-    evaluation, filters = evaluation_of(visit), property_filters(visit)
-    asked = visit.given("outcome", "category", "search", "version", "trigger", "offset") | visit.period
+def results(request: PageRequest) -> Response:
+    evaluation, filters = evaluation_of(request), property_filters(request)
+    asked = request.given("outcome", "category", "search", "version", "trigger", "offset") | request.period
     if filters:
         asked |= {"properties": filters, "count_up_to": _COUNT_UP_TO}
-    found = visit.ask_with_filters(list_results, id=evaluation.id, limit=_PAGE_SIZE, **asked)
-    return visit.render(
+    found = request.ask_with_filters(list_results, id=evaluation.id, limit=_PAGE_SIZE, **asked)
+    return request.render(
         "evaluation/results.html",
         evaluation=evaluation,
         found=found,
@@ -128,22 +130,22 @@ def results(visit: Visit) -> Response:
 
 @with_switch
 @page(f"{EVALUATIONS}/{{id}}/versions")
-def versions(visit: Visit) -> Response:
-    evaluation = evaluation_of(visit)
+def versions(request: PageRequest) -> Response:
+    evaluation = evaluation_of(request)
     # One more than is shown, for the last diff.
-    found = visit.ask(list_versions, id=evaluation.id, limit=_PAGE_SIZE + 1, **visit.given("offset"))
-    return visit.render(
+    found = request.ask(list_versions, id=evaluation.id, limit=_PAGE_SIZE + 1, **request.given("offset"))
+    return request.render(
         "evaluation/versions.html",
         evaluation=evaluation,
         versions=list(pairwise([*found.results, None]))[:_PAGE_SIZE],
         count=found.count,
         size=_PAGE_SIZE,
-        activity=visit.ask(list_activity, id=evaluation.id).results,
+        activity=request.ask(list_activity, id=evaluation.id).results,
     )
 
 
 @versions.on("roll-back")
-def _roll_back(visit: Visit) -> Response:
-    version = visit.posted.text("subject")
-    saved = visit.ask(roll_back, id=visit.path("id"), version=version)
-    return visit.redirect(notice=f"Version {version} is back, as version {saved.version}.")
+def _roll_back(request: PageRequest) -> Response:
+    version = request.posted.text("subject")
+    saved = request.ask(roll_back, id=request.path("id"), version=version)
+    return request.redirect(notice=f"Version {version} is back, as version {saved.version}.")

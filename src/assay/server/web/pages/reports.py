@@ -3,11 +3,11 @@
 from starlette.responses import Response
 
 from assay.operations import reports
+from assay.server.web.page_request import PageRequest
 from assay.server.web.pages import delivery
 from assay.server.web.pages.editor import EVALUATIONS
 from assay.server.web.pages.evaluations import evaluation_of, with_switch
 from assay.server.web.routing import page
-from assay.server.web.visit import Visit
 
 _REPORTS = f"{EVALUATIONS}/{{id}}/reports"
 
@@ -21,46 +21,48 @@ SCHEDULES = {
 
 @with_switch
 @page(_REPORTS)
-def report_list(visit: Visit) -> Response:
-    found = visit.ask(reports.list_reports, evaluation=visit.path("id")).results
-    return visit.render(
+def report_list(request: PageRequest) -> Response:
+    found = request.ask(reports.list_reports, evaluation=request.path("id")).results
+    return request.render(
         "evaluation/reports.html",
-        evaluation=evaluation_of(visit),
+        evaluation=evaluation_of(request),
         reports=[
-            (report, visit.ask(reports.list_report_runs, id=report.id, **delivery.paging(visit)))
+            (report, request.ask(reports.list_report_runs, id=report.id, **delivery.paging(request)))
             for report in found
-            if visit.query("only", report.id) == report.id
+            if request.query("only", report.id) == report.id
         ],
         schedules=SCHEDULES,
         size=delivery.PAGE_SIZE,
-        held_back=delivery.why_nothing_is_sent(visit),
+        held_back=delivery.why_nothing_is_sent(request),
     )
 
 
 @report_list.on("generate")
-def _generate(visit: Visit) -> Response:
-    run = visit.ask(reports.generate_report, id=visit.posted.text("subject"))
-    return visit.redirect(delivery.tab_url(visit, _REPORTS) + f"/{run.report}/runs/{run.id}")
+def _generate(request: PageRequest) -> Response:
+    run = request.ask(reports.generate_report, id=request.posted.text("subject"))
+    return request.redirect(delivery.tab_url(request, _REPORTS) + f"/{run.report}/runs/{run.id}")
 
 
 @report_list.on("test")
-def _test_report(visit: Visit) -> Response:
-    return delivery.after_test(visit, visit.ask(reports.send_report_test, id=visit.posted.text("subject")))
+def _test_report(request: PageRequest) -> Response:
+    return delivery.after_test(
+        request, request.ask(reports.send_report_test, id=request.posted.text("subject"))
+    )
 
 
 @with_switch
 @page(f"{_REPORTS}/{{own_id}}/runs/{{run_id}}")
-def report_run(visit: Visit) -> Response:
-    run = visit.ask(reports.get_report_run, id=visit.path("own_id"), run_id=visit.path("run_id"))
-    return visit.render("evaluation/report_run.html", evaluation=evaluation_of(visit), run=run)
+def report_run(request: PageRequest) -> Response:
+    run = request.ask(reports.get_report_run, id=request.path("own_id"), run_id=request.path("run_id"))
+    return request.render("evaluation/report_run.html", evaluation=evaluation_of(request), run=run)
 
 
 @with_switch
 @page(f"{_REPORTS}/new", f"{_REPORTS}/{{own_id}}")
-def report_form(visit: Visit) -> Response:
-    saved = visit.ask(reports.get_report, id=id) if (id := visit.path("own_id")) else None
+def report_form(request: PageRequest) -> Response:
+    saved = request.ask(reports.get_report, id=id) if (id := request.path("own_id")) else None
     return delivery.show_form(
-        visit,
+        request,
         "evaluation/report_form.html",
         saved,
         schedules=SCHEDULES,
@@ -71,8 +73,8 @@ report_form.on("reshape")(report_form.show)
 
 
 @report_form.on("save")
-def _save_report(visit: Visit) -> Response:
-    posted, when = visit.posted, visit.posted.text("when")
+def _save_report(request: PageRequest) -> Response:
+    posted, when = request.posted, request.posted.text("when")
     fields = delivery.shared_fields(posted) | {
         "frequency": "every_n" if when == "every_n" else "scheduled",
         "rrule": {"custom": posted.text("rrule").strip(), "every_n": ""}.get(when, when),
@@ -81,14 +83,14 @@ def _save_report(visit: Visit) -> Response:
     }
     for name in ("trigger_threshold", "cooldown_minutes", "daily_run_cap", "max_sample_size"):
         fields[name] = posted.number(name)
-    if id := visit.path("own_id"):
-        saved = visit.ask(reports.update_report, id=id, **fields)
+    if id := request.path("own_id"):
+        saved = request.ask(reports.update_report, id=id, **fields)
     else:
-        saved = visit.ask(reports.create_report, evaluation=visit.path("id"), **fields)
-    return delivery.after_saving(visit, _REPORTS, saved.delivery_targets)
+        saved = request.ask(reports.create_report, evaluation=request.path("id"), **fields)
+    return delivery.after_saving(request, _REPORTS, saved.delivery_targets)
 
 
 @report_form.on("delete")
-def _delete_report(visit: Visit) -> Response:
-    visit.ask(reports.update_report, id=visit.path("own_id"), deleted=True)
-    return visit.redirect(delivery.tab_url(visit, _REPORTS), "The report is deleted.")
+def _delete_report(request: PageRequest) -> Response:
+    request.ask(reports.update_report, id=request.path("own_id"), deleted=True)
+    return request.redirect(delivery.tab_url(request, _REPORTS), "The report is deleted.")

@@ -3,8 +3,8 @@
 from starlette.responses import Response
 
 from assay.operations.sql import get_sql_schema, query
+from assay.server.web.page_request import PageRequest
 from assay.server.web.routing import page
-from assay.server.web.visit import Visit
 from assay.spreadsheet import csv_text
 from assay.sql.run import QueryResult
 
@@ -67,17 +67,17 @@ LIMIT 20""",
 
 
 @page("/sql")
-def console(visit: Visit) -> Response:
+def console(request: PageRequest) -> Response:
     """The address holds the query, so a result can be passed on as a link."""
-    text = visit.posted.text("query") or visit.query("query")
-    result = _run(visit, text) if text and not visit.failure else None
-    return visit.render(
+    text = request.posted.text("query") or request.query("query")
+    result = _run(request, text) if text and not request.failure else None
+    return request.render(
         "sql.html",
         text=text or next(iter(EXAMPLES.values())),
         result=result,
         shown=_ROWS_SHOWN,
         examples=EXAMPLES,
-        schema=None if visit.is_partial else visit.ask(get_sql_schema),
+        schema=None if request.is_partial else request.ask(get_sql_schema),
     )
 
 
@@ -85,9 +85,9 @@ console.on("run")(console.show)
 
 
 @console.on("download")
-def _download(visit: Visit) -> Response:
-    if not (result := _run(visit, visit.posted.text("query"))):
-        return console.show(visit)
+def _download(request: PageRequest) -> Response:
+    if not (result := _run(request, request.posted.text("query"))):
+        return console.show(request)
     # The byte order mark makes Excel read the file as UTF-8.
     return Response(
         csv_text([result.columns, *result.results]).encode("utf-8-sig", errors="replace"),
@@ -96,6 +96,6 @@ def _download(visit: Visit) -> Response:
     )
 
 
-def _run(visit: Visit, text: str) -> QueryResult | None:
-    result = visit.ask_with_filters(query, query={"query": text})
+def _run(request: PageRequest, text: str) -> QueryResult | None:
+    result = request.ask_with_filters(query, query={"query": text})
     return result if isinstance(result, QueryResult) else None

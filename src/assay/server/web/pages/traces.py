@@ -15,8 +15,8 @@ from assay.operations.sql import query
 from assay.operations.traces import FoundTraces, get_trace, traces_of
 from assay.server.web.filters import property_filters
 from assay.server.web.forms import Fields
+from assay.server.web.page_request import PageRequest
 from assay.server.web.routing import page
-from assay.server.web.visit import Visit
 
 _PREFIXES = ("/ai-observability", "/llm-analytics", "/llm-observability")
 _PAGE_SIZE = 50
@@ -28,39 +28,39 @@ def _under_every_prefix(path: str) -> list[str]:
 
 
 @page(*_under_every_prefix("/traces"), *_PREFIXES)
-def traces(visit: Visit) -> Response:
-    if id := visit.query("id").strip():
-        return visit.redirect(visit.links.trace(id))
-    filters = property_filters(visit)
-    found = _list(visit, visit.period, [*filters, _ERRORS] if visit.query("errors") else filters)
-    return visit.render("traces.html", found=found, filters=filters, size=_PAGE_SIZE)
+def traces(request: PageRequest) -> Response:
+    if id := request.query("id").strip():
+        return request.redirect(request.links.trace(id))
+    filters = property_filters(request)
+    found = _list(request, request.period, [*filters, _ERRORS] if request.query("errors") else filters)
+    return request.render("traces.html", found=found, filters=filters, size=_PAGE_SIZE)
 
 
-def _list(visit: Visit, period: Fields, filters: list[Fields]) -> FoundTraces | None:
+def _list(request: PageRequest, period: Fields, filters: list[Fields]) -> FoundTraces | None:
     asked = {"kind": "TracesQuery", "dateRange": period, "properties": filters, "limit": _PAGE_SIZE}
-    found = visit.ask_with_filters(query, query=asked | visit.given("offset"))
+    found = request.ask_with_filters(query, query=asked | request.given("offset"))
     return found if isinstance(found, FoundTraces) else None
 
 
 @page(*_under_every_prefix("/traces/{id:any_text}"))
-def trace(visit: Visit) -> Response:
-    found = _read(visit, visit.path("id"))
-    event = _chosen_event(found, visit.query("event") or visit.path("id"))
+def trace(request: PageRequest) -> Response:
+    found = _read(request, request.path("id"))
+    event = _chosen_event(found, request.query("event") or request.path("id"))
     results: dict[tuple[str, str], list[TraceResult]] = defaultdict(list)
     for result in found.evaluations:
         results[result.target, result.target_id].append(result)
     is_generation = event and event.event == GENERATION
-    explained = event and is_generation and visit.ask_if_allowed(explain_generation, generation_id=event.id)
-    return visit.render("trace.html", trace=found, event=event, results=results, explained=explained)
+    explained = event and is_generation and request.ask_if_allowed(explain_generation, generation_id=event.id)
+    return request.render("trace.html", trace=found, event=event, results=results, explained=explained)
 
 
-def _read(visit: Visit, id: str) -> Trace:
+def _read(request: PageRequest, id: str) -> Trace:
     """The id as it stands comes first. PostHog's MCP links encode it twice, and others end in a slash."""
     *earlier, last = dict.fromkeys([id, unquote(id), id.removesuffix("/") or id])
     for spelling in earlier:
         with suppress(NotFound):
-            return visit.ask(get_trace, id=spelling)
-    return visit.ask(get_trace, id=last)
+            return request.ask(get_trace, id=spelling)
+    return request.ask(get_trace, id=last)
 
 
 def _chosen_event(trace: Trace, id: str) -> TraceEvent | None:
@@ -71,18 +71,20 @@ def _chosen_event(trace: Trace, id: str) -> TraceEvent | None:
 
 
 @trace.on("run")
-def _run(visit: Visit) -> Response:
-    generation = visit.posted.text("subject")
-    run = visit.ask(run_evaluation, evaluation_id=visit.posted.text("evaluation"), target_event_id=generation)
+def _run(request: PageRequest) -> Response:
+    generation = request.posted.text("subject")
+    run = request.ask(
+        run_evaluation, evaluation_id=request.posted.text("evaluation"), target_event_id=generation
+    )
     told = f"was skipped: {run.result.reasoning}" if run.result.outcome == "skipped" else "has run."
-    return visit.redirect(visit.here(event=generation), f"{run.evaluation.name} {told}")
+    return request.redirect(request.here(event=generation), f"{run.evaluation.name} {told}")
 
 
 @page(*_under_every_prefix("/sessions/{id:any_text}"))
-def session(visit: Visit) -> Response:
-    id = visit.path("id")
-    found = _list(visit, {"date_from": "all"}, [{"key": "$ai_session_id", "value": id}])
+def session(request: PageRequest) -> Response:
+    id = request.path("id")
+    found = _list(request, {"date_from": "all"}, [{"key": "$ai_session_id", "value": id}])
     if not (found and found.results):
         raise NotFound(f"This project has no trace in a session with the id {id[:60]!r}.")
-    results = traces_of(visit.context).results_of_session(id)
-    return visit.render("session.html", id=id, found=found, results=results, size=_PAGE_SIZE)
+    results = traces_of(request.context).results_of_session(id)
+    return request.render("session.html", id=id, found=found, results=results, size=_PAGE_SIZE)

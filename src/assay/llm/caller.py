@@ -9,13 +9,13 @@ from assay.events.prices import Prices
 from assay.llm.budget import Budget, Payer
 from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Unanswerable, Withdrawn
 from assay.llm.prompts import OWN_CALL, Prompt
-from assay.llm.requests import REJECTED, Reply, Request, Unsent
+from assay.llm.requests import REJECTED, ModelReply, Request, Unsent
 from assay.llm.throttle import RATE_LIMITED, Throttle
 from assay.llm.usage import Usage, cost_of
 from assay.store.accounts.projects import Project
 
 if TYPE_CHECKING:
-    from assay.llm.client import Client
+    from assay.llm.client import ModelClient
 
 STRIKES = 6
 """A prompt is given up after failing so often while the provider answered others in between."""
@@ -42,7 +42,7 @@ class Bill:
         tokens = request.prompt.size + len(str(request.schema)) + _HIDDEN_TOKENS
         return cost_of(self.prices, tokens, request.max_tokens) if self.prices else 0
 
-    def charge(self, request: Request, reply: Reply) -> float:
+    def charge(self, request: Request, reply: ModelReply) -> float:
         usage = self.usage
         usage.input_tokens += reply.input_tokens
         usage.output_tokens += reply.output_tokens
@@ -55,8 +55,8 @@ class Bill:
         return cost
 
 
-class Route:
-    def __init__(self, client: "Client", budget: Budget, concurrency: int) -> None:
+class Caller:
+    def __init__(self, client: "ModelClient", budget: Budget, concurrency: int) -> None:
         self._client, self._budget = client, budget
         self._throttle = Throttle(concurrency)
         self._refused: frozenset[str] = frozenset()
@@ -68,7 +68,7 @@ class Route:
         self._tested_at = -1
         """The count of successes when the test prompt was last sent."""
 
-    async def ask(self, request: Request, bill: Bill) -> Reply:
+    async def ask(self, request: Request, bill: Bill) -> ModelReply:
         """Leaves out, now and later, the options that the model refuses. Raises ModelFailure."""
         wanted, is_untried = request.options, not self._throttle.successes
         request = replace(request, without=self._refused)
@@ -96,7 +96,7 @@ class Route:
             raise rejection
         raise NotReady("model_not_supported", f"Every request is rejected. {rejection.detail}")
 
-    async def _in_turn(self, request: Request, bill: Bill) -> Reply:
+    async def _in_turn(self, request: Request, bill: Bill) -> ModelReply:
         began = await self._throttle.enter()
         try:
             reply = await self._call(request, bill)
@@ -116,7 +116,7 @@ class Route:
             self._suspects.pop(hash(request.prompt), None)
         return reply
 
-    async def _call(self, request: Request, bill: Bill) -> Reply:
+    async def _call(self, request: Request, bill: Bill) -> ModelReply:
         most = bill.highest_cost(request)
         hold = await self._budget.reserve(bill.project, bill.payer, most and max(most, self._overrun))
         cost: float | None = 0

@@ -38,29 +38,29 @@ def _masked(url: str) -> str:
 Url = Annotated[str, StringConstraints(strip_whitespace=True, max_length=2000), AfterValidator(_web_address)]
 
 
-class _Target(Model):
+class _Recipient(Model):
     id: str = Field(default_factory=lambda: secrets.token_hex(4), pattern=r"^[\w-]{1,40}$")
     """Set by Assay. Send it back with the masked values to keep the secrets that are saved."""
 
     @property
     @abstractmethod
     def label(self) -> str:
-        """Names the target in statuses and errors. It holds no secret."""
+        """Names the recipient in statuses and errors. It holds no secret."""
 
     def masked(self) -> Self:
         return self
 
-    def recipients(self) -> Sequence[Self]:
+    def parts(self) -> Sequence[Self]:
         """The parts that are delivered to, and retried, each on its own."""
         return [self]
 
     @property
     def destination(self) -> str:
-        """Equal for two targets that reach the same people."""
+        """Equal for two recipients that reach the same people."""
         return self.model_dump_json(exclude={"id", "secret"})
 
 
-class EmailTarget(_Target):
+class EmailRecipient(_Recipient):
     type: Literal["email"]
     value: str = Field(max_length=10_000)
     """One address, or several with commas between them."""
@@ -80,7 +80,7 @@ class EmailTarget(_Target):
     def label(self) -> str:
         return self.value
 
-    def recipients(self) -> Sequence[Self]:
+    def parts(self) -> Sequence[Self]:
         return [self.model_copy(update={"value": address}) for address in _split(self.value)]
 
     @property
@@ -92,7 +92,7 @@ def _split(addresses: str) -> list[str]:
     return [address.strip() for address in re.split("[,;]", addresses) if address.strip()]
 
 
-class SlackTarget(_Target):
+class SlackRecipient(_Recipient):
     """Either `integration_id` and `channel`, or `webhook_url`."""
 
     type: Literal["slack"]
@@ -118,7 +118,7 @@ class SlackTarget(_Target):
         return self.model_copy(update={"webhook_url": self.webhook_url and _masked(self.webhook_url)})
 
 
-class WebhookTarget(_Target):
+class WebhookRecipient(_Recipient):
     type: Literal["webhook"]
     url: Url = Field(validation_alias=AliasChoices("url", "value"))
     secret: str | None = Field(None, min_length=1, max_length=500)
@@ -132,4 +132,4 @@ class WebhookTarget(_Target):
         return self.model_copy(update={"url": _masked(self.url), "secret": MASK})
 
 
-Target = Annotated[EmailTarget | SlackTarget | WebhookTarget, Field(discriminator="type")]
+Recipient = Annotated[EmailRecipient | SlackRecipient | WebhookRecipient, Field(discriminator="type")]

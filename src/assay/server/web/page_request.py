@@ -24,9 +24,9 @@ _NOTICE_SECONDS = 30
 
 
 @dataclass
-class Visit:
+class PageRequest:
     services: Services
-    request: Request
+    http: Request
     posted: Posted
     signed_in: Context | None = None
     csrf_token: str = ""
@@ -40,7 +40,7 @@ class Visit:
 
     @cached_property
     def cookies(self) -> Cookies:
-        return Cookies(self.services, self.request)
+        return Cookies(self.services, self.http)
 
     def ask(self, operation: Operation[Any, Reply], **arguments: object) -> Reply:
         return operation.call(self.context, arguments)
@@ -64,10 +64,10 @@ class Visit:
 
     def path(self, name: str) -> str:
         """Empty where the page was reached by a path without it."""
-        return str(self.request.path_params.get(name, ""))
+        return str(self.http.path_params.get(name, ""))
 
     def query(self, name: str, default: str = "") -> str:
-        return self.request.query_params.get(name) or default
+        return self.http.query_params.get(name) or default
 
     def given(self, *names: str) -> Fields:
         """Those of the query's parameters that have a value."""
@@ -80,11 +80,11 @@ class Visit:
     @property
     def is_partial(self) -> bool:
         """A script asks, and takes only the page's live parts."""
-        return "x-live" in self.request.headers
+        return "x-live" in self.http.headers
 
     @property
     def theme(self) -> str:
-        chosen = self.request.cookies.get(THEME_COOKIE, "auto")
+        chosen = self.http.cookies.get(THEME_COOKIE, "auto")
         return chosen if chosen in THEMES else "auto"
 
     @property
@@ -105,12 +105,12 @@ class Visit:
 
     def here(self, **changes: object) -> str:
         """This page with some filters changed, from its first row."""
-        kept = {name: self.request.query_params.getlist(name) for name in self.request.query_params}
+        kept = {name: self.http.query_params.getlist(name) for name in self.http.query_params}
         return self.own_path + query_string(kept | {"offset": None} | changes)
 
     @property
     def own_path(self) -> str:
-        return str(self.request.scope["raw_path"].decode("latin-1"))
+        return str(self.http.scope["raw_path"].decode("latin-1"))
 
     def form(self, action: str, subject: object = "") -> Form:
         return Form(self, action, str(subject))
