@@ -11,8 +11,8 @@ run: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/pytest --numprocesses 2
-	$(BIN)/pytest --numprocesses 2 --cluster tests/store tests/scoring tests/erasure tests/llm/test_caps.py \
-		tests/reports/test_triggers.py tests/reports/test_alerts.py
+	$(BIN)/pytest --numprocesses 2 --cluster tests/store/test_store.py tests/store/test_formats.py tests/ingest \
+		tests/scoring tests/erasure tests/llm/test_caps.py tests/reports/test_triggers.py tests/reports/test_alerts.py
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

@@ -10,7 +10,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from tests.hogql.test_guide_queries import CATEGORIES, QUERIES, SCORE
+from tests.sql.test_guide_queries import CATEGORIES, QUERIES, SCORE
 from tests.support.client import Client
 from tests.support.servers import API_KEY, serving
 

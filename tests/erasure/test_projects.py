@@ -3,6 +3,7 @@
 import httpx2
 
 from assay.store.tables import all_tables
+from tests.server.web.reader import Reader
 from tests.support.client import Client, generation
 from tests.support.commands import commands_of
 from tests.support.erasing import said_by, users
@@ -10,7 +11,6 @@ from tests.support.files import files_holding
 from tests.support.furnishing import PRIVATE, furnish
 from tests.support.providers import Provider
 from tests.support.servers import API_KEY, PROJECT_TOKEN, new_project, serving
-from tests.web.reader import Reader
 
 
 def test_nothing_of_a_deleted_project_is_left_and_the_others_go_on(tmp_path):

@@ -1,6 +1,6 @@
 import uuid
 
-from tests.scoring.test_live import gate
+from tests.ingest.test_live import gate
 from tests.support.client import eventually, generation
 from tests.support.providers import HANG, Provider, add_key, approved, create_judge
 

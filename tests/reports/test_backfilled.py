@@ -1,6 +1,6 @@
 from datetime import timedelta
 
-from tests.scoring.test_backfill import backfill
+from tests.scoring.backfill.test_backfill import backfill
 from tests.support.client import eventually, generation
 
 

@@ -8,10 +8,10 @@ from assay.store.installation import mark_standby
 from assay.store.tables.queues import jobs
 from assay.store.tables.reports import messages
 from assay.times import SECOND, now_micros
+from tests.server.web.reader import Reader, home_of
 from tests.support.client import eventually
 from tests.support.reporting import ALERTS, PASSES_WHEN_OK, REPORTS, add_report, generate, replies
 from tests.support.servers import new_project, serving
-from tests.web.reader import Reader, home_of
 
 
 def test_messages_wait_on_standby_and_each_goes_out_once_afterwards(tmp_path, hook, monkeypatch):

@@ -6,11 +6,11 @@ import pytest
 
 from assay.store.database import Database
 from assay.store.tables.evaluations import evaluations
-from tests.scoring.test_queue import buckets
+from tests.scoring.queue.test_queue import buckets
+from tests.server.web.reader import EVALUATIONS, Reader, home_of
 from tests.support.client import Client, eventually, generation
 from tests.support.commands import commands_of
 from tests.support.servers import API_KEY, serving
-from tests.web.reader import EVALUATIONS, Reader, home_of
 
 SOURCE = "return length(reply_text) > 0"
 CONDITIONS = [

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.web.reader import Reader
+from tests.server.web.reader import Reader
 
 
 @pytest.fixture

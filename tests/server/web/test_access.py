@@ -9,8 +9,8 @@ import pytest
 from assay.server.web import sign_in_link
 from assay.store.tables.accounts import sign_ins
 from assay.times import now
+from tests.server.web.reader import EVALUATIONS, Reader, home_of
 from tests.support.client import generation
-from tests.web.reader import EVALUATIONS, Reader, home_of
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from datetime import timedelta
 from assay.scoring import history as selection
 from assay.scoring import stored_targets as targets
 from assay.times import now_micros
-from tests.scoring.test_backfill import backfill
+from tests.scoring.backfill.test_backfill import backfill
 from tests.support.client import eventually, generation
 
 COUNTS_EVENTS = {"source": "return length(evaluation_events)", "output_type": "numeric"}

@@ -17,7 +17,7 @@ from tests.support.agent import agent_of, connected
 from tests.support.client import generation
 from tests.support.servers import free_port, new_project
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 READING = {"llma-evaluation-list", "llma-evaluation-get", "llma-evaluation-test-hog"}
 WRITING = {
     "llma-evaluation-create",

@@ -6,10 +6,10 @@ import pytest
 from playwright.sync_api import expect
 
 from assay.server.web import sign_in_link
+from tests.server.web.reader import home_of
 from tests.support.browser import chromium, watch
 from tests.support.client import generation
 from tests.support.reporting import PASSES_WHEN_OK, replies
-from tests.web.reader import home_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
 expect.set_options(timeout=30_000)

@@ -1,4 +1,4 @@
-from tests.scoring.test_live import where
+from tests.ingest.test_live import where
 from tests.support.client import eventually, generation
 from tests.support.providers import HANG, create_judge
 

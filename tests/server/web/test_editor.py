@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from assay.server.web.forms import typed_value, value_text
+from tests.server.web.reader import EVALUATIONS, home_of
 from tests.support.client import generation
 from tests.support.providers import Provider, add_key, approved
-from tests.web.reader import EVALUATIONS, home_of
 
 SOURCE = "evaluation_config__source"
 CONDITIONS = [

@@ -7,7 +7,7 @@ from assay.operations.operation import all_operations
 from assay.server.mcp.guide import INSTRUCTIONS
 from tests.support.client import generation
 
-ROOT = Path(__file__).parents[2]
+ROOT = Path(__file__).parents[3]
 SKILL = (ROOT / "skills/assay/SKILL.md").read_text()
 TOOLS = {operation.tool for operation in all_operations() if operation.tool}
 

@@ -1,7 +1,7 @@
 import threading
 from datetime import timedelta
 
-from tests.scoring.test_backfill import backfill, finished, start
+from tests.scoring.backfill.test_backfill import backfill, finished, start
 from tests.support.client import eventually, generation
 from tests.support.erasing import erase
 from tests.support.providers import HANG, Failure, add_key, create_judge

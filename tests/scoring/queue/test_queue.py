@@ -17,12 +17,12 @@ from assay.store import consumer
 from assay.store.jobs import LEASE, NewJob
 from assay.store.tables.queues import jobs
 from assay.times import DAY, MINUTE, from_micros, now_micros
-from tests.scoring.test_backfill import backfill, finished, start
-from tests.scoring.test_traces_and_sessions import COUNTS_EVENTS, step
+from tests.scoring.backfill.test_backfill import backfill, finished, start
+from tests.scoring.queue.test_traces_and_sessions import COUNTS_EVENTS, step
+from tests.server.web.reader import Reader, home_of
 from tests.support.client import eventually, generation
 from tests.support.commands import commands_of
 from tests.support.providers import Provider, add_key, approved, create_judge
-from tests.web.reader import Reader, home_of
 
 HOUR = 60 * MINUTE
 

@@ -1,10 +1,10 @@
 import re
 
+from tests.server.web.reader import Reader, home_of
 from tests.support.client import Client, generation
 from tests.support.providers import Provider
 from tests.support.receivers import BOT_TOKEN, Slack
 from tests.support.servers import API_KEY, serving
-from tests.web.reader import Reader, home_of
 
 
 def test_the_time_zone_is_checked_and_then_shows_on_pages(assay, reader):

@@ -4,9 +4,9 @@ import re
 from datetime import timedelta
 
 from assay.server.web.routing import pages
+from tests.server.web.reader import EVALUATIONS, Reader
 from tests.support.client import Client, generation
 from tests.support.reporting import ALERTS, add_report, generate
-from tests.web.reader import EVALUATIONS, Reader
 
 MARKUP = "'\"></title></textarea><planted planted=1>`<planted>`{{7*7}}"
 KNOWN_PROPERTIES = (

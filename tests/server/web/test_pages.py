@@ -9,12 +9,12 @@ from urllib.parse import quote, urlencode
 import pytest
 
 from assay.server.web.pages.sql import EXAMPLES
-from tests.scoring.test_live import gate
+from tests.ingest.test_live import gate
+from tests.server.web.reader import EVALUATIONS, home_of
 from tests.support.client import eventually, generation
 from tests.support.providers import Provider, add_key, approved, create_judge
 from tests.support.receivers import Receiver
 from tests.support.reporting import ALERTS, PASSES_WHEN_OK, REPORTS, replies
-from tests.web.reader import EVALUATIONS, home_of
 
 TRACES = "/ai-observability/traces"
 
