@@ -13,8 +13,8 @@ from assay.model import Model
 from assay.percent import percent, percentage
 from assay.results.intervals import wilson
 from assay.results.period import Period
-from assay.results.rates import COUNTED, HAS_VERDICT, WEIGHT, has_grade
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery
+from assay.results.rates import WEIGHT
 from assay.store.clickhouse.driver import ClickHouse
 from assay.store.clickhouse.events import text_set
 from assay.times import from_micros
@@ -109,16 +109,14 @@ def verdicts(clickhouse: ClickHouse, evaluation: Evaluation, target_ids: Iterabl
     """The last verdict of each version, oldest version first. Superseded and manual results count too."""
     grade = evaluation.output_config.grade_sql()
     columns = f"target_id, evaluation_version, {grade} AS grade, timestamp, precedence"
-    where = f"{of_evaluation(evaluation)} AND {HAS_VERDICT} AND target_id IN wanted"
+    current = ResultQuery.of(evaluation).with_verdict().where("target_id IN wanted")
+    earlier = current.history().unmerged()
     return clickhouse.rows(
         f"""
         WITH wanted AS {text_set(target_ids)}
         SELECT target_id, evaluation_version, argMax(grade, precedence),
             toUnixTimestamp64Micro(min(timestamp))
-        FROM (
-            SELECT {columns} FROM results FINAL WHERE {where}
-            UNION ALL SELECT {columns} FROM result_history WHERE {where}
-        )
+        FROM ({current.select(columns)} UNION ALL {earlier.select(columns)})
         GROUP BY target_id, evaluation_version ORDER BY evaluation_version
         """,
         Judged,
@@ -165,14 +163,14 @@ def _traffic(
     quantiles = f"""quantilesExactWeighted({", ".join(map(str, _LEVELS))})(
         toUnixTimestamp64Micro(timestamp), toUInt64(10 * {WEIGHT})
     )"""
+    graded = ResultQuery.of(evaluation).counted().with_verdict().within(period)
     rows = clickhouse.rows(
         f"""
         SELECT evaluation_version, count(),
-            avgWeighted({has_grade(evaluation.output_config, "pass")}, {WEIGHT}),
+            avgWeighted({evaluation.output_config.has_grade_sql("pass")}, {WEIGHT}),
             pow(sum({WEIGHT}), 2) / sum(pow({WEIGHT}, 2)),
             {quantiles if with_quantiles else "[]"}
-        FROM results FINAL
-        WHERE {of_evaluation(evaluation)} AND {COUNTED} AND {HAS_VERDICT} AND {period.sql()}
+        FROM {graded.source}
         GROUP BY evaluation_version
         """,
         _Traffic,

@@ -10,8 +10,8 @@ from pydantic import Field
 from assay.evaluations.evaluation import Evaluation
 from assay.model import Model
 from assay.results.period import Period
-from assay.results.rates import COUNTED, HAS_VERDICT, RANDOM_ORDER
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery
+from assay.results.rates import RANDOM_ORDER
 from assay.store.clickhouse.driver import ClickHouse
 from assay.store.database import Database
 from assay.store.tables.labels import labels
@@ -83,15 +83,14 @@ class Labels:
         short of whatever people picked by hand, which is mostly failures.
         """
         labelled = {label.target_id for label in self.all()}
-        ordered = clickhouse.rows(
-            f"""
-            SELECT target_id, toUnixTimestamp64Micro(timestamp) FROM results FINAL
-            WHERE {of_evaluation(self._evaluation)} AND {COUNTED} AND {HAS_VERDICT} AND {period.sql()}
-            ORDER BY {RANDOM_ORDER} LIMIT {len(labelled) + count}
-            """,
-            tuple[str, int],
+        graded = ResultQuery.of(self._evaluation).counted().with_verdict().within(period)
+        sql = graded.select(
+            "target_id, toUnixTimestamp64Micro(timestamp)",
+            f"ORDER BY {RANDOM_ORDER} LIMIT {len(labelled) + count}",
         )
-        drawn, waiting = [], dict[str, int]()
+        ordered = clickhouse.rows(sql, tuple[str, int])
+        drawn = []
+        waiting: dict[str, int] = {}
         for target_id, timestamp in ordered:
             if len(waiting) == count:
                 break

@@ -6,17 +6,19 @@ from graphlib import CycleError, TopologicalSorter
 from assay.errors import InvalidInput
 from assay.evaluations.definition import Definition
 from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.kinds import KINDS
 
 
 def check_gates(id: str, definition: Definition, before: set[str], saved: Mapping[str, Evaluation]) -> None:
     """`before` holds the gates that the evaluation had already, which may have been deleted since."""
-    if definition.gates and definition.target != "generation":
-        raise _refusal("Only an evaluation of generations can wait for another evaluation.")
+    if definition.gates and definition.kind.is_group:
+        singles = " or ".join(f"{kind.name}s" for kind in KINDS.values() if not kind.is_group)
+        raise _refusal(f"Only an evaluation of {singles} can wait for another evaluation.")
     for gate_id in definition.gates - before - {id}:
         gate = saved.get(gate_id)
         if gate is None or gate.deleted:
             raise _refusal(f"A condition waits for evaluation {gate_id[:40]!r}, which does not exist.")
-        if flaw := _why_no_gate(gate):
+        if flaw := _why_no_gate(gate, definition):
             raise _refusal(flaw)
     try:
         in_gate_order({**saved, id: definition})
@@ -27,9 +29,9 @@ def check_gates(id: str, definition: Definition, before: set[str], saved: Mappin
         ) from None
 
 
-def _why_no_gate(gate: Definition) -> str | None:
-    if gate.target != "generation":
-        return f"{gate.name!r} grades a {gate.target}, so it has no outcome for a generation."
+def _why_no_gate(gate: Definition, waiter: Definition) -> str | None:
+    if gate.target != waiter.target:
+        return f"{gate.name!r} grades a {gate.target}, so it has no outcome for a {waiter.target}."
     if not gate.output_config.has_rule:
         return f"{gate.name!r} has no passing rule, so it neither passes nor fails."
     return None
@@ -37,11 +39,12 @@ def _why_no_gate(gate: Definition) -> str | None:
 
 def gate_warning(evaluation: Evaluation, saved: Mapping[str, Evaluation]) -> str | None:
     """Names the gates that let nothing through, as they are now. `saved` includes the deleted ones."""
-    reasons = [
-        _why_no_gate(gate) or f"{gate.name!r} is {'deleted' if gate.deleted else 'switched off'}."
-        for gate in (saved[id] for id in sorted(evaluation.gates))
-        if not gate.enabled or _why_no_gate(gate)
-    ]
+    reasons = []
+    for gate in (saved[id] for id in sorted(evaluation.gates)):
+        if flaw := _why_no_gate(gate, evaluation):
+            reasons.append(flaw)
+        elif not gate.enabled:
+            reasons.append(f"{gate.name!r} is {'deleted' if gate.deleted else 'switched off'}.")
     if not reasons:
         return None
     return f"A condition waits for an evaluation that lets nothing through: {' '.join(reasons)}"

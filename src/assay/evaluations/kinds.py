@@ -48,10 +48,22 @@ class Kind:
     """Then a step whose parent is missing shows that more is to come."""
     spans_traces: bool = False
     """Then a result belongs to no one trace."""
+    page: str = "/ai-observability/traces"
+    """Where a group is shown, under its id. A single event is shown within its trace."""
 
     @property
     def is_group(self) -> bool:
         return self.waiting is not None
+
+    @property
+    def trigger_sql(self) -> str:
+        """The condition for the rows of `events` that set a target off."""
+        return f"event = '{self.trigger}'"
+
+    @property
+    def id_type(self) -> Literal["UUID", "String"]:
+        """The type of `column` in ClickHouse."""
+        return "UUID" if self.column == "uuid" else "String"
 
     @property
     def id_of(self) -> Callable[[HasIds], str]:
@@ -78,6 +90,7 @@ KINDS: dict[TargetKind, Kind] = {
             reach=30 * DAY,
             waiting=Waiting("inactivity", quiet_period_seconds=3600, max_age_seconds=86_400),
             spans_traces=True,
+            page="/ai-observability/sessions",
         ),
     )
 }

@@ -8,9 +8,8 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.outcome import RESULT_STATES
 from assay.model import Model
 from assay.results.period import Period
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery
 from assay.scoring.jobs import SCORE, count_queued, queued_among
-from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, REACH
 from assay.store.clickhouse.driver import ClickHouse
 from assay.store.clickhouse.events import Decision, decision_sql, text_set
 from assay.store.jobs import JobQueue
@@ -52,7 +51,7 @@ class _Count(NamedTuple):
 
 
 def account_for(clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period) -> Accounting:
-    count = _count_generations if evaluation.target == "generation" else _count_wholes
+    count = _count_groups if evaluation.kind.is_group else _count_single_events
     buckets: Counter[str] = Counter()
     skip_reasons: Counter[str] = Counter()
     manual_runs = 0
@@ -75,30 +74,29 @@ def bucket_of(decision: Decision) -> str:
     return "queued" if decision is Decision.SELECTED else decision.name.lower()
 
 
-def _count_generations(
+def _count_single_events(
     clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period
 ) -> list[_Count]:
-    """A generation's decision never changes and its row repeats it, so subtracting spares a join."""
+    """An event's decision never changes and its row repeats it, so subtracting spares a join."""
     # Events, jobs and results are read in this order, for the reason that `queued_among` gives.
     decided = f"""
         SELECT {decision_sql(evaluation.number)} AS decision, count()
-        FROM {_generations(clickhouse, evaluation)} AND {period.sql()} GROUP BY decision
+        FROM {_triggers(clickhouse, evaluation)} AND {period.sql()} GROUP BY decision
     """
     without_row = Counter(dict(clickhouse.rows(decided, tuple[Decision, int])))
     end = None if period.open_ended else to_micros(period.end)
     queued = count_queued(jobs, evaluation, to_micros(period.start), end)
-    stored = clickhouse.rows(
-        f"""
-        SELECT toInt8(live_decision), state, skip_reason, counted, count() FROM results FINAL
-        WHERE {of_evaluation(evaluation)} AND {period.sql()}
-        GROUP BY live_decision, state, skip_reason, counted
-        """,
-        _Count,
+    rows = ResultQuery.of(evaluation).including_closing_rows().within(period)
+    sql = rows.select(
+        "toInt8(live_decision), state, skip_reason, counted, count()",
+        "GROUP BY live_decision, state, skip_reason, counted",
     )
+    stored = clickhouse.rows(sql, _Count)
     for each in stored:
         without_row[each.decision] -= each.total
-    without_row = +without_row
-    return stored + _without_rows(without_row, stranded=max(0, without_row[Decision.SELECTED] - queued))
+    without_row = +without_row  # drops what fell below zero: a row can be newer than the count of events
+    stranded = max(0, without_row[Decision.SELECTED] - queued)
+    return stored + _without_rows(without_row, stranded)
 
 
 def _without_rows(totals: Counter[Decision], stranded: int) -> list[_Count]:
@@ -107,39 +105,42 @@ def _without_rows(totals: Counter[Decision], stranded: int) -> list[_Count]:
     return [_Count(decision, "", "", False, total) for decision, total in totals.items()]
 
 
-def _count_wholes(
+def _count_groups(
     clickhouse: ClickHouse, jobs: JobQueue, evaluation: Evaluation, period: Period
 ) -> list[_Count]:
     """Their jobs cannot simply be counted: one that is graded gets another job with each late generation."""
-    counts, unfinished = _read_wholes(clickhouse, evaluation, period)
+    counts, unfinished = _read_groups(clickhouse, evaluation, period)
     stranded = _without_a_job(jobs, evaluation, unfinished)
     if stranded:  # unless their jobs finished just now
         among = stranded if len(stranded) <= _FEW else None
-        stranded &= _read_wholes(clickhouse, evaluation, period, among)[1]
+        stranded &= _read_groups(clickhouse, evaluation, period, among)[1]
     without_row = Counter({each.decision: each.total for each in counts if not each.state})
     return [each for each in counts if each.state] + _without_rows(without_row, len(stranded))
 
 
 def _without_a_job(jobs: JobQueue, evaluation: Evaluation, ids: set[str]) -> set[str]:
-    return ids - (
-        queued_among(jobs, evaluation, ids) if len(ids) <= _FEW else jobs.keys(SCORE, evaluation.id)
-    )
+    if len(ids) <= _FEW:
+        return ids - queued_among(jobs, evaluation, ids)
+    return ids - jobs.keys(SCORE, evaluation.id)
 
 
-def _read_wholes(
+def _read_groups(
     clickhouse: ClickHouse, evaluation: Evaluation, period: Period, among: set[str] | None = None
 ) -> tuple[list[_Count], set[str]]:
     """The counts, and the ids of those that were selected and have no row.
 
     A later generation can change the decision on a trace or session, and its time, after it is graded.
     """
-    column, reach = ID_COLUMNS[evaluation.target], timedelta(microseconds=REACH[evaluation.target])
-    near = period.widened(reach).sql()
-    generations = f"{_generations(clickhouse, evaluation)} AND {column} != '' AND {near}"
-    rows = f"results FINAL WHERE {of_evaluation(evaluation)}"
+    column = evaluation.kind.column
+    near = period.widened(timedelta(microseconds=evaluation.kind.reach))
+    triggers = f"{_triggers(clickhouse, evaluation)} AND {column} != '' AND {near.sql()}"
+    rows = ResultQuery.of(evaluation).including_closing_rows()
     if among:
-        generations += f" AND {column} IN {text_set(among)}"
-        rows += f" AND target_id IN {text_set(among)}"
+        triggers += f" AND {column} IN {text_set(among)}"
+        rows = rows.for_targets(among)
+    rows = rows.where(f"{period.sql()} OR target_id IN (SELECT {column} FROM {triggers})")
+    # From the inside out: events and stored rows in one list, then a line for each group, then the counts.
+    # A group began at its stored row's time or, without one, at its first event's.
     sql = f"""
         SELECT (decided, stored_state, reason, counts, count()),
             groupArrayIf(id, decided = {Decision.SELECTED} AND stored_state = '')
@@ -149,18 +150,19 @@ def _read_wholes(
             FROM (
                 SELECT {column} AS id, timestamp, {decision_sql(evaluation.number)} AS decision,
                     '' AS row_state, '' AS row_reason, false AS row_counted
-                FROM {generations}
+                FROM {triggers}
                 UNION ALL
-                SELECT target_id, timestamp, 0, toString(state), toString(skip_reason), counted
-                FROM {rows} AND ({period.sql()} OR target_id IN (SELECT {column} FROM {generations}))
+                {rows.select("target_id, timestamp, 0, toString(state), toString(skip_reason), counted")}
             )
             GROUP BY id HAVING {period.sql("began")}
         )
         GROUP BY decided, stored_state, reason, counts
     """
-    groups = clickhouse.rows(sql, tuple[_Count, list[str]])
-    return [count for count, _ in groups], {id for _, ids in groups for id in ids}
+    found = clickhouse.rows(sql, tuple[_Count, list[str]])
+    counts = [count for count, _ in found]
+    unfinished = {id for _, ids in found for id in ids}
+    return counts, unfinished
 
 
-def _generations(clickhouse: ClickHouse, evaluation: Evaluation) -> str:
-    return f"{clickhouse.events} WHERE project = {evaluation.project_id} AND {IS_GENERATION}"
+def _triggers(clickhouse: ClickHouse, evaluation: Evaluation) -> str:
+    return f"{clickhouse.events} WHERE project = {evaluation.project_id} AND {evaluation.kind.trigger_sql}"

@@ -1,8 +1,11 @@
 """How an evaluation's raw results are spread: scores, categories or sentiment labels."""
 
+from collections.abc import Sequence
+
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.outputs import SENTIMENT_LABELS, CategoricalOutput, NumericOutput
+from assay.evaluations.outputs import SENTIMENT_LABELS, CategoricalOutput, NumericOutput, SentimentOutput
 from assay.model import Model
+from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import ClickHouse
 
 _BINS = 20
@@ -35,26 +38,26 @@ class Distribution(Model):
     sentiment: dict[str, int] | None = None
 
 
-def distribution(clickhouse: ClickHouse, evaluation: Evaluation, where: str) -> Distribution:
-    """`where` picks the evaluation's rows of `results`."""
-    source, output = f"results FINAL WHERE {where} AND state = 'scored'", evaluation.output_config
-    if isinstance(output, NumericOutput):
-        return Distribution(scores=_scores(clickhouse, f"{source} AND score IS NOT NULL"))
-    if isinstance(output, CategoricalOutput):
-        return Distribution(categories=_frequencies(clickhouse, "arrayJoin(categories)", source, output.keys))
-    if evaluation.output_type == "sentiment":
-        return Distribution(sentiment=_frequencies(clickhouse, "sentiment", source, list(SENTIMENT_LABELS)))
+def distribution(clickhouse: ClickHouse, evaluation: Evaluation, results: ResultQuery) -> Distribution:
+    scored = results.scored()
+    match evaluation.output_config:
+        case NumericOutput():
+            return Distribution(scores=_scores(clickhouse, scored.where("score IS NOT NULL")))
+        case CategoricalOutput(keys=keys):
+            return Distribution(categories=_frequencies(clickhouse, scored, "arrayJoin(categories)", keys))
+        case SentimentOutput():
+            return Distribution(sentiment=_frequencies(clickhouse, scored, "sentiment", SENTIMENT_LABELS))
     return Distribution()
 
 
-def _frequencies(clickhouse: ClickHouse, value: str, source: str, known: list[str]) -> dict[str, int]:
-    counted = clickhouse.rows(
-        f"SELECT {value} AS value, count() FROM {source} GROUP BY value", tuple[str, int]
-    )
+def _frequencies(
+    clickhouse: ClickHouse, results: ResultQuery, value: str, known: Sequence[str]
+) -> dict[str, int]:
+    counted = clickhouse.rows(results.select(f"{value} AS value, count()", "GROUP BY value"), tuple[str, int])
     return dict.fromkeys(known, 0) | dict(counted)
 
 
-def _scores(clickhouse: ClickHouse, source: str) -> Scores | None:
+def _scores(clickhouse: ClickHouse, results: ResultQuery) -> Scores | None:
     # The bins depend on the range. Gathering the scores first spares a second scan.
     # Whole scores on a short scale get a bin each, so that no bin is empty by construction.
     found = clickhouse.rows(
@@ -66,7 +69,7 @@ def _scores(clickhouse: ClickHouse, source: str) -> Scores | None:
             arrayMap(x -> toUInt8(least((x - low) / width + 1e-9, {_BINS - 1}.0)), scores) AS bins
         SELECT arrayAvg(scores), low, high, arrayReduce('quantilesExactInclusive(0.5, 0.95)', scores), width,
             toUInt8(if(one_each, high - low + 1, {_BINS})), arrayReduce('countResample(0, {_BINS}, 1)', bins)
-        FROM {source} HAVING count() > 0
+        FROM {results.source} HAVING count() > 0
         """,
         tuple[float, float, float, tuple[float, float], float, int, list[int]],
     )

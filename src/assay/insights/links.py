@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from urllib.parse import quote
 
+from assay.evaluations.kinds import KINDS, TargetKind
+
 
 @dataclass(frozen=True)
 class Links:
@@ -15,15 +17,16 @@ class Links:
     def evaluation(self, id: str) -> str:
         return self.page(f"/ai-evals/evaluations/{id}")
 
-    def trace(self, trace_id: str, generation_id: str | None = None) -> str:
-        event = f"?event={generation_id}" if generation_id else ""
+    def trace(self, trace_id: str, event_id: str | None = None) -> str:
+        event = f"?event={event_id}" if event_id else ""
         return self.page(f"/ai-observability/traces/{quote(trace_id, safe='')}{event}")
 
     def session(self, session_id: str) -> str:
         return self.page(f"/ai-observability/sessions/{quote(session_id, safe='')}")
 
-    def target(self, kind: str, target_id: str, trace_id: str | None) -> str:
-        """A generation that belongs to no trace is shown as a trace of its own, under its uuid."""
-        if kind == "generation":
-            return self.trace(trace_id or target_id, target_id)
-        return self.trace(target_id) if kind == "trace" else self.session(target_id)
+    def target(self, kind_name: TargetKind, target_id: str, trace_id: str | None) -> str:
+        """An event that belongs to no trace is shown as a trace of its own, under its uuid."""
+        kind = KINDS[kind_name]
+        if kind.is_group:
+            return self.page(f"{kind.page}/{quote(target_id, safe='')}")
+        return self.trace(trace_id or target_id, target_id)

@@ -17,13 +17,10 @@ from assay.evaluations.outputs import Grade
 from assay.evaluators.protocol import Trigger
 from assay.model import Model
 from assay.results.period import Period
-from assay.results.rates import has_grade
+from assay.results.query import ResultQuery
 from assay.results.reading import Result, read_results
-from assay.results.writing import IS_RESULT, of_evaluation
-from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, REACH
 from assay.sql.run import events_condition, run_guarded
 from assay.store.clickhouse.driver import ClickHouse, literal
-from assay.store.clickhouse.events import text_set, timestamp_among
 from assay.times import from_micros
 
 _OTHER_JSON = re.compile(r"true|false|[-+.\deE]+|[\[{].*", re.DOTALL)
@@ -60,55 +57,60 @@ def search_results(
     matching = partial(_matching, evaluation, search, zone)
     enough = max(search.count_up_to, page.stop + 1) if search.count_up_to else sys.maxsize
     # Where no index serves the period, a short stretch of it takes as long to read as the whole.
-    is_indexed = search.by == "timestamp" and (evaluation.target == "generation" or not search.properties)
+    is_indexed = search.by == "timestamp" and not (evaluation.kind.is_group and search.properties)
     # Counting also finds how far back the page reaches, so that only that stretch is sorted.
     oldest = f"-arrayMax(groupArraySorted({page.stop})(-toUnixTimestamp64Micro({search.by})))"
-    for stretch in [*period.endings(), period] if search.count_up_to and is_indexed else [period]:
-        [(count, reach)] = run_guarded(clickhouse, f"SELECT count(), {oldest} {matching(stretch)}").rows
-        if (count := min(count, enough)) == enough:
+    stretches = [*period.endings(), period] if search.count_up_to and is_indexed else [period]
+    for stretch in stretches:
+        [(count, reach)] = run_guarded(clickhouse, matching(stretch).select(f"count(), {oldest}")).rows
+        count = min(count, enough)
+        if count == enough:
             break
     if count <= page.start:
         return count, []
     order = f"ORDER BY {search.by} DESC, target_id"
-    listing = f"""
-        SELECT target_id, toUnixTimestamp64Micro(timestamp)
-        {matching(replace(period, start=from_micros(reach)))} {order} LIMIT {len(page)} OFFSET {page.start}
-    """
-    if not (found := dict(run_guarded(clickhouse, listing).rows)):
+    listing = matching(replace(period, start=from_micros(reach))).select(
+        "target_id, toUnixTimestamp64Micro(timestamp)", f"{order} LIMIT {len(page)} OFFSET {page.start}"
+    )
+    timestamps = dict(run_guarded(clickhouse, listing).rows)
+    if not timestamps:
         return count, []
-    chosen = f"target_id IN {text_set(found)} AND {timestamp_among(found.values())}"
-    return count, read_results(clickhouse, evaluation.project_id, {evaluation.id: evaluation}, chosen, order)
+    chosen = ResultQuery.of(evaluation).for_targets(timestamps.keys(), timestamps.values())
+    return count, read_results(clickhouse, chosen, [evaluation], order)
 
 
-def _matching(evaluation: Evaluation, search: ResultSearch, zone: ZoneInfo, period: Period) -> str:
-    tests = [of_evaluation(evaluation), IS_RESULT, period.sql(search.by), *_tests(evaluation, search)]
+def _matching(evaluation: Evaluation, search: ResultSearch, zone: ZoneInfo, period: Period) -> ResultQuery:
+    query = ResultQuery.of(evaluation).within(period, search.by).where(*_tests(search))
+    if search.outcome:
+        query = query.graded(evaluation.output_config, search.outcome)
     if filters := search.properties:
-        reach = timedelta(microseconds=REACH[evaluation.target])
+        kind = evaluation.kind
+        reach = timedelta(microseconds=kind.reach)
         near = period.widened(reach).sql() if search.by == "timestamp" else "true"
         # A set of hashes is several times quicker to build and probe than one of ids.
-        tests.append(f"""cityHash64(target_id) IN (
-            SELECT cityHash64(toString({ID_COLUMNS[evaluation.target]})) FROM events
-            WHERE project = {evaluation.project_id} AND {IS_GENERATION} AND {near}
+        query = query.where(f"""cityHash64(target_id) IN (
+            SELECT cityHash64(toString({kind.column})) FROM events
+            WHERE project = {evaluation.project_id} AND {kind.trigger_sql} AND {near}
                 AND {" AND ".join(map(_quick_test, filters))} AND {events_condition(filters, zone)}
         )""")
-    return f"FROM results FINAL WHERE {' AND '.join(tests)}"
+    return query
 
 
 def _quick_test(filter: Filter) -> str:
-    """SQL that holds wherever the filter does. It spares parsing the JSON of most other generations."""
+    """SQL that holds wherever the filter does. It spares parsing the JSON of most other events."""
     # An `$ai_` property may have a column of its own. Text such as "5" or "true" also matches other JSON.
     if filter.type != "event" or filter.operator not in ("exact", "in") or filter.key.startswith("$ai_"):
         return "true"
     if not all(isinstance(value, str) and not _OTHER_JSON.fullmatch(value) for value in filter.values):
         return "true"
-    members = (msgspec.json.encode({filter.key: value}).decode()[1:-1] for value in filter.values)
-    return f"({' OR '.join(f'position(properties, {literal(member)}) > 0' for member in members) or 'true'})"
+    # Properties are stored as compact JSON, so a match holds the text `"key":"value"`.
+    members = [msgspec.json.encode({filter.key: value}).decode()[1:-1] for value in filter.values]
+    tests = [f"position(properties, {literal(member)}) > 0" for member in members]
+    return f"({' OR '.join(tests)})" if tests else "true"
 
 
-def _tests(evaluation: Evaluation, search: ResultSearch) -> list[str]:
+def _tests(search: ResultSearch) -> list[str]:
     tests = []
-    if search.outcome:
-        tests.append(has_grade(evaluation.output_config, search.outcome))
     if search.category:
         tests.append(f"has(arrayPushBack(categories, sentiment), {literal(search.category)})")
     if search.search:

@@ -9,16 +9,16 @@ from uuid import UUID
 import msgspec
 
 from assay.evaluations.filters import Filter
-from assay.evaluations.kinds import TargetKind
+from assay.evaluations.kinds import KINDS, Kind
 from assay.evaluations.repository import Evaluations
 from assay.events.event import GENERATION, Event
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.links import Links
 from assay.insights.trace_model import Trace, TraceResult, build_trace
 from assay.results.period import Period
+from assay.results.query import ResultQuery
 from assay.results.reading import read_results
-from assay.results.rows import TARGET_TYPES
-from assay.scoring.stored_targets import IS_GENERATION, IS_IN_A_TRACE
+from assay.scoring.stored_targets import IS_IN_A_TRACE
 from assay.sql.run import events_condition, run_guarded
 from assay.store.accounts.projects import Project
 from assay.store.clickhouse.driver import ClickHouse, instant, literal
@@ -56,13 +56,16 @@ class Traces:
         events = [each.event for each in stored]
         if not events:  # retention deleted them just now
             return None
-        its_own = f"trace_id = {literal(trace_id)}" if events[0].trace_id else _is_of("generation", trace_id)
+        if events[0].trace_id:
+            its_own = f"trace_id = {literal(trace_id)}"
+        else:  # an event on its own, under its uuid
+            its_own = _is_of([kind for kind in KINDS.values() if not kind.is_group], trace_id)
         results = self._results(f"{its_own} AND timestamp >= {instant(events[0].timestamp)}")
         return self._build(trace_id, events, results, truncated=len(events) < count)
 
     def results_of_session(self, id: str) -> list[TraceResult]:
         """They belong to none of its traces."""
-        return self._results(_is_of("session", id))
+        return self._results(_is_of([KINDS["session"]], id))
 
     def newest(self, period: Period, filters: Sequence[Filter], limit: int, offset: int = 0) -> list[str]:
         """The ids of traces that have a matching event, by the time of the first such event."""
@@ -114,7 +117,7 @@ class Traces:
         ends = [(trace, each[0], each[-1]) for trace, each in zip(traces, generations, strict=True) if each]
         if not (wanted := [event for _, *pair in ends for event in pair]):
             return
-        where = f"{IS_GENERATION} AND {uuid_in(each.uuid for each in wanted)}"
+        where = f"event = {literal(GENERATION)} AND {uuid_in(each.uuid for each in wanted)}"
         where += f" AND {timestamp_among(each.timestamp for each in wanted)}"
         stored = read_events(self.clickhouse, self.project.id, where, max_size=MAX_BYTES)
         whole = {each.event.uuid: each.event for each in stored}
@@ -153,11 +156,13 @@ class Traces:
         return None
 
     def _results(self, where: str) -> list[TraceResult]:
-        evaluations = {evaluation.id: evaluation for evaluation in self.evaluations.all(self.project.id)}
-        tail = "ORDER BY timestamp, evaluation_name, target_id"
+        evaluations = self.evaluations.all(self.project.id)
+        names = {evaluation.id: evaluation.name for evaluation in evaluations}
+        query = ResultQuery.of_project(self.project.id).where(where)
+        order = "ORDER BY timestamp, evaluation_name, target_id"
         return [
-            TraceResult(**dict(result), evaluation_name=evaluations[result.evaluation_id].name)
-            for result in read_results(self.clickhouse, self.project.id, evaluations, where, tail)
+            TraceResult(**dict(result), evaluation_name=names[result.evaluation_id])
+            for result in read_results(self.clickhouse, query, evaluations, order)
         ]
 
     def _build(
@@ -166,5 +171,5 @@ class Traces:
         return build_trace(id, events, results, self.project.zone, self.links.trace(id), truncated=truncated)
 
 
-def _is_of(kind: TargetKind, id: str) -> str:
-    return f"target_type = {literal(TARGET_TYPES[kind])} AND target_id = {literal(id)}"
+def _is_of(kinds: Sequence[Kind], id: str) -> str:
+    return f"target_type IN {literal(kind.wire_name for kind in kinds)} AND target_id = {literal(id)}"

@@ -13,7 +13,7 @@ from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod
-from assay.results.writing import IS_RESULT
+from assay.results.query import ResultQuery
 from assay.sql import event_properties
 from assay.store.clickhouse.driver import instant, literal
 from assay.store.clickhouse.events import read_events
@@ -94,14 +94,16 @@ class _Result(NamedTuple):
 @operation("GET dump/results/", scope="query:read")
 def dump_results(context: Context, request: DumpResults) -> DumpPage:
     """Every current result as an $ai_evaluation event, by evaluation and then oldest first."""
-    where = request.where(context, "evaluation_id", "target_id")
+    results = ResultQuery.of_project(context.project.id).where(
+        request.where(context, "evaluation_id", "target_id")
+    )
     if request.evaluation_id is not None:
-        where += f" AND evaluation_id = {literal(context.evaluation(request.evaluation_id).id)}"
+        results = results.for_evaluations([context.evaluation(request.evaluation_id).id])
     as_event = event_properties.results(str)
     sql = f"""
         SELECT evaluation_id, toUnixTimestamp64Micro(timestamp), target_id, {as_event.columns["uuid"]},
             distinct_id, {as_event.whole_object()}
-        FROM results FINAL WHERE project = {context.project.id} AND {IS_RESULT} AND {where}
+        FROM {results.source}
         ORDER BY project, evaluation_id, timestamp, target_id LIMIT {request.limit}
         SETTINGS max_result_bytes = {_PAGE_SIZE}, result_overflow_mode = 'break', max_block_size = 1024
     """

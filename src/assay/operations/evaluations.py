@@ -11,7 +11,7 @@ from assay.evaluations.evaluator_types import EvaluationType
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import OfEvaluation, Page, Paged, QueryList, page_of, patch_of
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery
 
 Order = Literal["created_at", "-created_at", "updated_at", "-updated_at", "name", "-name"]
 
@@ -129,7 +129,7 @@ def delete_evaluation(context: Context, request: OfEvaluation) -> EvaluationView
 
 def edit(context: Context, id: str, changes: dict[str, Any]) -> EvaluationView:
     services, saved = context.services, None
-    if services.evaluations.get(context.project.id, id, deleted=True).evaluation_type == "hog":
+    if services.evaluations.get(context.project.id, id, deleted=True).evaluator_type.place == "inline":
         context.catch_up()  # what arrived before the edit is scored by the evaluation as it was
     while saved is None:  # someone else edited it meanwhile
         before = services.evaluations.get(context.project.id, id, deleted=True)
@@ -164,11 +164,13 @@ def _checked_edit(context: Context, before: Evaluation, changes: dict[str, Any])
 
 def _has_taken_targets(context: Context, evaluation: Evaluation) -> bool:
     context.catch_up()
-    places = (
-        f"results WHERE {of_evaluation(evaluation)}",
-        f"events WHERE project = {evaluation.project_id} AND has(selected_by, {evaluation.number})",
-    )
-    return any(context.clickhouse.rows(f"SELECT 1 FROM {place} LIMIT 1", tuple[int]) for place in places)
+    if ResultQuery.of(evaluation).including_closing_rows().unmerged().exists(context.clickhouse):
+        return True
+    selected = f"""
+        SELECT 1 FROM events WHERE project = {evaluation.project_id} AND has(selected_by, {evaluation.number})
+        LIMIT 1
+    """
+    return bool(context.clickhouse.rows(selected, tuple[int]))
 
 
 class EvaluationHistory(OfEvaluation, Paged):

@@ -11,9 +11,9 @@ from assay.calibration.labels import Label, Labels, LabelValue, NewLabel
 from assay.calibration.sheet import read_sheet
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.kinds import KINDS
 from assay.evaluations.outputs import BooleanOutput, Grade
 from assay.evaluators.target import Target
-from assay.events.event import GENERATION
 from assay.events.exchange import Exchange
 from assay.model import Editable, Model
 from assay.operations.context import Context
@@ -21,8 +21,9 @@ from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, page_of
 from assay.operations.results import EvaluationInPeriod
 from assay.operations.samples import Trial, canonical_id
+from assay.results.query import ResultQuery
 from assay.results.reading import read_results
-from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, StoredTarget
+from assay.scoring.stored_targets import StoredTarget
 from assay.store.clickhouse.events import text_set
 from assay.times import from_micros
 
@@ -93,9 +94,12 @@ def list_disagreements(context: Context, request: ListDisagreements) -> Page[Dis
     """
     evaluation, labels = _open(context, request)
     by_id = {label.target_id: label for label in labels.all()}
-    where, order = f"target_id IN {text_set(by_id)}", "ORDER BY timestamp DESC, target_id"
-    results = read_results(context.clickhouse, context.project.id, {evaluation.id: evaluation}, where, order)
-    page = page_of([r for r in results if {r.outcome, by_id[r.target_id].label} == {"pass", "fail"}], request)
+    labelled = ResultQuery.of(evaluation).for_targets(by_id)
+    results = read_results(context.clickhouse, labelled, [evaluation], "ORDER BY timestamp DESC, target_id")
+    contradicted = [
+        each for each in results if {each.outcome, by_id[each.target_id].label} == {"pass", "fail"}
+    ]
+    page = page_of(contradicted, request)
     found = _load(context, evaluation, [result.target_id for result in page.results])
     shown = [
         Disagreement(
@@ -293,13 +297,13 @@ def _resolve(
     context: Context, evaluation: Evaluation, given: Sequence[NewLabel]
 ) -> tuple[list[NewLabel], list[str]]:
     """The labels of stored targets, under their canonical ids, and the ids of the others."""
-    kind = evaluation.target
-    ids = {label.target_id: canonical_id(kind, label.target_id) for label in given}
-    wanted = text_set(filter(None, ids.values()), "UUID" if kind == "generation" else "String")
+    kind = evaluation.kind
+    ids = {label.target_id: canonical_id(kind.name, label.target_id) for label in given}
+    wanted = text_set(filter(None, ids.values()), kind.id_type)
     context.catch_up()
     sql = f"""
-        SELECT DISTINCT {ID_COLUMNS[kind]} FROM events
-        WHERE project = {context.project.id} AND {IS_GENERATION} AND {ID_COLUMNS[kind]} IN {wanted}
+        SELECT DISTINCT {kind.column} FROM events
+        WHERE project = {context.project.id} AND {kind.trigger_sql} AND {kind.column} IN {wanted}
     """
     stored = {id for (id,) in context.clickhouse.rows(sql, tuple[str])}
     known = {
@@ -311,7 +315,8 @@ def _resolve(
 
 
 def _item(context: Context, target: Target) -> Item:
-    last = Exchange(next(event for event in reversed(target.events) if event.event == GENERATION).properties)
+    triggers = [event for event in target.events if event.event == KINDS[target.kind].trigger]
+    last = Exchange(triggers[-1].properties)
     return Item(
         target_id=target.id,
         timestamp=from_micros(target.event.timestamp),

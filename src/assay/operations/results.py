@@ -8,7 +8,6 @@ from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
 from assay.evaluations.gates import gate_warning
-from assay.evaluators.target import target_id
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
@@ -19,9 +18,8 @@ from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, QueryList
 from assay.operations.runs import find_generation
-from assay.results.rates import COUNTED
+from assay.results.query import ResultQuery
 from assay.results.reading import Result, read_results
-from assay.results.writing import of_evaluation
 from assay.scoring.jobs import queued_among
 from assay.scoring.stored_targets import MAX_SIZE
 from assay.store.clickhouse.driver import literal
@@ -110,8 +108,8 @@ def get_score_distribution(context: Context, request: EvaluationInPeriod) -> Sco
     evaluation = context.evaluation(request.id)
     if evaluation.output_type != "numeric":
         raise InvalidInput("Only a numeric evaluation has scores. The summary has the other distributions.")
-    where = f"{of_evaluation(evaluation)} AND {COUNTED} AND {request.period(context).sql()}"
-    return ScoreDistribution(scores=distribution(context.clickhouse, evaluation, where).scores)
+    results = ResultQuery.of(evaluation).counted().within(request.period(context))
+    return ScoreDistribution(scores=distribution(context.clickhouse, evaluation, results).scores)
 
 
 class ResultView(Result):
@@ -153,7 +151,7 @@ def list_results(context: Context, request: ListResults) -> Page[ListedResult]:
     count, results = search_results(
         context.clickhouse, evaluation, request, request.period(context), context.project.zone, page
     )
-    previews = _previews(context, results) if results and evaluation.target == "generation" else {}
+    previews = _previews(context, results) if results and not evaluation.kind.is_group else {}
     listed = [
         ListedResult(**dict(ResultView.linked(context, evaluation, each)), **previews.get(each.target_id, {}))
         for each in results
@@ -213,25 +211,24 @@ _EXPLANATIONS = {
 def explain_generation(context: Context, request: OfGeneration) -> GenerationExplained:
     """What happened to one generation under each evaluation: its result, or why it has none."""
     found = find_generation(context, request.generation_id, "generation_id")
-    event, evaluations = found.target.event, context.services.evaluations.all(context.project.id)
-    by_id = {evaluation.id: evaluation for evaluation in evaluations}
-    # An evaluation grades one kind of target, and an id of one kind may equal an id of another.
-    targets = {evaluation.id: target_id(evaluation.target, event) for evaluation in evaluations}
-    is_its_row = (
-        f"target_id = transform(evaluation_id, {literal(targets.keys())}, {literal(targets.values())}, '')"
-    )
-    its_rows = f"target_id IN {literal(set(targets.values()))} AND {is_its_row}" if targets else "false"
+    event = found.target.event
+    evaluations = [
+        evaluation
+        for evaluation in context.services.evaluations.all(context.project.id)
+        if evaluation.kind.trigger == event.event
+    ]
+    targets = {evaluation.id: evaluation.kind.id_of(event) for evaluation in evaluations}
+    its_results = _results_of(context.project.id, targets)
     queued = {
         evaluation.id
         for evaluation in evaluations
         if found.live_decision(evaluation) is Decision.SELECTED
         and queued_among(context.store.jobs, evaluation, [targets[evaluation.id]])
     }
-    states_sql = f"SELECT evaluation_id, state FROM results FINAL WHERE project = {context.project.id}"
-    states = dict(context.clickhouse.rows(f"{states_sql} AND {its_rows}", tuple[str, str]))
+    states_sql = its_results.including_closing_rows().select("evaluation_id, state")
+    states = dict(context.clickhouse.rows(states_sql, tuple[str, str]))
     results = {
-        result.evaluation_id: result
-        for result in read_results(context.clickhouse, context.project.id, by_id, its_rows)
+        each.evaluation_id: each for each in read_results(context.clickhouse, its_results, evaluations)
     }
 
     def explain(evaluation: Evaluation) -> Explanation:
@@ -257,3 +254,13 @@ def explain_generation(context: Context, request: OfGeneration) -> GenerationExp
         url=context.links.target("generation", event.uuid, event.trace_id),
         evaluations=list(map(explain, evaluations)),
     )
+
+
+def _results_of(project_id: int, targets: dict[str, str]) -> ResultQuery:
+    """`targets` gives one target's id for each evaluation's."""
+    results = ResultQuery.of_project(project_id)
+    if not targets:
+        return results.where("false")
+    # An evaluation grades one kind of target, and an id of one kind may equal an id of another.
+    its_target = f"transform(evaluation_id, {literal(targets.keys())}, {literal(targets.values())}, '')"
+    return results.where(f"target_id IN {literal(set(targets.values()))}", f"target_id = {its_target}")

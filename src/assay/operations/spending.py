@@ -10,7 +10,6 @@ from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import Nothing, OfEvaluation
 from assay.scoring.backfill.records import Plan
-from assay.scoring.stored_targets import IS_GENERATION
 from assay.store.clickhouse.driver import literal
 from assay.times import from_micros, now
 
@@ -45,8 +44,8 @@ def estimate_cost(context: Context, request: OfEvaluation) -> CostEstimate:
     units = estimate.matching / days
     each = services.evaluators.mean_cost(context.project.id, evaluation, estimate.examples)
     daily = None if each is None else each * units
-    is_judge = evaluation.evaluation_type == "llm_judge"
-    exceeded = _exceeded_cap(context, evaluation, units, daily or 0) if is_judge else None
+    is_capped = evaluation.evaluator_type.asks_a_model
+    exceeded = _exceeded_cap(context, evaluation, units, daily or 0) if is_capped else None
     price = "at an unknown price" if daily is None else f"for about {daily:,.2f} USD"
     message = f"It would grade about {units:,.0f} {evaluation.target}s a day, {price}."
     if not estimate.matching:
@@ -71,7 +70,8 @@ def _recent_traffic(context: Context, evaluation: Evaluation) -> Plan:
     [(count, first)] = context.clickhouse.rows(
         f"""
         SELECT count(), toUnixTimestamp64Micro(min(timestamp)) FROM {context.clickhouse.events}
-        WHERE project = {context.project.id} AND {IS_GENERATION} AND timestamp >= {literal(end - 2 * _RECENT)}
+        WHERE project = {context.project.id} AND {evaluation.kind.trigger_sql}
+            AND timestamp >= {literal(end - 2 * _RECENT)}
         """,
         tuple[int, int],
     )

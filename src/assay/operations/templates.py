@@ -44,6 +44,6 @@ def use_template(context: Context, request: UseTemplate) -> EvaluationView:
     """
     changes = {name: value for name, value in request.changes().items() if name != "key"}
     definition = template(request.key).evaluation.edited(changes)
-    if definition.evaluation_type == "llm_judge":
+    if definition.evaluator_type.asks_a_model:
         definition.model_configuration = definition.model_configuration or default_model(context)
     return create_evaluation.handler(context, definition)

@@ -15,14 +15,11 @@ from assay.insights.reasoning_groups import LONGEST_TEXT, mask
 from assay.percent import percentage
 from assay.reports.content import Metrics
 from assay.results.period import EARLIEST, Period
-from assay.results.rates import COUNTED, HAS_VERDICT, RANDOM_ORDER, Cell, Rate, cell_sql, rate_of
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery, TimeColumn
+from assay.results.rates import RANDOM_ORDER, Cell, Rate, cell_sql, rate_of
 from assay.store.clickhouse.driver import ClickHouse
 from assay.store.jobs import JobQueue
 from assay.times import from_micros
-
-LIVE = f"live_decision = 'selected' AND {COUNTED}"
-"""The results that automatic reports and alerts take: not those of backfills or of hand-picked targets."""
 
 
 @dataclass(frozen=True)
@@ -68,31 +65,25 @@ class Figures:
         return account_for(self.clickhouse, jobs, self.evaluation, self.period).coverage
 
     def skip_reasons(self) -> dict[str, int]:
-        sql = f"""
-            SELECT skip_reason, count() AS total FROM results FINAL
-            WHERE {self._scope(self.period)} AND state = 'skipped' GROUP BY skip_reason ORDER BY total DESC
-        """
+        skipped = self._scope(self.period).graded(self.evaluation.output_config, "skipped")
+        sql = skipped.select("skip_reason, count() AS total", "GROUP BY skip_reason ORDER BY total DESC")
         return dict(self.clickhouse.rows(sql, tuple[str, int]))
 
     def failure_groups(self) -> list[FailureGroup]:
         """Of this period, with their trend since the one before."""
         after, before = (rate.graded for rate in self._rates)
         both = Period(self.period.previous().start, self.period.end, self.period.zone, self.period.open_ended)
-        sides = Sides(self._within(self.period), before, after)
+        sides = Sides(self.period.sql(self._time_column), before, after)
         link = partial(self.links.target, self.evaluation.target)
         return later_side(failure_groups(self.clickhouse, self._scope(both), self._measure, sides, link))
 
     def sample(self, size: int, *, failing: bool) -> list[Example]:
-        rows = self.clickhouse.rows(
-            f"""
-            SELECT target_id, trace_id, toUnixTimestamp64Micro(timestamp), leftUTF8(reasoning, {LONGEST_TEXT})
-            FROM results FINAL
-            WHERE {self._scope(self.period)} AND {HAS_VERDICT} AND reasoning != ''
-                AND toBool({self._measure.sql}) = {failing}
-            ORDER BY {RANDOM_ORDER} LIMIT {size}
-            """,
-            tuple[str, str, int, str],
+        with_reasoning = self._scope(self.period).with_verdict().where("reasoning != ''")
+        sql = with_reasoning.where(f"toBool({self._measure.sql}) = {failing}").select(
+            f"target_id, trace_id, toUnixTimestamp64Micro(timestamp), leftUTF8(reasoning, {LONGEST_TEXT})",
+            f"ORDER BY {RANDOM_ORDER} LIMIT {size}",
         )
+        rows = self.clickhouse.rows(sql, tuple[str, str, int, str])
         return [
             Example(
                 target_id=target_id,
@@ -113,29 +104,25 @@ class Figures:
         return badness(self.evaluation.output_config)
 
     def _rate(self, period: Period) -> Rate:
-        sql = f"""
-            SELECT {cell_sql(self.evaluation.output_config)} FROM results FINAL WHERE {self._scope(period)}
-            GROUP BY sampling_rate
-        """
+        sql = self._scope(period).select(cell_sql(self.evaluation.output_config), "GROUP BY sampling_rate")
         return rate_of(self.clickhouse.rows(sql, Cell))
 
-    def _within(self, period: Period) -> str:
-        return period.sql("first_scored_at" if self.live else "timestamp")
+    @property
+    def _time_column(self) -> TimeColumn:
+        return "first_scored_at" if self.live else "timestamp"
 
-    def _scope(self, period: Period) -> str:
-        return " AND ".join(
-            [of_evaluation(self.evaluation), LIVE if self.live else COUNTED, self._within(period)]
-        )
+    def _scope(self, period: Period) -> ResultQuery:
+        results = ResultQuery.of(self.evaluation).within(period, self._time_column)
+        return results.live() if self.live else results.counted()
 
 
 def recent_period(
     clickhouse: ClickHouse, evaluation: Evaluation, now: datetime, length: timedelta, zone: tzinfo
 ) -> Period:
     """The last `length` before `now`. If no result is that recent, it begins `length` before the newest."""
-    sql = f"""
-        SELECT toUnixTimestamp64Micro(maxOrNull(timestamp)) FROM results
-        WHERE {of_evaluation(evaluation)} AND {COUNTED}
-    """
+    sql = (
+        ResultQuery.of(evaluation).counted().unmerged().select("toUnixTimestamp64Micro(maxOrNull(timestamp))")
+    )
     [(micros,)] = clickhouse.rows(sql, tuple[int | None])
     newest = now if micros is None else from_micros(micros)
     start = (now if newest >= now - length else newest) - length

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Literal
 from zoneinfo import ZoneInfo
 
+from assay.evaluations.kinds import KINDS
 from assay.insights.coverage import Coverage
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.distribution import Scores
@@ -194,8 +195,8 @@ def _group(group: FailureGroup, content: Content) -> Line:
 
 
 def _name(example: Example, content: Content) -> str:
-    if content.evaluation_target == "session":
-        return f"session\N{NO-BREAK SPACE}{one_line(example.target_id)[:8]}"
+    if KINDS[content.evaluation_target].spans_traces:
+        return f"{content.evaluation_target}\N{NO-BREAK SPACE}{one_line(example.target_id)[:8]}"
     return f"trace\N{NO-BREAK SPACE}{one_line(example.trace_id or example.target_id)[:8]}"
 
 

@@ -8,11 +8,10 @@ from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
 from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import Report, Reports, is_reportable
-from assay.reports.figures import LIVE
 from assay.reports.messages import Brief, Messages
 from assay.reports.watermark import Pacer, closed_until
-from assay.results.writing import of_evaluation
-from assay.store.clickhouse.driver import literal
+from assay.results.period import Period
+from assay.results.query import ResultQuery
 from assay.store.store import Store
 from assay.times import parse_instant
 
@@ -91,12 +90,9 @@ class Scheduler:
                 return False
             created = at - _UNKNOWN_START if is_ahead(report.created_at, at) else report.created_at
             start = self._covered_until(report, at) or created
-            sql = f"""
-                SELECT count() FROM results FINAL
-                WHERE {of_evaluation(evaluation)} AND {LIVE} AND state = 'scored'
-                    AND first_scored_at >= {literal(start)} AND first_scored_at < {literal(closed)}
-            """
-            [(count,)] = self._store.clickhouse.rows(sql, tuple[int])
+            uncovered = Period(start, closed, report.zone)
+            scored = ResultQuery.of(evaluation).live().scored().within(uncovered, by="first_scored_at")
+            count = scored.count(self._store.clickhouse)
             return count >= report.trigger_threshold and self._enqueue(report, start, closed, at, None)
 
     def _is_held_back(self, report: Report, at: datetime) -> bool:

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from assay.reports.subscriptions import SavedSubscription
+from assay.results.query import ResultQuery
 from assay.scoring.jobs import SCORE
 from assay.store.store import Store
 from assay.times import from_micros
@@ -50,7 +51,7 @@ class Pacer:
             self._changed_at = None
             self._looks.clear()
         # The count comes from the table's metadata. A merge could hide an insert from it, but not for long.
-        [(rows,)] = self._store.clickhouse.rows("SELECT count() FROM results", tuple[int])
+        rows = ResultQuery.of_all_projects().including_closing_rows().unmerged().count(self._store.clickhouse)
         if rows != self._rows or not self._changed_at or at - self._changed_at > _LOOK_ANYWAY:
             self._rows, self._changed_at = rows, at
 

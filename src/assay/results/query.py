@@ -87,7 +87,7 @@ class ResultQuery:
         return replace(self, _has_closing_rows=True)
 
     def unmerged(self) -> Self:
-        """Quicker, but a target's replaced rows may appear too. Use it where they cannot change the answer."""
+        """Quicker, but replaced rows may appear too. Use it where they cannot change the answer."""
         return replace(self, _is_merged=False)
 
     def history(self) -> Self:
@@ -104,15 +104,17 @@ class ResultQuery:
     # The SQL, and the commonest questions.
 
     @property
-    def source(self) -> str:
-        """What follows FROM: the table and its WHERE."""
-        table = f"{self._table} FINAL" if self._is_merged else self._table
+    def condition(self) -> str:
         conditions = list(self._conditions)
         if not self._has_closing_rows:
             conditions.append("state IN ('scored', 'skipped')")
-        if not conditions:
-            return table
-        return f"{table} WHERE " + " AND ".join(f"({condition})" for condition in conditions)
+        return " AND ".join(f"({condition})" for condition in conditions)
+
+    @property
+    def source(self) -> str:
+        """What follows FROM: the table and its WHERE."""
+        table = f"{self._table} FINAL" if self._is_merged else self._table
+        return f"{table} WHERE {self.condition}" if self.condition else table
 
     def select(self, columns: str, tail: str = "") -> str:
         """A statement, or in brackets a subquery. `tail` is its GROUP BY, ORDER BY, LIMIT and SETTINGS."""

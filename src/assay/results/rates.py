@@ -5,17 +5,11 @@ from typing import NamedTuple
 
 from pydantic import ConfigDict, Field
 
-from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.outputs import Grade, NumericOutput, Output, SentimentOutput
+from assay.evaluations.outputs import HAS_VERDICT, NumericOutput, Output, SentimentOutput
 from assay.model import Model
 from assay.percent import percentage
 from assay.results.intervals import wilson
-from assay.results.period import Period
-from assay.results.writing import IS_RESULT, of_evaluation
 
-COUNTED = f"counted AND {IS_RESULT}"
-"""The rows that rates are made of: results of targets that live scoring or a backfill selected."""
-HAS_VERDICT = "state = 'scored' AND ifNull(applicable, true)"
 WEIGHT = "(100 / sampling_rate)"
 """How many targets a result stands for."""
 RANDOM_ORDER = f"-log((cityHash64(evaluation_id, target_id) + 1.0) / {2.0**64}) / {WEIGHT}"
@@ -65,30 +59,16 @@ class Cell(NamedTuple):
     cost_usd: float | None
 
 
-def counted_in(evaluation: Evaluation, period: Period) -> str:
-    """The SQL condition for the results that an evaluation's rate over a period is made of."""
-    return f"{of_evaluation(evaluation)} AND {COUNTED} AND {period.sql()}"
-
-
-def has_grade(output: Output, grade: Grade) -> str:
-    """SQL that equals `output.grade_sql() = grade`, and is quicker because it builds no text."""
-    fails = output.fails_sql()
-    return {
-        "pass": f"{HAS_VERDICT} AND NOT ifNull({fails}, 0)" if fails else "false",
-        "fail": f"{HAS_VERDICT} AND ifNull({fails}, 0)" if fails else "false",
-        "na": "state = 'scored' AND NOT ifNull(applicable, true)",
-        "skipped": "state = 'skipped'",
-    }[grade]
-
-
 def cell_sql(output: Output) -> str:
     """The columns of a Cell. Group by `sampling_rate`."""
-    return f"""
-        sampling_rate, count(), countIf({has_grade(output, "skipped")}), countIf({HAS_VERDICT}),
-        {f"countIf({has_grade(output, 'fail')})" if output.has_rule else "NULL"},
-        {"countIf(sentiment = 'negative')" if isinstance(output, SentimentOutput) else "NULL"},
-        {"sum(score)" if isinstance(output, NumericOutput) else "NULL"}, sum(cost_usd)
-    """
+    skipped = f"countIf({output.has_grade_sql('skipped')})"
+    verdicts = f"countIf({HAS_VERDICT})"
+    failures = f"countIf({output.has_grade_sql('fail')})" if output.has_rule else "NULL"
+    negatives = "countIf(sentiment = 'negative')" if isinstance(output, SentimentOutput) else "NULL"
+    score_sum = "sum(score)" if isinstance(output, NumericOutput) else "NULL"
+    return (
+        f"sampling_rate, count(), {skipped}, {verdicts}, {failures}, {negatives}, {score_sum}, sum(cost_usd)"
+    )
 
 
 def rate_of(cells: Sequence[Cell]) -> Rate:

@@ -1,6 +1,6 @@
 """Stored results, each graded by its evaluation's current rule."""
 
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
@@ -12,8 +12,8 @@ from assay.evaluations.outputs import Grade, Output
 from assay.evaluators.outcome import Outcome, State
 from assay.evaluators.protocol import Trigger
 from assay.model import Model
-from assay.results.writing import IS_RESULT
-from assay.store.clickhouse.driver import ClickHouse, literal
+from assay.results.query import ResultQuery
+from assay.store.clickhouse.driver import ClickHouse
 
 
 class Graded(Model):
@@ -90,17 +90,14 @@ class _Row(msgspec.Struct, array_like=True):
 
 
 def read_results(
-    clickhouse: ClickHouse, project_id: int, evaluations: Mapping[str, Evaluation], where: str, tail: str = ""
+    clickhouse: ClickHouse, query: ResultQuery, evaluations: Collection[Evaluation], tail: str = ""
 ) -> list[Result]:
-    """The current results of these evaluations. `where` and `tail` (ORDER BY, LIMIT) are our own SQL."""
-    if not evaluations:
+    """What the query finds of these evaluations. `tail` (ORDER BY, LIMIT) is our own SQL."""
+    by_id = {evaluation.id: evaluation for evaluation in evaluations}
+    if not by_id:
         return []
-    sql = f"""
-        SELECT {", ".join(_Row.__struct_fields__)} FROM results FINAL
-        WHERE project = {project_id} AND evaluation_id IN {literal(evaluations)} AND {IS_RESULT} AND ({where})
-        {tail}
-    """
-    return [_result(row, evaluations[row.evaluation_id]) for row in clickhouse.rows(sql, _Row)]
+    sql = query.for_evaluations(by_id).select(", ".join(_Row.__struct_fields__), tail)
+    return [_result(row, by_id[row.evaluation_id]) for row in clickhouse.rows(sql, _Row)]
 
 
 def _result(row: _Row, evaluation: Evaluation) -> Result:

@@ -14,6 +14,7 @@ from starlette.responses import Response
 
 from assay.errors import Damaged, Unavailable
 from assay.operations.services import Services
+from assay.results.query import ResultQuery
 from assay.scoring.jobs import SCORE
 from assay.server.health import queues
 from assay.store.damage import current_problems
@@ -84,10 +85,8 @@ def _spending(store: Store) -> Iterator[Metric]:
 
 
 def _results(store: Store) -> Iterator[Metric]:
-    sql = """
-        SELECT project, evaluation_id, runtime, skip_reason, count() FROM results FINAL
-        WHERE first_scored_at > now() - INTERVAL 5 MINUTE AND state IN ('scored', 'skipped') GROUP BY ALL
-    """
+    recent = ResultQuery.of_all_projects().where("first_scored_at > now() - INTERVAL 5 MINUTE")
+    sql = recent.select("project, evaluation_id, runtime, skip_reason, count()", "GROUP BY ALL")
     try:
         rows, up = store.clickhouse.rows(sql, tuple[int, str, str, str, int]), 1
     except Unavailable:  # the backlog's figures matter most just then

@@ -4,7 +4,7 @@ from assay.evaluations.directories import Directories
 from assay.evaluations.repository import Evaluations
 from assay.hogql.tables import Catalogue, QueryTable, TableColumn
 from assay.hogql.values import ValueKind
-from assay.results.writing import IS_RESULT
+from assay.results.query import ResultQuery
 from assay.sql.configuration_tables import configuration_tables
 from assay.sql.event_properties import (
     COSTS,
@@ -64,12 +64,9 @@ BARE_CATALOGUE = Catalogue([], PROPERTY_TYPES, _ADVICE, _STAND_INS)
 def project_catalogue(
     clickhouse: ClickHouse, evaluations: Evaluations, directories: Directories, project_id: int
 ) -> Catalogue:
-    ours = f"WHERE project = {project_id}"
-    captured = f"{clickhouse.events} {ours}"
-    current = f"results FINAL {ours} AND {IS_RESULT}"
-    target = "evaluation_id, timestamp, target_id"
-    highest = f"SELECT {target}, max(precedence) FROM result_history {ours} GROUP BY {target}"
-    superseded = f"result_history FINAL {ours} AND {IS_RESULT} AND ({target}, precedence) NOT IN ({highest})"
+    captured = f"{clickhouse.events} WHERE project = {project_id}"
+    current = ResultQuery.of_project(project_id).source
+    superseded = ResultQuery.of_project(project_id).superseded().source
     tables = [
         QueryTable(
             "events",

@@ -6,7 +6,7 @@ from assay.insights.diagnosis.measure import measures_of
 from assay.insights.diagnosis.models import Diagnosis
 from assay.insights.links import Links
 from assay.results.period import Period
-from assay.results.rates import counted_in
+from assay.results.query import ResultQuery
 from assay.scoring.engine import Scoring
 from assay.store.clickhouse.driver import ClickHouse
 
@@ -29,7 +29,8 @@ def diagnose(
 
     versions = evaluations.versions(evaluation.project_id, evaluation.id)
     specs = {version.version: version.evaluator for version in versions}
-    measures = measures_of(evaluation.output_config, clickhouse, counted_in(evaluation, period))
+    results = ResultQuery.of(evaluation).counted().within(period)
+    measures = measures_of(evaluation.output_config, clickhouse, results)
     diagnoses = (
         Analysis(clickhouse, scoring, evaluation, specs, measure, period, links).diagnosis()
         for measure in measures

@@ -22,7 +22,7 @@ from assay.insights.statistics.observations import HOUR
 from assay.insights.summary import trends
 from assay.percent import percentage
 from assay.results.period import Period
-from assay.results.rates import counted_in
+from assay.results.query import ResultQuery
 from assay.scoring.engine import Scoring
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.times import SECOND, from_micros, now
@@ -49,10 +49,10 @@ class Analysis:
     ) -> None:
         self._clickhouse, self._scoring, self._links = clickhouse, scoring, links
         self._evaluation, self._specs, self._period = evaluation, specs, period
-        self._scope = counted_in(evaluation, period)
+        self._results = ResultQuery.of(evaluation).counted().within(period)
         self._measure = measure
         [self._trend] = trends(clickhouse, evaluation.project_id, [evaluation], period)
-        self._reader = Reader(clickhouse, evaluation, self._scope, self._measure, self._trend.graded)
+        self._reader = Reader(clickhouse, evaluation, self._results, self._measure, self._trend.graded)
         self._observed = self._reader.observations()
         # Each version, or the earlier one that it is known to behave like.
         self._alike = np.arange(max([*specs, int(self._observed.versions.max(initial=0))]) + 1)
@@ -95,7 +95,7 @@ class Analysis:
             link = partial(self._links.target, self._evaluation.target)
             sides = self._sides(found)
             conclusion.failure_groups = failure_groups(
-                self._clickhouse, self._scope, self._measure, sides, link
+                self._clickhouse, self._results, self._measure, sides, link
             )
         return conclusion
 
@@ -149,7 +149,7 @@ class Analysis:
         new = int(np.bincount(versions[np.isin(versions, self._versions_like(first, last))]).argmax())
         specs, replayed = (self._specs[old], self._specs[new]), None
         if may_replay and can_replay(self._evaluation, *specs):
-            scope = f"{self._scope} AND evaluation_version = {new}"
+            scope = self._results.where(f"evaluation_version = {new}").condition
             observed = _edit_effect(found)
             replayed = replay(
                 self._clickhouse, self._scoring, self._evaluation, scope, self._measure, specs, observed

@@ -8,7 +8,7 @@ from assay.insights.diagnosis.measure import Measure
 from assay.insights.diagnosis.models import Example, FailureGroup
 from assay.insights.reasoning_groups import LONGEST_TEXT, group_reasonings
 from assay.results.intervals import rate_difference
-from assay.results.rates import HAS_VERDICT
+from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import ClickHouse
 from assay.times import from_micros
 
@@ -46,10 +46,10 @@ class Sides:
 
 
 def failure_groups(
-    clickhouse: ClickHouse, scope: str, measure: Measure, sides: Sides, link: Link
+    clickhouse: ClickHouse, results: ResultQuery, measure: Measure, sides: Sides, link: Link
 ) -> list[FailureGroup]:
     """The new and the growing come first, by how many failures they added."""
-    wordings = _wordings(clickhouse, scope, measure, sides)
+    wordings = _wordings(clickhouse, results, measure, sides)
     texts = [wording.latest[0].reasoning for wording in wordings[:MOST_WORDINGS]]
     # Past the limit this is a priority sample: common wordings are exact, and rare ones stand for others.
     least = wordings[MOST_WORDINGS].priority if len(wordings) > MOST_WORDINGS else 0
@@ -77,7 +77,9 @@ def failure_groups(
     return sorted(groups, key=rank, reverse=True)[:MOST_GROUPS]
 
 
-def _wordings(clickhouse: ClickHouse, scope: str, measure: Measure, sides: Sides) -> list[_Wording]:
+def _wordings(clickhouse: ClickHouse, results: ResultQuery, measure: Measure, sides: Sides) -> list[_Wording]:
+    """Reasonings that differ only in their digits are one wording. Each comes with its two latest cases."""
+    failures = results.with_verdict().where(measure.sql)
     return clickhouse.rows(
         f"""
         WITH if(reasoning = '', arrayStringConcat(categories, ', '), reasoning) AS said,
@@ -88,7 +90,7 @@ def _wordings(clickhouse: ClickHouse, scope: str, measure: Measure, sides: Sides
             arrayMap(c -> (toBool(NOT c.1), -c.2, c.3, c.4, c.5), groupArraySorted(2)(
                 (NOT is_after, -toUnixTimestamp64Micro(timestamp), target_id, trace_id, text)
             ))
-        FROM results FINAL WHERE {scope} AND {HAS_VERDICT} AND {measure.sql}
+        FROM {failures.source}
         GROUP BY wording ORDER BY priority DESC LIMIT {MOST_WORDINGS + 1}
         SETTINGS output_format_json_named_tuples_as_objects = 0
         """,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from assay.evaluations.outputs import CategoricalOutput, NumericOutput, Output, Verdict
 from assay.insights.diagnosis.models import Direction, Metric
+from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import ClickHouse, literal
 
 _MOST_CATEGORIES = 5
@@ -47,18 +48,19 @@ def badness(output: Output) -> Measure:
     return Measure("negative_share", "negative share", "sentiment = 'negative'", lambda v: v == "negative")
 
 
-def measures_of(output: Output, clickhouse: ClickHouse, scope: str) -> list[Measure]:
+def measures_of(output: Output, clickhouse: ClickHouse, results: ResultQuery) -> list[Measure]:
     """One, except for categories without a rule: there the shares of the commonest, in that order."""
     if isinstance(output, NumericOutput) and not output.has_rule:
         # Sums of squares must stay finite.
         sql = "clamp(ifNull(score, 0), -1e100, 1e100)"
         return [Measure("mean_score", "mean score", sql, lambda v: v if isinstance(v, float) else 0)]
     if isinstance(output, CategoricalOutput) and not output.has_rule:
-        sql = f"""
-            SELECT arrayJoin(categories) AS key FROM results FINAL WHERE {scope}
-            GROUP BY key ORDER BY count() DESC, key LIMIT {_MOST_CATEGORIES}
-        """
-        return [_share_of(key) for (key,) in clickhouse.rows(sql, tuple[str]) or [(output.keys[0],)]]
+        sql = results.select(
+            "arrayJoin(categories) AS key",
+            f"GROUP BY key ORDER BY count() DESC, key LIMIT {_MOST_CATEGORIES}",
+        )
+        commonest = [key for (key,) in clickhouse.rows(sql, tuple[str])]
+        return [_share_of(key) for key in commonest or output.keys[:1]]
     return [badness(output)]
 
 

@@ -11,8 +11,8 @@ import numpy as np
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.measure import Measure
 from assay.insights.statistics.observations import Ints, Observations, Property
-from assay.results.rates import HAS_VERDICT, WEIGHT
-from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION, REACH
+from assay.results.query import ResultQuery
+from assay.results.rates import WEIGHT
 from assay.store.clickhouse.driver import ClickHouse, instant, literal
 from assay.store.clickhouse.events import text_set
 from assay.times import SECOND
@@ -44,8 +44,8 @@ _ROW = np.dtype(
 class Reader:
     clickhouse: ClickHouse
     evaluation: Evaluation
-    scope: str
-    """The SQL condition for the results of the period."""
+    results: ResultQuery
+    """Those of the period."""
     measure: Measure
     graded: int
     """How many of them have a verdict."""
@@ -64,23 +64,24 @@ class Reader:
     def target_id(self, position: int) -> str | None:
         """Of one of the observations, unless its result was deleted meanwhile."""
         row = self._rows[position]
-        sql = f"""
-            SELECT target_id FROM results
-            WHERE {self.scope} AND timestamp = {instant(row["time"])} AND {self._result_key} = {row["key"]}
-        """
+        its_rows = self.results.unmerged().where(
+            f"timestamp = {instant(row['time'])}", f"{self._result_key} = {row['key']}"
+        )
+        sql = its_rows.select("target_id")
         return next((id for (id,) in self.clickhouse.rows(sql, tuple[str])), None)
 
     @cached_property
     def _rows(self) -> np.ndarray:
         """Oldest first. Keys are hashes, so the lowest of them are a random sample."""
         highest_key = min(2**64 * MOST_EXAMINED // max(self.graded, 1), 2**64 - 1)
+        sample = self.results.with_verdict().where(f"key <= {highest_key}")
         stored = self.clickhouse.query(
             f"""
             SELECT {self._result_key} AS key,
                 if(session_id = '', 0, cityHash64(session_id)), cityHash64(distinct_id),
                 cityHash64(if(trace_id = '', target_id, trace_id)), toUnixTimestamp64Micro(timestamp),
                 toFloat64({self.measure.sql}), toFloat64({WEIGHT}), evaluation_version
-            FROM results FINAL WHERE {self.scope} AND {HAS_VERDICT} AND key <= {highest_key}
+            FROM {sample.source}
             """,
             "RowBinary",
         )
@@ -89,36 +90,39 @@ class Reader:
 
     @property
     def _result_key(self) -> str:
-        by_uuid = self.evaluation.target == "generation"
+        by_uuid = self.evaluation.kind.id_type == "UUID"
         return "cityHash64(toUUIDOrZero(target_id))" if by_uuid else "cityHash64(target_id)"
 
     @property
-    def _generation_key(self) -> str:
-        """The key of the result that graded a generation, or its trace or session."""
-        return f"cityHash64({ID_COLUMNS[self.evaluation.target]})"
+    def _event_key(self) -> str:
+        """The key of the result that graded an event, or the group that it is in."""
+        return f"cityHash64({self.evaluation.kind.column})"
 
-    def _generations(self, rows: np.ndarray) -> str:
-        """The FROM and WHERE for the generations of these results."""
-        first, last = rows["time"].min(), rows["time"].max() + REACH[self.evaluation.target]
+    def _triggers(self, rows: np.ndarray) -> str:
+        """The FROM and WHERE for the events that set these results' targets off."""
+        kind = self.evaluation.kind
+        first = rows["time"].min()
+        last = rows["time"].max() + kind.reach
         return f"""
             FROM {self.clickhouse.events}
-            WHERE project = {self.evaluation.project_id} AND {IS_GENERATION}
+            WHERE project = {self.evaluation.project_id} AND {kind.trigger_sql}
                 AND timestamp BETWEEN {instant(first)} AND {instant(last)}
-                AND {self._generation_key} IN {text_set(rows["key"].tolist(), "UInt64")}
+                AND {self._event_key} IN {text_set(rows["key"].tolist(), "UInt64")}
         """
 
     def _properties(self, rows: np.ndarray) -> list[Property]:
         if not (names := self._names(rows)):
             return []
-        key = self._generation_key
+        key = self._event_key
         values = [_shortened(f"fields[{literal(name)}]") for name in names]
         grouping = ""
-        if self.evaluation.target != "generation":
-            values, grouping = [_all_of(value) for value in values], f"GROUP BY {key}"
+        if self.evaluation.kind.is_group:
+            values = [_all_of(value) for value in values]
+            grouping = f"GROUP BY {key}"
         answer = self.clickhouse.query(
             f"""
             WITH CAST(JSONExtractKeysAndValuesRaw(properties), 'Map(String, String)') AS fields
-            SELECT {key}, {", ".join(values)} {self._generations(rows)} {grouping}
+            SELECT {key}, {", ".join(values)} {self._triggers(rows)} {grouping}
             """,
             "JSONCompactColumns",
         )
@@ -130,7 +134,7 @@ class Reader:
 
     def _names(self, rows: np.ndarray) -> list[str]:
         """The properties whose values recur, judged by a small sample."""
-        source = self._generations(rows[np.argsort(rows["key"])[:_PROPERTY_SAMPLE]])
+        source = self._triggers(rows[np.argsort(rows["key"])[:_PROPERTY_SAMPLE]])
         seen: defaultdict[str, Counter[str]] = defaultdict(Counter)
         members = f"arrayMap(m -> (m.1, {_shortened('m.2')}), JSONExtractKeysAndValuesRaw(properties))"
         sql = f"SELECT {members} {source} LIMIT {10 * _PROPERTY_SAMPLE}"
@@ -145,16 +149,16 @@ class Reader:
     def _property(self, name: str, column: list[str], at: Ints) -> Property:
         common = [value for value, count in Counter(column).most_common(MOST_VALUES) if count >= 5]
         codes = defaultdict(lambda: len(common), {value: code for code, value in enumerate(common)})
-        # One more entry, for results whose generation is gone.
+        # One more entry, for results whose event is gone.
         coded = np.fromiter(map(codes.__getitem__, [*column, ""]), np.intp, len(column) + 1)
         is_read = name in str(self.evaluation.evaluation_config)
         may_be_verdict = name not in _KNOWN and (is_read or len(common) <= 2)
         return Property(name, [value or None for value in common], coded[at], may_be_verdict)
 
 
-def _can_segment(name: str, values: Counter[str], generations: int) -> bool:
+def _can_segment(name: str, values: Counter[str], events: int) -> bool:
     commonest, count = values.most_common(1)[0]
-    if _ID_OR_MEASURE.fullmatch(name) or _DATE.match(commonest) or count == generations:
+    if _ID_OR_MEASURE.fullmatch(name) or _DATE.match(commonest) or count == events:
         return False
     return count >= max(3, values.total() * _LEAST_SHARE)
 
@@ -181,6 +185,8 @@ def _positions(keys: np.ndarray, wanted: np.ndarray) -> Ints:
 
 def _conversations(rows: np.ndarray) -> Ints:
     """The session, or else the person where the app tells people apart, or else the trace."""
-    people, traces = (len(np.unique(rows[column])) for column in ("person", "trace"))
-    fallback = rows["person" if max(10, len(rows) / 200) <= people <= traces else "trace"]
+    people = len(np.unique(rows["person"]))
+    traces = len(np.unique(rows["trace"]))
+    tells_people_apart = max(10, len(rows) / 200) <= people <= traces
+    fallback = rows["person"] if tells_people_apart else rows["trace"]
     return np.where(rows["session"] != 0, rows["session"], fallback).astype(np.intp)

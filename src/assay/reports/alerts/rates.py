@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 import msgspec
@@ -12,11 +12,11 @@ from assay.insights.diagnosis.measure import badness
 from assay.insights.statistics.sequential import Monitor
 from assay.reports.alerts.configuration import Alert
 from assay.reports.clock import is_ahead
-from assay.reports.figures import LIVE
 from assay.reports.watermark import LONGEST_WAIT
-from assay.results.rates import HAS_VERDICT, WEIGHT
-from assay.results.writing import of_evaluation
-from assay.store.clickhouse.driver import ClickHouse, literal
+from assay.results.period import Period
+from assay.results.query import ResultQuery
+from assay.results.rates import WEIGHT
+from assay.store.clickhouse.driver import ClickHouse
 from assay.times import MINUTE, to_micros
 
 HOUR = timedelta(hours=1)
@@ -94,6 +94,10 @@ class Rates:
         if start >= end:
             return []
         hour = 60 * MINUTE
+        results = ResultQuery.of(self.evaluation).live().within(Period(start, end, UTC), by="first_scored_at")
+        if self.alert.kind != "skips":
+            results = results.with_verdict()
+        # Results of one conversation fail together, so the inner query makes each conversation one case.
         rows = self.clickhouse.rows(
             f"""
             SELECT hour, pow(sum(weight), 2) / sum(weight * weight), sum(weight * bad) / sum(weight) FROM (
@@ -101,10 +105,7 @@ class Rates:
                 SELECT intDiv(scored - {to_micros(start)}, {hour})
                         - intDiv(greatest(0, scored - toUnixTimestamp64Micro(timestamp)), {hour}) AS hour,
                     avg({WEIGHT}) AS weight, avg({self._is_bad}) AS bad
-                FROM results FINAL
-                WHERE {of_evaluation(self.evaluation)} AND {LIVE}
-                    AND {"true" if self.alert.kind == "skips" else HAS_VERDICT}
-                    AND first_scored_at >= {literal(start)} AND first_scored_at < {literal(end)}
+                FROM {results.source}
                 GROUP BY hour,
                     cityHash64(multiIf(session_id != '', session_id, trace_id != '', trace_id, target_id))
             ) GROUP BY hour ORDER BY hour

@@ -14,10 +14,9 @@ from assay.reports.alerts.rates import HOUR, AlertMemory, Rates
 from assay.reports.clock import CLOCK_SKEW, is_ahead
 from assay.reports.configuration import is_reportable
 from assay.reports.content import Kind
-from assay.reports.figures import LIVE
 from assay.reports.messages import Brief, Messages
 from assay.reports.watermark import LONGEST_WAIT, Pacer
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import literal
 from assay.store.store import Store
 from assay.wording import plural
@@ -79,13 +78,9 @@ class Watch:
         elif alert.firing_since < closed:
             since = alert.firing_since
         # Any row of a target has its first scoring's time, so none needs merging away.
-        sql = f"""
-            SELECT 1 FROM results
-            WHERE {of_evaluation(evaluation)} AND {LIVE}
-                AND first_scored_at BETWEEN {literal(since)} AND {literal(present + CLOCK_SKEW)}
-            LIMIT 1
-        """
-        if self._store.clickhouse.rows(sql, tuple[int]):
+        live = ResultQuery.of(evaluation).live().unmerged()
+        recent = live.where(f"first_scored_at BETWEEN {literal(since)} AND {literal(present + CLOCK_SKEW)}")
+        if recent.exists(self._store.clickhouse):
             lead = f"Live traffic is being scored again, after about {_duration(closed - since)}."
             return _Reading(False, since, "Results are coming in again", lead)
         lead = f"No live result has been stored for {_duration(length)}."
