@@ -25,13 +25,14 @@ def main():
     folder, began = Path(tempfile.mkdtemp(prefix="assay-faults-")), time.monotonic()
     print(f"Seed {options.seed}, in {folder}", flush=True)
     with fault_run(folder, options.seed, options.cluster) as run:
-        for kill in range(1, options.kills + 1):
-            run.kill_and_check()
-            print(
-                f"Kill {kill} of {options.kills} checked, after {time.monotonic() - began:.0f} s", flush=True
-            )
+        try:
+            for kill in range(1, options.kills + 1):
+                run.kill_and_check()
+                print(f"Kill {kill} checked, after {time.monotonic() - began:.0f} s", flush=True)
+        finally:
+            print_table([f"Seed {options.seed}", "Count"], sorted(run.tally.items()))
     shutil.rmtree(folder)
-    print_table([f"Seed {options.seed}: every check held", "Count"], sorted(run.tally.items()))
+    print("Every check held.")
 
 
 if __name__ == "__main__":
