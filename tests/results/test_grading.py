@@ -1,10 +1,13 @@
 """The passing rule's Python form and its SQL form agree."""
 
+from typing import get_args
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from assay.evaluations.outputs import BadVerdict, BooleanOutput, CategoricalOutput, NumericOutput
+from assay.evaluations.outputs import BadVerdict, BooleanOutput, CategoricalOutput, Grade, NumericOutput
+from assay.results.rates import Cell, cell_sql, rate_of
 from assay.store.clickhouse.driver import literal
 
 KEYS = ["a", "b", "c"]
@@ -30,22 +33,36 @@ cases = (
 )
 
 
-def row(verdict):
+def row(state, verdict):
     result = str(verdict).lower() if isinstance(verdict, bool) else "NULL"
     score = literal(verdict) if isinstance(verdict, float) else "NULL"
     categories = literal(verdict if isinstance(verdict, list) else [])
-    return f"('scored', {str(verdict is not None).lower()}, {result}, {score}, {categories})"
+    # A boolean that cannot be N/A, like a row that was not scored, does not state whether it applies.
+    is_stated = state == "scored" and not isinstance(verdict, bool)
+    applicable = str(verdict is not None).lower() if is_stated else "NULL"
+    return f"('{state}', {applicable}, {result}, {score}, {categories})"
 
 
-@settings(max_examples=150)
+def table(rows):
+    columns = """state String, applicable Nullable(Bool), result Nullable(Bool), score Nullable(Float64),
+        categories Array(String)"""
+    return f"(SELECT *, 100 AS sampling_rate, 0 AS cost_usd FROM values('{columns}', {', '.join(rows)}))"
+
+
+@settings(max_examples=100)
 @given(cases)
-def test_python_and_sql_give_the_same_grade(server, case):
+def test_python_and_sql_give_the_same_grades_and_rates(server, case):
     output, verdicts = case
-    columns = "state String, applicable Bool, result Nullable(Bool), score Nullable(Float64)"
-    columns += ", categories Array(String)"
-    sql = f"SELECT {output.grade_sql()} FROM values('{columns}', {', '.join(map(row, verdicts))})"
-    grades = server.services.store.clickhouse.rows(sql, tuple[str])
-    assert [grade or None for (grade,) in grades] == [output.grade(verdict) for verdict in verdicts]
+    clickhouse = server.services.store.clickhouse
+    results = [*(row("scored", verdict) for verdict in verdicts), row("skipped", None)]
+    expected = [*map(output.grade, verdicts), "skipped"]
+
+    with_a_closing_row = table([*results, row("sampled_out", None)])
+    grades = clickhouse.rows(f"SELECT {output.grade_sql()} FROM {with_a_closing_row}", tuple[str])
+    assert [grade or None for (grade,) in grades] == [*expected, None]
+
+    cells = clickhouse.rows(f"SELECT {cell_sql(output)} FROM {table(results)} GROUP BY sampling_rate", Cell)
+    assert rate_of(cells).counts.model_dump() == {grade: expected.count(grade) for grade in get_args(Grade)}
 
 
 @pytest.mark.parametrize(

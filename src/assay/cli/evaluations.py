@@ -79,17 +79,19 @@ def create(
     enabled
         Score live traffic from now on.
     """
-    if [hog is not None, prompt is not None, sentiment].count(True) != 1:
-        raise InvalidInput(
-            "Give one of --hog, --prompt and --sentiment, or start from `assay templates list`."
-        )
     body: dict[str, Any] = {
         "name": name,
-        "evaluation_type": "sentiment",
+        "evaluation_type": "sentiment" if sentiment else None,
         "enabled": enabled,
         "conditions": conditions(where, sample),
     }
+    types_given = [hog is not None, prompt is not None, sentiment].count(True)
+    # A type without an option of its own is named with --set.
     body = with_fields(body | evaluator_fields(hog, prompt, model), fields)
+    if types_given > 1 or "evaluation_type" not in body:
+        raise InvalidInput(
+            "Give one of --hog, --prompt and --sentiment, or start from `assay templates list`."
+        )
     client.show(client.request("POST", "evaluations/", json=body), say_saved)
 
 

@@ -7,9 +7,9 @@ from cyclopts import App
 
 from assay.cli import CHECK_FAILED
 from assay.cli.files import File, read_objects, read_text
-from assay.cli.options import TargetKind
 from assay.cli.output import print_json, say, warn
 from assay.errors import InvalidInput
+from assay.evaluations.kinds import DEFAULT_KIND, KINDS, Kind, TargetKind
 
 if TYPE_CHECKING:
     from assay.events.event import Event
@@ -25,7 +25,7 @@ def run(
     *,
     events: File | None = None,
     globals: File | None = None,
-    target: TargetKind = "generation",
+    target: TargetKind = DEFAULT_KIND,
     json: bool = False,
 ) -> int:
     """Run a program, and print what it prints and returns. Exits with 1 if it fails while running.
@@ -47,7 +47,7 @@ def run(
 
     if events and globals:
         raise InvalidInput("Give --events or --globals, not both.")
-    known, runs = _on_events(read_objects(events), target) if events else _on_globals(globals)
+    known, runs = _on_events(read_objects(events), KINDS[target]) if events else _on_globals(globals)
     try:
         program = hog.compile(read_text(file), globals=known)
     except hog.HogError as failure:
@@ -65,28 +65,31 @@ def _on_globals(path: File | None) -> tuple[list[str], list[dict[str, Any]]]:
     return [name for scope in scopes for name in scope], [{"globals": scope} for scope in scopes]
 
 
-def _on_events(given: list[dict[str, Any]], kind: TargetKind) -> tuple[list[str], list[dict[str, Any]]]:
+def _on_events(given: list[dict[str, Any]], kind: Kind) -> tuple[list[str], list[dict[str, Any]]]:
     from assay.evaluators.hog import TIME_LIMIT
     from assay.evaluators.hog_globals import GLOBALS
-    from assay.evaluators.target import Target, target_id
+    from assay.evaluators.target import Target
 
-    events = sorted(map(_event, given), key=lambda event: event.timestamp if kind != "generation" else 0)
-    whole = Target(kind, target_id(kind, events[0]) or events[0].uuid, events[0], events)
-    targets = list(map(Target.of, events)) if kind == "generation" else [whole]
-    return list(GLOBALS[kind]), [
+    events = [_event(fields, kind) for fields in given]
+    if kind.is_group:
+        events.sort(key=lambda event: event.timestamp)
+        first = events[0]
+        targets = [Target(kind.name, kind.id_of(first) or first.uuid, first, events)]
+    else:
+        targets = [Target(kind.name, event.uuid, event, [event]) for event in events]
+    return list(GLOBALS[kind.name]), [
         {"globals": each.hog_globals, "now": each.event.timestamp, "seed": each.id, "time_limit": TIME_LIMIT}
         for each in targets
     ]
 
 
-def _event(fields: dict[str, Any]) -> "Event":
+def _event(fields: dict[str, Any], kind: Kind) -> "Event":
     from assay.capture.posthog import Refusal, read_event
-    from assay.events.event import GENERATION
     from assay.times import now_micros
 
     if "properties" not in fields:
         raise InvalidInput('Give each event as {"properties": {"$ai_input": ...}}, or use --globals.')
-    event = read_event({"event": GENERATION} | fields, now_micros())
+    event = read_event({"event": kind.trigger} | fields, now_micros())
     if isinstance(event, Refusal):
         raise InvalidInput(event.detail)
     return event

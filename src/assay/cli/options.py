@@ -2,7 +2,7 @@
 
 import json
 import re
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 from cyclopts import Parameter
 
@@ -21,7 +21,6 @@ Hog = Annotated[
 Prompt = Annotated[str | None, Parameter(help="A judge's rubric, its file, or - for standard input.")]
 JudgeModel = Annotated[str | None, Parameter(help="The judge's model, as PROVIDER/MODEL.")]
 Sample = Annotated[float | None, Parameter(help="The per cent of matching generations to score.")]
-TargetKind = Literal["generation", "trace", "session"]
 Where = Annotated[
     list[str] | None,
     Parameter(help="A property's filter, with = != < <= > or >=, as in '$ai_model=gpt-4o'. Can be repeated."),

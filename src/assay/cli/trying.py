@@ -12,7 +12,6 @@ from assay.cli.options import (
     JudgeModel,
     Prompt,
     Since,
-    TargetKind,
     Until,
     Where,
     conditions,
@@ -22,6 +21,7 @@ from assay.cli.options import (
 )
 from assay.cli.output import Column, clipped, facts, say, table, verdict, warn
 from assay.errors import InvalidInput
+from assay.evaluations.kinds import TargetKind
 
 
 def run(evaluation: Evaluation, generation: str, /, *, client: Client = DEFAULT) -> int:

@@ -8,12 +8,10 @@ from assay.evaluations.conditions import Condition, gates_of
 from assay.evaluations.evaluator_types import (
     EVALUATOR_TYPES,
     EvaluationType,
+    EvaluatorConfig,
     EvaluatorType,
-    HogConfig,
-    JudgeConfig,
-    SentimentConfig,
 )
-from assay.evaluations.kinds import KINDS, Kind, TargetKind
+from assay.evaluations.kinds import DEFAULT_KIND, KINDS, Kind, TargetKind, single_event_kinds
 from assay.evaluations.outputs import OUTPUTS, AnyOutput, OutputType
 from assay.evaluations.settling import Settling, settling_for
 from assay.model import Editable, Model
@@ -36,11 +34,16 @@ class ModelConfiguration(Editable):
     """For the judge's thinking and its reply. The default is 4,096."""
 
 
+def _chosen_type(info: ValidationInfo) -> EvaluatorType | None:
+    """None where `evaluation_type` was refused, which is an error of its own."""
+    return EVALUATOR_TYPES.get(info.data.get("evaluation_type", ""))
+
+
 class EvaluatorSpec(Editable):
     """The part of an evaluation that decides verdicts. Changing any of it makes a new version."""
 
     evaluation_type: EvaluationType
-    evaluation_config: HogConfig | JudgeConfig | SentimentConfig = Field({}, validate_default=True)
+    evaluation_config: EvaluatorConfig = Field({}, validate_default=True)
     """`{source}` for hog, `{prompt}` for llm_judge, nothing for sentiment."""
     output_type: OutputType = Field(None, validate_default=True)
     """Boolean unless given. It cannot change later."""
@@ -48,23 +51,33 @@ class EvaluatorSpec(Editable):
     """The settings of the output type, with its passing rule."""
     model_configuration: ModelConfiguration | None = None
     """The judge's model."""
-    target: TargetKind = "generation"
+    target: TargetKind = DEFAULT_KIND
     target_config: Settling = Field({}, validate_default=True)
     """When a trace or session counts as complete."""
 
     @field_validator("output_type", mode="before")
     @classmethod
     def _default_output_type(cls, given: object, info: ValidationInfo) -> object:
-        sentiment = info.data.get("evaluation_type") == "sentiment"
-        if given is not None and "evaluation_type" in info.data and sentiment != (given == "sentiment"):
-            raise ValueError("The `sentiment` output type and evaluation type go only with each other")
-        return given or ("sentiment" if sentiment else "boolean")
+        chosen = _chosen_type(info)
+        if chosen is None:
+            return given or "boolean"
+        if given is None:
+            return chosen.own_output_type or "boolean"
+        for row in EVALUATOR_TYPES.values():
+            if row.own_output_type and (row is chosen) != (given == row.own_output_type):
+                raise ValueError(
+                    f"The `{row.own_output_type}` output type and the `{row.name}` evaluation type"
+                    " go only with each other"
+                )
+        return given
 
     @field_validator("evaluation_config", "output_config", "target_config", mode="wrap")
     @classmethod
     def _config_of_its_type(cls, given: Any, _handler: object, info: ValidationInfo) -> Any:
         """The type field beside a config says which model it is, so errors speak of that one alone."""
-        fields = given.model_dump() if isinstance(given, Model) else {} if given is None else given
+        fields = given.model_dump() if isinstance(given, Model) else given
+        if fields is None:
+            fields = {}
         if not isinstance(fields, dict):
             raise ValueError("Give an object")
         fields = {name: value for name, value in fields.items() if value is not None}
@@ -79,16 +92,18 @@ class EvaluatorSpec(Editable):
 
     @field_validator("model_configuration")
     @classmethod
-    def _only_judges_have_models(cls, given: object, info: ValidationInfo) -> object:
-        if given is not None and info.data.get("evaluation_type", "llm_judge") != "llm_judge":
-            raise ValueError("Only an llm_judge has a model. Set this to null")
+    def _has_a_model_only_if_it_asks_one(cls, given: object, info: ValidationInfo) -> object:
+        chosen = _chosen_type(info)
+        if given is not None and chosen and not chosen.asks_a_model:
+            raise ValueError(f"A {chosen.name} evaluation has no model. Set this to null")
         return given
 
     @field_validator("target")
     @classmethod
-    def _sentiment_reads_generations(cls, target: TargetKind, info: ValidationInfo) -> TargetKind:
-        if target != "generation" and info.data.get("evaluation_type") == "sentiment":
-            raise ValueError("A sentiment evaluation takes generations only")
+    def _type_takes_the_target(cls, target: TargetKind, info: ValidationInfo) -> TargetKind:
+        chosen = _chosen_type(info)
+        if chosen and KINDS[target].is_group and not chosen.takes_groups:
+            raise ValueError(f"A {chosen.name} evaluation takes {single_event_kinds()} only")
         return target
 
     @property

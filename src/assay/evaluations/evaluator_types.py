@@ -1,13 +1,13 @@
 """The types of evaluator, each with the settings that its author writes."""
 
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Union
 
 from pydantic import StringConstraints, field_validator
 
+from assay.evaluations.outputs import OutputType
 from assay.model import Editable, Model
-
-EvaluationType = Literal["hog", "llm_judge", "sentiment"]
 
 Place = Literal["inline", "own_worker", "model_provider"]
 """Where an evaluator runs.
@@ -20,17 +20,38 @@ Place = Literal["inline", "own_worker", "model_provider"]
 
 @dataclass(frozen=True)
 class EvaluatorType:
-    name: EvaluationType
+    name: str
     config: type[Model]
     """Its `evaluation_config`."""
     evaluator: str
     """Its class, as `module:name`. That is imported only where it runs."""
     place: Place
+    label: str
+    """Its name on pages."""
+    about: str
+    """What it is good for, for someone who chooses a type."""
+    invitation: str = ""
+    """The heading above `about`, where the label alone is too little."""
+    icon: str = "code"
+    text_field: str | None = None
+    """The field of its config that holds code or prose, which is compared line by line."""
+    first_text: str = ""
+    """What the editor starts that field with."""
+    own_output_type: OutputType | None = None
+    """An output type that it always has, and no other type may have. Otherwise its author chooses."""
+    takes_groups: bool = True
+    """Whether it can grade a trace or session as well as a single event."""
 
     @property
     def asks_a_model(self) -> bool:
         """Then it needs a model, a key and the organisation's approval, and costs money."""
         return self.place == "model_provider"
+
+    @cached_property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """The JSON Schema of each field of its config that leaves the author a choice."""
+        fields = self.config.model_json_schema()["properties"]
+        return {name: schema for name, schema in fields.items() if "const" not in schema}
 
 
 class HogConfig(Editable):
@@ -56,13 +77,63 @@ class SentimentConfig(Model):
     source: Literal["user_messages"] = "user_messages"
 
 
-EVALUATOR_TYPES: dict[EvaluationType, EvaluatorType] = {
+_FIRST_SOURCE = """\
+// Return true to pass. What you print becomes the reasoning.
+if (empty(trim(reply_text))) {
+    print('The reply is empty')
+    return false
+}
+return true"""
+
+EVALUATOR_TYPES: dict[str, EvaluatorType] = {
     row.name: row
     for row in (
-        EvaluatorType("hog", HogConfig, "assay.evaluators.hog:HogEvaluator", "inline"),
-        EvaluatorType("llm_judge", JudgeConfig, "assay.evaluators.judge.evaluator:Judge", "model_provider"),
         EvaluatorType(
-            "sentiment", SentimentConfig, "assay.evaluators.sentiment.evaluator:Sentiment", "own_worker"
+            "hog",
+            HogConfig,
+            "assay.evaluators.hog:HogEvaluator",
+            "inline",
+            label="Hog",
+            invitation="Write Hog code",
+            about="For whatever code can state: format, length, forbidden words. It costs nothing.",
+            text_field="source",
+            first_text=_FIRST_SOURCE,
+        ),
+        EvaluatorType(
+            "llm_judge",
+            JudgeConfig,
+            "assay.evaluators.judge.evaluator:Judge",
+            "model_provider",
+            label="LLM judge",
+            invitation="Write a judge's prompt",
+            about=(
+                "For what takes judgement: relevance, tone, made-up facts. It calls a model of your choice."
+            ),
+            icon="spark",
+            text_field="prompt",
+        ),
+        EvaluatorType(
+            "sentiment",
+            SentimentConfig,
+            "assay.evaluators.sentiment.evaluator:Sentiment",
+            "own_worker",
+            label="Sentiment",
+            invitation="Measure sentiment",
+            about=(
+                "Whether a user's last message sounds positive, neutral or negative."
+                " A small model runs on this server, with no key."
+            ),
+            icon="face",
+            own_output_type="sentiment",
+            takes_groups=False,
         ),
     )
 }
+
+# Requests and schemas take exactly the table's names and configs. A type checker cannot read a table.
+if TYPE_CHECKING:
+    EvaluationType = str
+    EvaluatorConfig = Model
+else:
+    EvaluationType = Literal[*EVALUATOR_TYPES]
+    EvaluatorConfig = Union[*(row.config for row in EVALUATOR_TYPES.values())]

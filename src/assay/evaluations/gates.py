@@ -6,14 +6,13 @@ from graphlib import CycleError, TopologicalSorter
 from assay.errors import InvalidInput
 from assay.evaluations.definition import Definition
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.kinds import KINDS
+from assay.evaluations.kinds import single_event_kinds
 
 
 def check_gates(id: str, definition: Definition, before: set[str], saved: Mapping[str, Evaluation]) -> None:
     """`before` holds the gates that the evaluation had already, which may have been deleted since."""
     if definition.gates and definition.kind.is_group:
-        singles = " or ".join(f"{kind.name}s" for kind in KINDS.values() if not kind.is_group)
-        raise _refusal(f"Only an evaluation of {singles} can wait for another evaluation.")
+        raise _refusal(f"Only an evaluation of {single_event_kinds()} can wait for another evaluation.")
     for gate_id in definition.gates - before - {id}:
         gate = saved.get(gate_id)
         if gate is None or gate.deleted:

@@ -1,14 +1,15 @@
-"""The kinds of target that an evaluation can grade. All that differs between them stands in this table."""
+"""The kinds of target that an evaluation can grade. All that differs between them stands in this table.
+
+Commands import it for their choices, so it loads nothing heavy.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from assay.events.event import GENERATION
 from assay.times import DAY
-
-TargetKind = Literal["generation", "trace", "session"]
 
 
 class HasIds(Protocol):
@@ -33,7 +34,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Kind:
-    name: TargetKind
+    name: str
     column: str
     """The column of `events` that holds a target's id. An event has an attribute of the same name."""
     wire_name: str
@@ -71,7 +72,7 @@ class Kind:
         return attrgetter(self.column)
 
 
-KINDS: dict[TargetKind, Kind] = {
+KINDS: dict[str, Kind] = {
     kind.name: kind
     for kind in (
         Kind("generation", column="uuid", wire_name="generation_uuid"),
@@ -94,3 +95,15 @@ KINDS: dict[TargetKind, Kind] = {
         ),
     )
 }
+DEFAULT_KIND = "generation"
+
+# Requests, schemas and commands take exactly the table's names. A type checker cannot read a table.
+if TYPE_CHECKING:
+    TargetKind = str
+else:
+    TargetKind = Literal[*KINDS]
+
+
+def single_event_kinds() -> str:
+    """For messages, in the plural."""
+    return " or ".join(f"{kind.name}s" for kind in KINDS.values() if not kind.is_group)

@@ -11,7 +11,7 @@ _WEEK = 7 * 86_400
 
 
 class NoWait(Model):
-    """A generation is complete when it arrives."""
+    """A single event is complete when it arrives."""
 
     @property
     def least_seconds(self) -> int:

@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 
 from assay.evaluations.directories import Directories
+from assay.evaluations.evaluator_types import EVALUATOR_TYPES
+from assay.evaluations.kinds import KINDS
 from assay.evaluations.repository import Evaluations
 from assay.hogql.tables import QueryTable, Source, TableColumn
 from assay.hogql.values import ValueKind
@@ -18,7 +20,7 @@ Record = dict[str, Any]
 _CLICKHOUSE_TYPES = {ValueKind.NUMBER: "Int64", ValueKind.TIME: "Int64", ValueKind.BOOL: "Bool"}
 
 _EVALUATOR = (
-    TableColumn("evaluation_type", ValueKind.TEXT, "hog, llm_judge or sentiment."),
+    TableColumn("evaluation_type", ValueKind.TEXT, f"One of {', '.join(EVALUATOR_TYPES)}."),
     TableColumn("evaluation_config", ValueKind.JSON, "The Hog source or the judge's prompt, as JSON."),
     TableColumn("output_type", ValueKind.TEXT, "boolean, numeric, categorical or sentiment."),
     TableColumn("output_config", ValueKind.JSON, "The output's settings and passing rule, as JSON."),
@@ -27,7 +29,7 @@ _EVALUATOR = (
     ),
     TableColumn("provider", ValueKind.TEXT, "The judge's provider.", nullable=True),
     TableColumn("model", ValueKind.TEXT, "The judge's model.", nullable=True),
-    TableColumn("target", ValueKind.TEXT, "generation, trace or session."),
+    TableColumn("target", ValueKind.TEXT, f"One of {', '.join(KINDS)}."),
     TableColumn(
         "target_config", ValueKind.JSON, "When a trace or session counts as complete, as JSON.", nullable=True
     ),

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable
 
+from assay.evaluations.kinds import KINDS
 from assay.events.event import EVALUATION, HEAVY_PROPERTIES
 from assay.hogql.tables import PropertyType, Source
 from assay.hogql.values import ValueKind
+from assay.store.clickhouse.driver import literal
 
 HEAVY_COLUMNS = {key: key.removeprefix("$ai_") for key in HEAVY_PROPERTIES}
 
@@ -29,6 +31,9 @@ _BOOLEANS = (
 )
 
 _EVENT_TEXTS = {f"$ai_{column}": column for column in ("trace_id", "session_id", "model", "provider")}
+_EVENT_NAMES = {kind.wire_name: kind.trigger for kind in KINDS.values() if not kind.is_group}
+"""By `target_type`, for the targets that are one event."""
+_IS_OF_AN_EVENT = f"target_type IN {literal(_EVENT_NAMES)}"
 _RESULT_TEXTS = {
     "$ai_evaluation_id": "evaluation_id",
     "$ai_evaluation_name": "evaluation_name",
@@ -41,8 +46,10 @@ _RESULT_TEXTS = {
     "$ai_sentiment_label": "sentiment",
     "$ai_target_type": "target_type",
     "$ai_target_id": "target_id",
-    "$ai_target_event_id": "if(target_type = 'generation_uuid', target_id, '')",
-    "$ai_target_event_type": "if(target_type = 'generation_uuid', '$ai_generation', '')",
+    "$ai_target_event_id": f"if({_IS_OF_AN_EVENT}, target_id, '')",
+    "$ai_target_event_type": (
+        f"transform(target_type, {literal(_EVENT_NAMES)}, {literal(_EVENT_NAMES.values())}, '')"
+    ),
     "$ai_trace_id": "trace_id",
     "$ai_session_id": "if(target_type = 'session_id', session_id, '')",
 }

@@ -4,6 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from assay.evaluations.evaluator_types import EVALUATOR_TYPES, EvaluatorType
+from assay.model import Model
 from assay.server.web.forms import typed_value, value_text
 from tests.server.web.reader import EVALUATIONS, home_of
 from tests.support.client import generation
@@ -113,6 +115,20 @@ def test_an_error_stands_beside_its_field_and_the_input_stays(assay, reader):
     assert reader.value("output_config__max") == "ten"
     assert reader.press("Create", 400, name=" ", output_config__max="10").error("name") == "Fill in the name."
     assert assay.get("evaluations/")["count"] == 0
+
+
+def test_a_type_without_a_template_gets_a_form_from_its_config(reader, monkeypatch):
+    class Words(Model):
+        word: str
+        at_most: int = 3
+
+    row = EvaluatorType("words", Words, "nowhere:Words", "inline", label="Word count", about="Counts a word.")
+    monkeypatch.setitem(EVALUATOR_TYPES, row.name, row)
+    reader.open(f"{EVALUATIONS}/new?type=words")
+    assert reader.value("evaluation_config__at_most") == "3"
+    reader.press("Add a condition", evaluation_config__word="sorry", evaluation_config__at_most="5")
+    assert reader.value("evaluation_config__word") == "sorry"
+    assert reader.value("evaluation_config__at_most") == "5"
 
 
 def test_conditions_and_categories_are_built_row_by_row(assay, reader):

@@ -11,6 +11,7 @@ from assay.cli.as_code.writing import file_fields
 from assay.cli.as_code.yaml_text import write_yaml
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.definition import Definition
+from assay.evaluations.evaluator_types import HogConfig
 from assay.evaluations.gates import in_gate_order
 
 
@@ -119,7 +120,7 @@ def _lines(definition: Definition | None) -> list[str]:
     if definition is None:
         return []
     fields, source = file_fields(definition), []
-    if definition.evaluation_type == "hog":
+    if isinstance(definition.evaluation_config, HogConfig):
         # Editors and git change line ends, which is no reason for a new version.
         code = fields.pop("evaluation_config")["source"].replace("\r\n", "\n").replace("\r", "\n").rstrip()
         source = ["source:", *(f"  {line}" for line in code.split("\n"))]

@@ -8,13 +8,15 @@ from typing import Any
 from assay.cli.as_code.yaml_text import write_yaml
 from assay.errors import InvalidInput
 from assay.evaluations.definition import Definition
+from assay.evaluations.evaluator_types import HogConfig
+from assay.evaluations.kinds import DEFAULT_KIND
 
 _FIRST = ("name", "description", "enabled", "directory")
 _DEFAULTS: dict[str, object] = {
     "description": "",
     "conditions": [],
     "output_config": {},
-    "target": "generation",
+    "target": DEFAULT_KIND,
     "target_config": {},
     "deleted": False,
 }
@@ -47,7 +49,7 @@ def write_folder(definitions: Sequence[Definition], folder: Path, *, force: bool
     contents: dict[Path, str] = {}
     for definition in definitions:
         path, fields = _unused_path(folder, definition.name, contents), file_fields(definition)
-        if definition.evaluation_type == "hog":
+        if isinstance(definition.evaluation_config, HogConfig):
             contents[hog := path.with_suffix(".hog")] = fields["evaluation_config"]["source"]
             fields["evaluation_config"] = {"source_file": hog.name}
         contents[path] = write_yaml(fields)

@@ -1,58 +1,68 @@
 """The editor's form as an evaluation's fields. Nothing is checked here: the operations do that."""
 
+from assay.errors import InvalidInput
+from assay.evaluations.evaluator_types import EVALUATOR_TYPES, EvaluatorType
+from assay.evaluations.kinds import DEFAULT_KIND, KINDS
 from assay.server.web.forms import Fields, Posted, typed_value
 
 _SETTLING = {
     "fixed_window": ("window_seconds",),
     "inactivity": ("quiet_period_seconds", "max_age_seconds"),
 }
-_FIRST_SOURCE = """\
-// Return true to pass. What you print becomes the reasoning.
-if (empty(trim(reply_text))) {
-    print('The reply is empty')
-    return false
-}
-return true"""
-_BLANK_CONFIGS = {"hog": {"source": _FIRST_SOURCE}, "llm_judge": {"prompt": ""}, "sentiment": {}}
 
 
-def blank_draft(kind: str) -> Fields | None:
-    if kind not in _BLANK_CONFIGS:
+def blank_draft(type_name: str) -> Fields | None:
+    evaluator_type = EVALUATOR_TYPES.get(type_name)
+    if evaluator_type is None:
         return None
+    text_field = evaluator_type.text_field
     return {
         "name": "",
         "description": "",
-        "evaluation_type": kind,
-        "evaluation_config": _BLANK_CONFIGS[kind],
-        "output_type": "sentiment" if kind == "sentiment" else "boolean",
+        "evaluation_type": type_name,
+        "evaluation_config": {text_field: evaluator_type.first_text} if text_field else {},
+        "output_type": evaluator_type.own_output_type or "boolean",
         "output_config": {},
-        "target": "generation",
+        "target": DEFAULT_KIND,
         "target_config": {},
         "conditions": [],
     }
 
 
 def read_draft(posted: Posted) -> Fields:
-    kind, target = posted.text("evaluation_type"), posted.text("target") or "generation"
-    output_type = "sentiment" if kind == "sentiment" else posted.text("output_type")
+    evaluator_type = EVALUATOR_TYPES.get(posted.text("evaluation_type"))
+    if evaluator_type is None:
+        raise InvalidInput(f"Choose a type: {', '.join(EVALUATOR_TYPES)}.", attr="evaluation_type")
+    output_type = evaluator_type.own_output_type or posted.text("output_type")
+    target = posted.text("target") or DEFAULT_KIND
+    is_group = target in KINDS and KINDS[target].is_group
     draft: Fields = {
         "name": posted.text("name"),
         "description": posted.text("description"),
-        "evaluation_type": kind,
-        "evaluation_config": {
-            name: posted.text(f"evaluation_config__{name}")
-            for name in ("source", "prompt")
-            if f"evaluation_config__{name}" in posted
-        },
+        "evaluation_type": evaluator_type.name,
+        "evaluation_config": _config(posted, evaluator_type),
         "output_type": output_type,
         "output_config": _output(posted, output_type),
         "target": target,
-        "target_config": {} if target == "generation" else _settling(posted),
+        "target_config": _settling(posted) if is_group else {},
         "conditions": [_condition(posted, row) for row in posted.rows("conditions")],
     }
     if posted.adds_to("conditions"):
         draft["conditions"].append({"id": "", "rollout_percentage": 100, "properties": [_new_filter()]})
-    return draft | _judge(posted) if kind == "llm_judge" else draft
+    if evaluator_type.asks_a_model:
+        draft |= _judge(posted)
+    return draft
+
+
+def _config(posted: Posted, evaluator_type: EvaluatorType) -> Fields:
+    config: Fields = {}
+    for name, schema in evaluator_type.settings.items():
+        text = posted.text(f"evaluation_config__{name}")
+        if schema.get("type") == "string":
+            config[name] = text
+        elif text:
+            config[name] = typed_value(text)
+    return config
 
 
 def _new_filter() -> Fields:
@@ -114,12 +124,11 @@ def _categorical(posted: Posted) -> Fields:
     if posted.adds_to("output_config__options"):
         options.append({"key": "", "label": ""})
     passing = [keys[row] for row in rows if f"{row}__passes" in posted]
+    has_rule = passing or "output_config__none_passes" in posted
     return {
         "options": options,
         "selection_mode": posted.text("output_config__selection_mode"),
-        "passing_rule": {"categories": passing}
-        if passing or "output_config__none_passes" in posted
-        else None,
+        "passing_rule": {"categories": passing} if has_rule else None,
     }
 
 

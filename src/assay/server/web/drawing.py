@@ -154,10 +154,10 @@ def changes(before: EvaluatorSpec | None, after: EvaluatorSpec) -> list[Diff]:
 def _as_lines(spec: EvaluatorSpec) -> tuple[list[str], list[str]]:
     fields = spec.model_dump(mode="json", exclude_none=True)
     config = fields.pop("evaluation_config")
-    text = "" if spec.evaluation_type == "sentiment" else "".join(config.values())
-    return text.split("\n") if text else [], [
-        f"{name}: {value_text(value)}" for name, value in fields.items() if value
-    ]
+    text = config.pop(spec.evaluator_type.text_field, "")
+    settings = {name: value for name, value in config.items() if name in spec.evaluator_type.settings}
+    other_lines = [f"{name}: {value_text(value)}" for name, value in (fields | settings).items() if value]
+    return text.split("\n") if text else [], other_lines
 
 
 def _diff(before: list[str], after: list[str]) -> Diff:

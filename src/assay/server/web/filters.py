@@ -5,6 +5,7 @@ from itertools import zip_longest
 
 import msgspec
 
+from assay.evaluations.kinds import KINDS
 from assay.server.web.forms import Fields, typed_value, value_text
 from assay.server.web.page_request import PageRequest
 
@@ -62,7 +63,7 @@ def _segment_filter(value: object, target: str) -> Fields:
     if value is None:
         return {"operator": "is_not_set", "value": None}
     # A trace or session lists the values of its generations, where they differ.
-    values = [value, *value] if isinstance(value, list) and target != "generation" else [value]
+    values = [value, *value] if isinstance(value, list) and KINDS[target].is_group else [value]
     texts = [each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in values]
     starts = [found[1] if (found := _SHORTENED.fullmatch(text)) else text for text in texts]
     wanted = starts if starts[1:] else value if isinstance(value, int | float) else starts[0]

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import jinja2
 
+from assay.evaluations.evaluator_types import EVALUATOR_TYPES
+from assay.evaluations.kinds import KINDS
 from assay.operations.problems import may_acknowledge
 from assay.reports.outline import outline
 from assay.results.period import EARLIEST
@@ -30,6 +32,8 @@ _environment.globals |= {
     "PROVIDERS": formats.PROVIDER_NAMES,
     "draw": drawing,
     "EARLIEST": EARLIEST,
+    "EVALUATOR_TYPES": EVALUATOR_TYPES,
+    "KINDS": KINDS,
     "THEMES": THEMES,
     "OPERATORS": OPERATOR_NAMES,
     "filter_query": filter_query,

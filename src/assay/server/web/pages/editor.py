@@ -1,11 +1,13 @@
 """Creating and editing an evaluation, and trying it before it is saved."""
 
-from typing import get_args
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from starlette.responses import Response
 
+from assay.errors import InvalidInput
 from assay.evaluations.definition import EvaluatorSpec
-from assay.evaluations.evaluator_types import EvaluationType
+from assay.evaluations.evaluator_types import EVALUATOR_TYPES
 from assay.operations.comparisons import compare_hog
 from assay.operations.evaluations import (
     EvaluationView,
@@ -26,7 +28,28 @@ from assay.server.web.routing import page
 
 EVALUATIONS = "/ai-evals/evaluations"
 """The other pages import it from here, so that `new` is defined, and tried, before their `{id}`."""
-_HOG_SAMPLES, _JUDGE_SAMPLES = 20, 5
+
+
+@dataclass(frozen=True)
+class _DryRun:
+    ask: Callable[[PageRequest, Fields], Trials | JudgeTrials]
+    samples: int
+    compares: bool = False
+    """An edit can also be compared with the saved version over the last week."""
+
+
+def _ask_hog(request: PageRequest, fields: Fields) -> Trials:
+    fields.pop("model_configuration", None)
+    config = fields.pop("evaluation_config")
+    return request.ask(test_hog, **config, **fields)
+
+
+def _ask_judge(request: PageRequest, fields: Fields) -> JudgeTrials:
+    return request.ask(test_judge, **fields)
+
+
+_DRY_RUNS = {"hog": _DryRun(_ask_hog, samples=20, compares=True), "llm_judge": _DryRun(_ask_judge, samples=5)}
+"""The types that the API can try before they are saved."""
 
 
 @page(f"{EVALUATIONS}/new", f"{EVALUATIONS}/{{id}}/edit")
@@ -39,17 +62,20 @@ editor.on("reshape")(editor.show)
 
 def _show(request: PageRequest, **tried: object) -> Response:
     saved = _saved(request)
-    was_sent = request.posted.text("evaluation_type") in get_args(EvaluationType)
-    if not (draft := read_draft(request.posted) if was_sent else _start(request, saved)):
+    was_sent = request.posted.text("evaluation_type") in EVALUATOR_TYPES
+    draft = read_draft(request.posted) if was_sent else _start(request, saved)
+    if not draft:
         return request.render("editor/gallery.html", templates=request.ask(list_templates).results)
-    is_judge = draft["evaluation_type"] == "llm_judge"
-    keys = request.ask_if_allowed(list_provider_keys) if is_judge else None
+    evaluator_type = EVALUATOR_TYPES[draft["evaluation_type"]]
+    keys = request.ask_if_allowed(list_provider_keys) if evaluator_type.asks_a_model else None
     return request.render(
         "editor/editor.html",
         saved=saved,
         draft=draft,
+        evaluator_type=evaluator_type,
+        dry_run=_DRY_RUNS.get(evaluator_type.name),
         others=[each for each in request.ask(list_evaluations, limit=1000).results if each != saved],
-        judging=request.ask(get_evaluation_config) if is_judge else None,
+        judging=request.ask(get_evaluation_config) if evaluator_type.asks_a_model else None,
         keys=keys.results if keys else [],
         **tried,
     )
@@ -84,8 +110,9 @@ def _save(request: PageRequest) -> Response:
 
 @editor.on("try")
 def _try(request: PageRequest) -> Response:
-    draft, saved = read_draft(request.posted), _saved(request)
-    count = _HOG_SAMPLES if draft["evaluation_type"] == "hog" else _JUDGE_SAMPLES
+    draft = read_draft(request.posted)
+    saved = _saved(request)
+    count = _dry_run_of(draft).samples
     trials = _dry_run(request, draft, sample_count=count, conditions=draft["conditions"])
     earlier = {}
     if saved and saved.target == draft["target"] and trials.results:
@@ -98,10 +125,15 @@ def _try(request: PageRequest) -> Response:
 
 def _dry_run(request: PageRequest, draft: Fields, **sampling: object) -> Trials | JudgeTrials:
     spec = {name: value for name, value in draft.items() if name in EvaluatorSpec.model_fields}
-    if spec.pop("evaluation_type") == "llm_judge":
-        return request.ask(test_judge, **spec, **sampling)
-    spec.pop("model_configuration", None)
-    return request.ask(test_hog, **spec.pop("evaluation_config"), **spec, **sampling)
+    del spec["evaluation_type"]
+    return _dry_run_of(draft).ask(request, spec | sampling)
+
+
+def _dry_run_of(draft: Fields) -> _DryRun:
+    type_name = draft["evaluation_type"]
+    if type_name not in _DRY_RUNS:
+        raise InvalidInput(f"A {type_name} evaluation cannot be tried before it is saved.")
+    return _DRY_RUNS[type_name]
 
 
 @editor.on("compare")

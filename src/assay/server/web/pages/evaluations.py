@@ -83,7 +83,7 @@ def overview(request: PageRequest) -> Response:
     outcome = "fail" if evaluation.output_config.has_rule else None
     newest = {"outcome": outcome, "limit": 5, "count_up_to": 1} | request.period
     latest = summary and request.ask(list_results, id=evaluation.id, **newest)
-    is_idle_judge = evaluation.evaluation_type == "llm_judge" and not evaluation.enabled
+    is_idle_judge = evaluation.evaluator_type.asks_a_model and not evaluation.enabled
     return request.render(
         "evaluation/overview.html",
         evaluation=evaluation,
