@@ -1,39 +1,14 @@
-"""Assay beside its peers, in one run of about ten minutes. The peers are installed on first use.
+"""Assay beside its peers, in about 25 minutes. The peers are installed on first use.
 
-python -m benchmarks [--seconds 120]
+python -m benchmarks [--seconds 120] [--runs 3] [--corpus FILE...]
 """
 
 import argparse
-from statistics import geometric_mean, quantiles
+from statistics import geometric_mean
 
-from benchmarks import footprint, ingestion, judge, mlflow_peer
-from benchmarks.harness import Usage, assay_server, print_table
+from benchmarks import footprint, ingestion, judge, text, workload
+from benchmarks.harness import print_table
 from benchmarks.hog import speed
-
-
-def throughput(seconds):
-    mlflow = mlflow_peer.ingestion_rate()
-
-    def row(work, measured):
-        ours = f"{measured.per_second:,.0f}/s, {measured.cpu_micros_each:.0f} µs"
-        ours += f", {measured.peak_memory_mb:.0f} MB"
-        return work, ours, f"MLflow ingests {mlflow:,.0f}/s", f"{measured.per_second / mlflow:.1f}"
-
-    with assay_server() as server:
-        sdk = ingestion.sustained(ingestion.with_evaluations(server), ingestion.SDK, seconds)
-        yield row("SDK batches to results, 3 Hog evaluations", sdk)
-        Usage(server.process.pid).wait_until_quiet()
-        delays = quantiles(ingestion.latency(server, sdk.per_second / 10, 20), n=100, method="inclusive")
-        yield (
-            "Acknowledged to queryable, a tenth of that load",
-            f"p50 {delays[49]:.2f} s, p99 {delays[98]:.2f} s",
-            "",
-            "",
-        )
-        yield row("Backfill, 1 Hog evaluation", ingestion.backfill(server))
-    with assay_server() as server:
-        otlp = ingestion.sustained(ingestion.with_evaluations(server), ingestion.OTLP, seconds)
-        yield row("OTLP to results, 3 Hog evaluations", otlp)
 
 
 def hog():
@@ -51,8 +26,14 @@ def judges():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=120, help="of each sustained load")
+    parser.add_argument("--runs", type=int, default=3, help="of ingestion, whose median is given")
+    text.add_corpus_option(parser)
+    options = parser.parse_args()
+    conversations = text.load(options.corpus)
+    print(workload.describe(conversations, options.corpus), flush=True)
+    throughput = ingestion.rows(conversations, options.seconds, options.runs)
     rows = []
-    for part in (throughput(parser.parse_args().seconds), hog(), judges(), footprint.rows()):
+    for part in (throughput, hog(), judges(), footprint.rows(conversations)):
         for row in part:
             print(*row, sep=" | ", flush=True)
             rows.append(row)

@@ -11,7 +11,8 @@ from dataclasses import dataclass
 
 from benchmarks import peers
 from benchmarks.harness import Usage, folder_size, print_table, scratch_folder
-from benchmarks.ingestion import OTLP, Sender, with_evaluations
+from benchmarks.ingestion import with_evaluations
+from benchmarks.sending import OTLP, Sender
 from benchmarks.workload import BATCH, otlp_batches
 from tests.support.client import eventually
 from tests.support.servers import ServerProcess
@@ -36,11 +37,11 @@ class Footprint:
     bytes_each: float
 
 
-def _bodies():
-    return itertools.islice(otlp_batches(), SPANS // BATCH)
+def _bodies(text):
+    return itertools.islice(otlp_batches(text), SPANS // BATCH)
 
 
-def assay():
+def assay(text):
     """The disk figure includes three results for each generation. Phoenix stores the spans alone."""
     with scratch_folder() as folder:
         began = time.perf_counter()
@@ -51,14 +52,14 @@ def assay():
             idle_mb = usage.memory_mb()
         empty = folder_size(server.data)
         with server:
-            sender = Sender(server, *OTLP[:2])
-            for body in _bodies():
+            sender = Sender(server.port, OTLP)
+            for body in _bodies(text):
                 sender.send(body)
             server.client().wait_until_stored()
         return Footprint(start_seconds, idle_mb, (folder_size(server.data) - empty) / SPANS)
 
 
-def phoenix():
+def phoenix(text):
     python = peers.install("phoenix", "arize-phoenix==20.26.1", "opentelemetry-sdk<1.46")
 
     def launch(folder, port):
@@ -84,18 +85,18 @@ def phoenix():
                 return database.execute(sql).fetchone()[0]
 
             empty = ask("PRAGMA page_count")
-            for body in _bodies():
+            for body in _bodies(text):
                 server.http.post(
-                    "/v1/traces", content=body, headers={"Content-Type": OTLP[1]}
+                    "/v1/traces", content=body, headers={"Content-Type": OTLP.content_type}
                 ).raise_for_status()
             eventually(lambda: ask("SELECT count(*) FROM spans") == SPANS, seconds=300)
             size = (ask("PRAGMA page_count") - empty) * ask("PRAGMA page_size")
         return Footprint(server.start_seconds, idle_mb, size / SPANS)
 
 
-def rows():
+def rows(text=None):
     """Each: the work, Assay's figure, the peer's, and their ratio."""
-    ours, theirs = assay(), phoenix()
+    ours, theirs = assay(text), phoenix(text)
     fields = {
         "start_seconds": ("Start to ready", "{:.1f} s"),
         "idle_mb": ("Idle memory", "{:.0f} MB"),

@@ -3,6 +3,7 @@
 import argparse
 import os
 import tempfile
+import threading
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -34,7 +35,12 @@ class Usage:
         self._root = psutil.Process(pid)
 
     def cpu_seconds(self):
-        return self._sum(lambda process: sum(process.cpu_times()[:2]))
+        """A child that has ended counts too: once it is waited for, its parent's times include it."""
+        return self._sum(lambda process: sum(process.cpu_times()[:4]))
+
+    def own_cpu_seconds(self):
+        """Without the children."""
+        return sum(self._root.cpu_times()[:2])
 
     def memory_mb(self):
         return self._sum(lambda process: process.memory_info().rss) / 2**20
@@ -48,11 +54,63 @@ class Usage:
                 return
 
     def _sum(self, measure):
-        total = 0
-        for process in [self._root, *self._root.children(recursive=True)]:
+        return _total([self._root, *self._root.children(recursive=True)], measure)
+
+
+class MemoryWatch:
+    """Samples the summed RSS of a server's processes, through restarts, and kills them above a limit."""
+
+    LIMIT_MB = 6144
+    _SECONDS_BETWEEN_SAMPLES = 0.01
+    _SAMPLES_BETWEEN_SEARCHES = 10
+    """Finding children reads the whole process table, and a new worker takes longer than this to grow."""
+
+    def __init__(self, server):
+        self.peak_mb = 0
+        self.has_killed = False
+        self._server = server
+        self._stop = threading.Event()
+        self._thread = threading.Thread(target=self._watch, daemon=True)
+
+    def __enter__(self):
+        self._thread.start()
+        return self
+
+    def __exit__(self, *_):
+        self._stop.set()
+        self._thread.join()
+
+    def _watch(self):
+        while not self._stop.is_set():
+            processes = self._processes()
+            for _ in range(self._SAMPLES_BETWEEN_SEARCHES):
+                self._sample(processes)
+                time.sleep(self._SECONDS_BETWEEN_SAMPLES)
+
+    def _processes(self):
+        owner = self._server.process
+        if owner is not None and owner.returncode is None:
             with suppress(psutil.NoSuchProcess):
-                total += measure(process)
-        return total
+                root = psutil.Process(owner.pid)
+                return [root, *root.children(recursive=True)]
+        return []
+
+    def _sample(self, processes):
+        megabytes = _total(processes, lambda process: process.memory_info().rss) / 2**20
+        self.peak_mb = max(self.peak_mb, megabytes)
+        if megabytes > self.LIMIT_MB:
+            self.has_killed = True
+            for process in processes:
+                with suppress(psutil.NoSuchProcess):
+                    process.kill()
+
+
+def _total(processes, measure):
+    total = 0
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            total += measure(process)
+    return total
 
 
 def folder_size(folder):

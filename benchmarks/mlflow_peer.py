@@ -34,9 +34,9 @@ def send_spans(mlflow, experiment, bodies):
         mlflow.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
 
 
-def ingestion_rate(spans=3000):
+def ingestion_rate(text, spans=3000):
     """Spans a second until they can be queried, with nothing scored and no job runner competing."""
-    warm_up, *bodies = itertools.islice(otlp_batches(), spans // BATCH + 1)
+    warm_up, *bodies = itertools.islice(otlp_batches(text), spans // BATCH + 1)
     with server("--workers", "1", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false") as mlflow:
         send_spans(mlflow, new_experiment(mlflow, "warm-up"), [warm_up])
         experiment = new_experiment(mlflow, "timed")

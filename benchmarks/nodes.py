@@ -11,19 +11,21 @@ from contextlib import closing
 import psutil
 
 from assay.capture.posthog import read_batch
-from assay.ingest.drain import BATCH_SIZE
+from assay.events.packing import pack
 from assay.settings import Settings
+from assay.store.inbox.leases import BatchLimit
 from assay.store.jobs import LEASE
 from assay.store.store import Store
 from assay.times import SECOND, now_micros
 from benchmarks.harness import run_parts, scratch_folder
-from benchmarks.workload import BATCH, sdk_batches
+from benchmarks.workload import sdk_batches
 from tests.support.client import eventually, generation
 from tests.support.nodes import live_through_faults, running_nodes
 from tests.support.providers import Provider, Reply, add_key, approve, create_judge
 from tests.support.stores import Stores
 
 _JUDGE_SECONDS, _CONCURRENCY = 1, 8
+_CLAIM = BatchLimit(size=32 << 20, events=10_000)
 
 
 def judge_rate(stores, count, seconds):
@@ -60,7 +62,7 @@ def judge(seconds):
 def inbox(seconds):
     """Each generation is written, claimed, read and deleted, as two nodes would do it."""
     bodies = sdk_batches()
-    batches = [read_batch(next(bodies), now_micros()).events for _ in range(40)]
+    batches = [pack(read_batch(next(bodies), now_micros()).events) for _ in range(40)]
     with (
         Stores(own=True) as stores,
         scratch_folder() as folder,
@@ -71,10 +73,12 @@ def inbox(seconds):
         def cycle(end):
             events = 0
             while time.monotonic() < end:
-                deque(each.result() for each in [store.inbox.append(1, batch) for batch in batches])
-                while entries := store.inbox.claim(BATCH_SIZE):
-                    store.inbox.finish(entries)
-                    events += len(entries) * BATCH
+                deque(
+                    each.result() for each in [store.inbox.appender.append(1, [batch]) for batch in batches]
+                )
+                while entries := store.inbox.leases.claim(1, _CLAIM):
+                    events += sum(packed.event_count for packed in store.inbox.leases.read(entries).values())
+                    store.inbox.leases.finish(entries)
             return events
 
         def used():

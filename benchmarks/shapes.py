@@ -4,10 +4,10 @@ python -m benchmarks.shapes [SECONDS]
 """
 
 import sys
-from functools import partial
 
 from benchmarks.harness import assay_server, print_table
-from benchmarks.ingestion import SDK, sustained, with_evaluations
+from benchmarks.ingestion import sustained, with_evaluations
+from benchmarks.sending import SDK
 from benchmarks.workload import sdk_batches
 
 SHAPES = [
@@ -23,8 +23,9 @@ def main(seconds):
     rows = []
     for name, batch, joined, evaluations in SHAPES:
         with assay_server() as server:
-            wire = (*SDK[:2], partial(sdk_batches, batch, joined))
-            each = sustained(with_evaluations(server, evaluations), wire, seconds, batch, 50_000 // joined)
+            with_evaluations(server, evaluations)
+            bodies = sdk_batches(batch, joined)
+            each = sustained(server, SDK, bodies, seconds, batch, 50_000 // joined)
         rows.append(
             (name, f"{each.per_second:,.0f}", f"{each.cpu_micros_each:,.0f}", f"{each.peak_memory_mb:.0f}")
         )
