@@ -131,9 +131,8 @@ def large_bodies(trial, make_events, token=PROJECT_TOKEN):
 
 
 def _events_of_text(conversations):
-    # Escapes make a text longer in JSON, so each passage is shortened by that proportion.
-    for passage in text.passages(conversations, _EVENT_BYTES):
-        yield generation(question=passage[: _EVENT_BYTES * len(passage) // len(json.dumps(passage))])
+    for passage in _passages_as_json(conversations, _EVENT_BYTES):
+        yield generation(question=passage)
 
 
 def _events_of_one_phrase(conversations):
@@ -154,7 +153,8 @@ def sessions(trial, create_evaluation):
     """The evaluation comes after all turns but the last, so one request starts every session's clock."""
     count, turns = trial.scaled(_SESSIONS), max(2, trial.scaled(_TURNS))
     # Each turn repeats the history, which grows by two messages.
-    passages = text.passages(trial.conversations, _SESSION_BYTES // (_TURNS * (_TURNS + 1)))
+    message_bytes = _SESSION_BYTES // (_TURNS * (_TURNS + 1))
+    passages = _passages_as_json(trial.conversations, message_bytes - len('{"role":"assistant","content":},'))
     sender, last_turns = Sender(trial.server.port, SDK), []
     for number in range(count):
         *earlier, last = _session(f"session-{number}", turns, passages)
@@ -197,6 +197,12 @@ def _session_judge(client, _turns, settling):
 @contextmanager
 def _session_hog(client, turns, settling):
     yield client.hog(f"return length(evaluation_events) == {turns}", **settling)
+
+
+def _passages_as_json(conversations, size):
+    """Of about this size once encoded. Escapes make a text longer, so each is cut by that proportion."""
+    for passage in text.passages(conversations, size):
+        yield passage[: size * len(passage) // len(json.dumps(passage))]
 
 
 def _encode(events):

@@ -14,8 +14,11 @@ import math
 import time
 import traceback
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+
+import httpx2
 
 from benchmarks import noisy, text
 from benchmarks.harness import MemoryWatch, assay_server, print_table
@@ -81,7 +84,8 @@ class QuietProject:
             sending = pool.submit(self._send_all, pool, count, samples)
             deadline = time.monotonic() + count * _SECONDS_BETWEEN_EVENTS + _PATIENCE_SECONDS
             while time.monotonic() < deadline and (not sending.done() or _unscored(samples)):
-                self._look_for_results(_unscored(samples))
+                with suppress(httpx2.TimeoutException):  # a result that cannot be read is not scored yet
+                    self._look_for_results(_unscored(samples))
                 time.sleep(_SECONDS_BETWEEN_POLLS)
             sending.result()
         accepted = [each for each in samples if each.status == 200]
@@ -105,7 +109,7 @@ class QuietProject:
 
     def _send(self, event, sample):
         body = json.dumps({"batch": [event]}).encode()
-        sample.status = Sender(self._port, SDK, self._token).try_once(body)
+        sample.status = Sender(self._port, SDK, self._token, timeout=_PATIENCE_SECONDS).try_once(body)
         sample.answered_at = time.monotonic()
 
     def _look_for_results(self, unscored):

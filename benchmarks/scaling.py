@@ -7,6 +7,7 @@ since it uses py-spy, which is installed on first use.
 
 - The owner's Python is, for each of its Python threads, the thread's CPU time multiplied by the share of its
   running samples in which it held the interpreter lock. That leaves out ClickHouse, SQLite and system calls.
+  A thread that ends before the load does is missed.
 - The workers' Python is all CPU time of the owner's children, with their native code and pipes.
 - The inbox's writer is all CPU time of that one thread. Waiting for the disk is left out, since a slower
   fsync is shared by more requests.

@@ -17,17 +17,17 @@ class Wire(NamedTuple):
 SDK = Wire("/i/v1/ai/events", "application/json")
 OTLP = Wire("/v1/traces", "application/x-protobuf")
 
-CLOSED = "closed"
-"""In place of a status, when the server hung up and its answer was lost."""
+# In place of a status: the server hung up and its answer was lost, or it never answered.
+CLOSED, TIMED_OUT = "closed", "timed out"
 _PATIENCE_SECONDS = 900
 
 
 class Sender:
     """One connection, for one thread."""
 
-    def __init__(self, port, wire, token=PROJECT_TOKEN, gzipped=False):
+    def __init__(self, port, wire, token=PROJECT_TOKEN, gzipped=False, timeout=_PATIENCE_SECONDS):
         self.answers = Counter()
-        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=_PATIENCE_SECONDS)
+        self._connection = http.client.HTTPConnection("127.0.0.1", port, timeout=timeout)
         self._path = wire.path
         self._headers = {"Content-Type": wire.content_type}
         if token:
@@ -55,6 +55,8 @@ class Sender:
             self._retry_after = float(reply.getheader("Retry-After", "1"))
         except ConnectionError:
             status, self._reply = CLOSED, b""
+        except TimeoutError:
+            status, self._reply = TIMED_OUT, b""
         if status != 200:
             self._connection.close()  # the next request opens a new one
         self.answers[status] += 1
