@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import to_bool, to_float
-from assay.hogql.tables import PropertyType, Source
+from assay.hogql.sources import Source
+from assay.hogql.tables import PropertyType
 from assay.hogql.values import TEXTUAL, QueryFault, Reader, Value, ValueKind, call, constant, quote
 
 STRING_ARRAY = "Array(String)"

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from assay.hogql.compilation import Compilation
 from assay.hogql.conversions import in_zone
 from assay.hogql.properties import read_property
+from assay.hogql.sources import Narrowing
 from assay.hogql.tables import QueryTable
 from assay.hogql.values import Reader, Reading, Value, ValueKind, common_kind
 
@@ -27,14 +28,10 @@ class TableRead(Relation):
 
     def __init__(self, table: QueryTable, compilation: Compilation) -> None:
         self.names = [column.name for column in table.columns]
-        self._wanted: dict[str, frozenset[str]] = {}
+        self.narrowing = Narrowing()
         self._table = table
         self._compilation = compilation
         self._selected: dict[tuple[str, ...], str] = {}
-
-    def narrow(self, column: str, texts: frozenset[str]) -> None:
-        """The query keeps only rows that have one of these texts in this column."""
-        self._wanted[column] = texts & self._wanted.get(column, texts)
 
     def read(self, reading: Reading, label: str) -> str:
         per_source = tuple(map(reading, self._table.sources))
@@ -50,21 +47,24 @@ class TableRead(Relation):
         if column.property:
             return read_property(properties, column.property, self._compilation)
         sql = self.read(lambda source: source.columns[column.name], column.name)
-        value = Value(sql, column.kind, column.nullable, origin=(self, column.name))
+        value = Value(sql, column.kind, column.nullable, origin=(self.narrowing, column.name))
         return in_zone(value, self._compilation.zone) if column.kind is ValueKind.TIME else value
 
     def sql(self, first_rows: str = "") -> str:
         """`first_rows` holds clauses that pick rows from each source, before the sources are combined."""
-        sources = self._table.sources
-        wanted = [index for index, source in enumerate(sources) if source.may_match(self._wanted)]
-        selects = map(self._select, wanted or [0])
+        # If no source can match, the first is read all the same, to give the columns their types.
+        selects = map(self._select, self._matching_sources() or [0])
         return " UNION ALL ".join(
             f"SELECT * FROM ({each}) {first_rows}" if first_rows else each for each in selects
         )
 
     @property
     def is_union(self) -> bool:
-        return sum(source.may_match(self._wanted) for source in self._table.sources) > 1
+        return len(self._matching_sources()) > 1
+
+    def _matching_sources(self) -> list[int]:
+        wanted = self.narrowing.wanted
+        return [index for index, source in enumerate(self._table.sources) if source.may_match(wanted)]
 
     def _select(self, index: int) -> str:
         values = ", ".join(f"{per_source[index]} AS {name}" for per_source, name in self._selected.items())

@@ -21,7 +21,8 @@ from assay.hogql.relations import (
     TableRead,
 )
 from assay.hogql.scope import Alias, Defined, Definitions, NameScope
-from assay.hogql.tables import QueryTable, Source, TableColumn
+from assay.hogql.sources import Narrowing, Source
+from assay.hogql.tables import QueryTable, TableColumn
 from assay.hogql.values import TEXTUAL, QueryFault, Value, ValueKind, comma_separated
 from assay.syntax import nodes
 from assay.syntax import query_nodes as sql
@@ -216,8 +217,9 @@ class _Select:
         if table.conditions:
             condition = comparisons.all_of(table.conditions)
             after.append(f"ON {condition.sql}")
-            if table.node.join in ("JOIN", "INNER JOIN", "LEFT JOIN"):
-                _narrow(condition, only=table.relation)
+            drops_unmatched_rows = table.node.join in ("JOIN", "INNER JOIN", "LEFT JOIN")
+            if drops_unmatched_rows and isinstance(table.relation, TableRead):
+                _narrow(condition, only=table.relation.narrowing)
         return table.node.join or "FROM", table.relation, " ".join(after + table.array_joins)
 
     def _where(self) -> str:
@@ -273,10 +275,11 @@ class _Select:
         return number
 
 
-def _narrow(condition: Value, only: Relation | None = None) -> None:
-    for (table, column), texts in condition.admits.items():
-        if only in (None, table):
-            table.narrow(column, texts)
+def _narrow(condition: Value, only: Narrowing | None = None) -> None:
+    """Tell the tables, or only one of them, which rows the condition rules out."""
+    for (narrowing, column), texts in condition.admits.items():
+        if only is None or narrowing is only:
+            narrowing.keep_only(column, texts)
 
 
 def _grouped(keys: Sequence[Value]) -> str:

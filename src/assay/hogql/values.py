@@ -5,14 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum
-from typing import TYPE_CHECKING
 
+from assay.hogql.sources import Narrowing, Source
 from assay.syntax.nodes import Constant
 from assay.syntax.quoting import quoted
-
-if TYPE_CHECKING:
-    from assay.hogql.relations import TableRead
-    from assay.hogql.tables import Source
 
 
 class QueryFault(Exception):
@@ -48,8 +44,9 @@ class ValueKind(Enum):
 
 TEXTUAL = (ValueKind.TEXT, ValueKind.JSON, ValueKind.PROPERTIES)
 
-Origin = tuple["TableRead", str]
-Reading = Callable[["Source"], str]
+Origin = tuple[Narrowing, str]
+"""A column: the reading of a table that it belongs to, and its name."""
+Reading = Callable[[Source], str]
 """Gives the SQL of one value for whichever stored table holds the row."""
 Reader = Callable[[Reading, str], str]
 """Takes a reading and the user's name for it, and gives SQL that stands for it in the query."""

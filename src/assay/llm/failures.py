@@ -1,11 +1,7 @@
 """Why a model gave no answer. The class says what the caller can do about it, and `code` names the cause."""
 
-from typing import TYPE_CHECKING
-
 from assay.errors import InvalidInput
-
-if TYPE_CHECKING:
-    from assay.llm.usage import Usage
+from assay.llm.usage import Usage
 
 APPROVAL_ADVICE = (
     "The organisation has not approved sending evaluated text to a model. An administrator can approve it on"

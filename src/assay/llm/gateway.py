@@ -16,12 +16,12 @@ from assay.llm.budget import Budget, Payer
 from assay.llm.caller import Bill, Caller
 from assay.llm.caller_pool import CallerPool
 from assay.llm.failures import ModelFailure, NotReady, Unanswerable, not_approved
-from assay.llm.keys import KeyHealth, Keyring, KeyState, ProviderKey, ProviderKeys
+from assay.llm.keys import KeyHealth, Keyring, KeyState, ProviderKey, ProviderKeys, prices_of
 from assay.llm.prompts import BYTES_PER_TOKEN, Prompt, PromptSection, render
 from assay.llm.redaction import redactor
 from assay.llm.replies import objects_in
 from assay.llm.requests import OVERFLOW, ModelReply, Request
-from assay.llm.usage import Usage, prices_of
+from assay.llm.usage import Usage
 from assay.store.accounts.projects import Project
 from assay.store.installation import STANDBY_ADVICE, is_on_standby
 from assay.store.store import Store

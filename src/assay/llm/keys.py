@@ -12,6 +12,7 @@ import sqlalchemy as sa
 from pydantic import AfterValidator, AliasChoices, Field, SecretStr, StringConstraints
 
 from assay.errors import InvalidInput, NotFound
+from assay.events.prices import Prices, list_prices
 from assay.llm.failures import NotReady
 from assay.llm.providers import PROVIDERS, known_provider
 from assay.model import Editable, Model
@@ -19,7 +20,7 @@ from assay.store.accounts.projects import Name
 from assay.store.database import Database
 from assay.store.tables.providers import active_provider_keys, provider_keys
 from assay.store.vault import Vault
-from assay.times import now
+from assay.times import now, now_micros
 
 log = logging.getLogger(__name__)
 
@@ -93,6 +94,13 @@ class ProviderKey(KeySettings):
             raise NotReady(
                 "provider_key_invalid", f"{self.error_message} Replace the key, or validate it again."
             )
+
+
+def prices_of(key: ProviderKey | None, provider: str, model: str, prompt_tokens: float) -> Prices | None:
+    if key and key.prices:
+        return Prices(key.prices.input / 1e6, key.prices.output / 1e6)
+    seller = PROVIDERS[provider].seller if provider in PROVIDERS else ""
+    return list_prices(model, seller, now_micros(), prompt_tokens)
 
 
 class KeyHealth(NamedTuple):

@@ -2,10 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from assay.events.prices import Prices, list_prices
-from assay.llm.keys import ProviderKey
-from assay.llm.providers import PROVIDERS
-from assay.times import now_micros
+from assay.events.prices import Prices
 
 
 @dataclass(slots=True)
@@ -21,13 +18,6 @@ class Usage:
     truncated_by: str | None = None
     """`assay` where the prompt was cut to fit, `provider` where it counted far fewer tokens than it got."""
     dropped_options: list[str] = field(default_factory=list)
-
-
-def prices_of(key: ProviderKey | None, provider: str, model: str, prompt_tokens: float) -> Prices | None:
-    if key and key.prices:
-        return Prices(key.prices.input / 1e6, key.prices.output / 1e6)
-    seller = PROVIDERS[provider].seller if provider in PROVIDERS else ""
-    return list_prices(model, seller, now_micros(), prompt_tokens)
 
 
 def cost_of(prices: Prices, input_tokens: float, output_tokens: float, cached_tokens: int = 0) -> float:

@@ -10,7 +10,8 @@ from assay.evaluations.directories import Directories
 from assay.evaluations.evaluator_types import EVALUATOR_TYPES
 from assay.evaluations.kinds import KINDS
 from assay.evaluations.repository import Evaluations
-from assay.hogql.tables import QueryTable, Source, TableColumn
+from assay.hogql.sources import Source
+from assay.hogql.tables import QueryTable, TableColumn
 from assay.hogql.values import ValueKind
 from assay.store.clickhouse.driver import literal
 from assay.times import to_micros

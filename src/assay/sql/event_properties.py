@@ -4,7 +4,8 @@ from collections.abc import Callable
 
 from assay.evaluations.kinds import KINDS
 from assay.events.event import EVALUATION, HEAVY_PROPERTIES
-from assay.hogql.tables import PropertyType, Source
+from assay.hogql.sources import Source
+from assay.hogql.tables import PropertyType
 from assay.hogql.values import ValueKind
 from assay.store.clickhouse.driver import literal
 

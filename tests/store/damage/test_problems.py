@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 from assay.store.clickhouse import part_checks
-from assay.store.damage import Watch
+from assay.store.damage import DamageWatch
 from assay.store.problems import Problem
 from tests.support.client import eventually, generation
 from tests.support.damage import health
@@ -62,7 +62,7 @@ def test_a_part_that_was_detached_by_hand_is_reported_and_can_be_deleted(assay, 
     store = server.services.store
     assay.send(generation(at=datetime(2001, 5, 1, tzinfo=UTC)))
     store.clickhouse.execute("ALTER TABLE events DETACH PARTITION 200105")
-    Watch(store).look()
+    DamageWatch(store).look()
     [problem] = [each for each in assay.get("problems/")["results"] if "May 2001" in each["detail"]]
     assay.post("problems/acknowledge/", {"keys": [problem["key"]]})
     [folder] = assay.post("problems/discard/", {})["folders"]

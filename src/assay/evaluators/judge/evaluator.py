@@ -16,9 +16,9 @@ from assay.evaluators.target import Target
 from assay.llm.budget import Payer
 from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Withdrawn
 from assay.llm.gateway import ModelChoice, Models, Question, room_for
-from assay.llm.keys import ProviderKey
+from assay.llm.keys import ProviderKey, prices_of
 from assay.llm.prompts import Prompt
-from assay.llm.usage import Usage, cost_of, prices_of
+from assay.llm.usage import Usage, cost_of
 from assay.store.accounts.projects import Project
 
 BACKFILL_SHARE = 0.5

@@ -4,10 +4,10 @@ import re
 from itertools import zip_longest
 
 import msgspec
+from starlette.datastructures import QueryParams
 
 from assay.evaluations.kinds import KINDS
 from assay.server.web.forms import Fields, typed_value, value_text
-from assay.server.web.page_request import PageRequest
 
 OPERATOR_NAMES = {
     "exact": "is",
@@ -31,8 +31,8 @@ _SHORTENED = re.compile(r'"?([^\\]*).*… [0-9A-F]{2,16}', re.DOTALL)
 """A long value in a diagnosis: the start of its JSON, taken here up to the first escape, then a hash."""
 
 
-def property_filters(request: PageRequest) -> list[Fields]:
-    columns = map(request.http.query_params.getlist, ("key", "operator", "value"))
+def property_filters(query: QueryParams) -> list[Fields]:
+    columns = map(query.getlist, ("key", "operator", "value"))
     return [
         {
             "type": "event_metadata" if key.strip() in _METADATA else "event",

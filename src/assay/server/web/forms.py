@@ -1,13 +1,13 @@
 """Forms. A control is named as the API names its field in an error, such as `output_config__min`."""
 
 import math
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from starlette.datastructures import FormData
 
-if TYPE_CHECKING:
-    from assay.server.web.page_request import PageRequest
+from assay.errors import AssayError
 
 Fields = dict[str, Any]
 _EMPTY = (" is required.", ": String should have at least 1 character.")
@@ -86,32 +86,48 @@ def value_text(value: Any) -> str:
     return msgspec.json.encode(value).decode()
 
 
+@dataclass
+class Refusal:
+    """Why a form or a filter was refused. The first part of the page that takes it shows it, and no other."""
+
+    error: AssayError | None = None
+
+    def take(self) -> str | None:
+        if self.error is None:
+            return None
+        detail = self.error.detail
+        self.error = None
+        return detail
+
+
 class Form:
     """One form while its page is drawn. If it is the one just sent, it shows the input and the error."""
 
-    def __init__(self, request: "PageRequest", action: str, subject: str = "") -> None:
-        self._request = request
+    def __init__(self, posted: Posted, refusal: Refusal, action: str, subject: str = "") -> None:
+        self._posted = posted
+        self._refusal = refusal
         self.id = "-".join(filter(None, (action, subject)))
-        self.sent = (request.posted.text("form"), request.posted.text("subject")) == (action, subject)
+        self.sent = posted.text("form") == action and posted.text("subject") == subject
 
     def value(self, name: str, saved: object = None) -> object:
-        if self.sent and name in self._request.posted:
-            return self._request.posted.text(name)
+        if self.sent and name in self._posted:
+            return self._posted.text(name)
         return "" if saved is None else saved
 
     def checked(self, name: str, saved: bool, value: str = "on") -> bool:
-        return value in self._request.posted.all(name) if self.sent else saved
+        return value in self._posted.all(name) if self.sent else saved
 
     def error(self, attr: str) -> str | None:
         """The error about this field or a part of it. It is given out once."""
-        failure = self._request.failure
+        failure = self._refusal.error
         if not (self.sent and failure and f"{failure.attr}__".startswith(f"{attr}__")):
             return None
         parts = (failure.attr or "").split("__")
-        detail = (self._request.take_failure() or "").removeprefix(f"`{'.'.join(parts)}`")
+        # The API's message starts with the field's name, which is needless right beside the field.
+        detail = (self._refusal.take() or "").removeprefix(f"`{'.'.join(parts)}`")
         if empty := next(filter(detail.startswith, _EMPTY), None):
             return f"Fill in the {parts[-1].replace('_', ' ')}.{detail.removeprefix(empty)}"
         return detail.removeprefix(": ")
 
     def other_error(self) -> str | None:
-        return self._request.take_failure() if self.sent else None
+        return self._refusal.take() if self.sent else None

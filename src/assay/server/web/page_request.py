@@ -1,6 +1,6 @@
 """One request for a page: who asks, with what, and the ways to answer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlencode
@@ -8,15 +8,17 @@ from urllib.parse import urlencode
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from assay.errors import AssayError, PermissionDenied
+from assay.errors import AssayError, PermissionDenied, Unavailable
 from assay.insights.links import Links
 from assay.operations.accounts import list_projects
 from assay.operations.context import Context
 from assay.operations.operation import Operation, Reply
+from assay.operations.problems import list_problems
 from assay.operations.services import Services
-from assay.server.web.forms import Fields, Form, Posted
+from assay.server.web.forms import Fields, Form, Posted, Refusal
 from assay.server.web.sessions import Cookies
 from assay.store.accounts.projects import Project
+from assay.store.problems import Problem
 
 THEMES = ("auto", "light", "dark")
 THEME_COOKIE = "assay_theme"
@@ -30,8 +32,7 @@ class PageRequest:
     posted: Posted
     signed_in: Context | None = None
     csrf_token: str = ""
-    failure: AssayError | None = None
-    """Why the form was refused, until a part of the page takes it to show."""
+    refusal: Refusal = field(default_factory=Refusal)
 
     @property
     def context(self) -> Context:
@@ -59,7 +60,7 @@ class PageRequest:
         except AssayError as failure:
             if failure.status != 400:
                 raise
-            self.failure = failure
+            self.refusal.error = failure
             return None
 
     def path(self, name: str) -> str:
@@ -92,6 +93,14 @@ class PageRequest:
         listed = self.ask_if_allowed(list_projects, limit=1000)
         return listed.results if listed else [self.context.project]
 
+    def open_problems(self) -> list[Problem]:
+        """For the banner above every page."""
+        try:
+            listed = self.ask_if_allowed(list_problems)
+        except Unavailable:  # the page that tells of the outage must still be drawn
+            return []
+        return listed.results if listed else []
+
     @cached_property
     def links(self) -> Links:
         """Without a host, so that a browser stays on the one that it signed in to."""
@@ -113,22 +122,19 @@ class PageRequest:
         return str(self.http.scope["raw_path"].decode("latin-1"))
 
     def form(self, action: str, subject: object = "") -> Form:
-        return Form(self, action, str(subject))
-
-    def take_failure(self) -> str | None:
-        failure, self.failure = self.failure, None
-        return failure.detail if failure else None
+        return Form(self.posted, self.refusal, action, str(subject))
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
-        from assay.server.web.templating import render
+        from assay.server.web.templating import render  # late, so that a start does not load Jinja
 
-        status = self.failure.status if self.failure else status
+        if self.refusal.error:
+            status = self.refusal.error.status
         notice = "" if self.is_partial else self.cookies.read("notice", _NOTICE_SECONDS)
-        # The script that asks for live parts shows a refusal itself, and a browser would log it as a fault.
-        response = HTMLResponse(
-            render(self, template, notice=notice, **values).encode(errors="replace"),
-            200 if self.is_partial and status == 400 else status,
-        )
+        html = render(template, self, THEMES=THEMES, notice=notice, **values)
+        if self.is_partial and status == 400:
+            # The script that asks for live parts shows a refusal itself. A browser would log 400 as a fault.
+            status = 200
+        response = HTMLResponse(html.encode(errors="replace"), status)
         if notice:
             self.cookies.clear(response, "notice")
         return response

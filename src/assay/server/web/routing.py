@@ -138,7 +138,7 @@ class _PageEndpoint:
             error = as_assay_error(request.http, failure)
         if isinstance(error, NotAuthenticated) and not bearer_token(request.http):
             return request.redirect(SIGN_IN_PATH + query_string({"next": request.here()}))
-        request.failure = None
+        request.refusal.error = None
         return request.render("error.html", error.status, error=error)
 
     def _act(self, request: PageRequest) -> Response:
@@ -151,7 +151,7 @@ class _PageEndpoint:
         try:
             return action(request)
         except AssayError as failure:
-            request.failure = failure
+            request.refusal.error = failure
             return self._page.show(request)
 
 

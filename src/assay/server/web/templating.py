@@ -13,8 +13,6 @@ from assay.server.web import drawing, formats
 from assay.server.web.assets import asset_url, plotly_style_ids
 from assay.server.web.filters import OPERATOR_NAMES, filter_query, segment_filters
 from assay.server.web.forms import value_text
-from assay.server.web.page_request import THEMES, PageRequest
-from assay.server.web.pages.problems import for_banner
 
 _environment = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
@@ -34,18 +32,16 @@ _environment.globals |= {
     "EARLIEST": EARLIEST,
     "EVALUATOR_TYPES": EVALUATOR_TYPES,
     "KINDS": KINDS,
-    "THEMES": THEMES,
     "OPERATORS": OPERATOR_NAMES,
     "filter_query": filter_query,
     "segment_filters": segment_filters,
-    "problems_for_banner": for_banner,
     "may_acknowledge": may_acknowledge,
 }
 
 _MACROS = {"ui": "macros/ui.html", "field": "macros/field.html", "show": "macros/show.html"}
 
 
-def render(request: PageRequest, template: str, **values: object) -> str:
+def render(template: str, request: object, /, **values: object) -> str:
     """Every template has `request`, and the macros as `ui`, `field` and `show`."""
     shared: dict[str, object] = {"request": request}
     for name, path in _MACROS.items():

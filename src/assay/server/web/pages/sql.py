@@ -70,7 +70,7 @@ LIMIT 20""",
 def console(request: PageRequest) -> Response:
     """The address holds the query, so a result can be passed on as a link."""
     text = request.posted.text("query") or request.query("query")
-    result = _run(request, text) if text and not request.failure else None
+    result = _run(request, text) if text and not request.refusal.error else None
     return request.render(
         "sql.html",
         text=text or next(iter(EXAMPLES.values())),

@@ -32,7 +32,7 @@ def _under_every_prefix(path: str) -> list[str]:
 def traces(request: PageRequest) -> Response:
     if id := request.query("id").strip():
         return request.redirect(request.links.trace(id))
-    filters = property_filters(request)
+    filters = property_filters(request.http.query_params)
     found = _list(request, request.period, [*filters, _ERRORS] if request.query("errors") else filters)
     return request.render("traces.html", found=found, filters=filters, size=_PAGE_SIZE)
 
