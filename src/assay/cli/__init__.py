@@ -58,7 +58,10 @@ _COMMANDS = {
     ],
 }
 
-CHECK_FAILED, BAD_INPUT, SERVER_FAILED, NOT_ALLOWED = 1, 2, 3, 4
+CHECK_FAILED = 1
+BAD_INPUT = 2
+SERVER_FAILED = 3
+NOT_ALLOWED = 4
 
 app = App(
     name="assay",

@@ -134,6 +134,7 @@ def _describe(estimate: dict[str, Any]) -> str:
 
 
 def to_score(estimate: dict[str, Any]) -> str:
-    about, cost = "" if estimate["exact"] else "about ", estimate["estimated_cost_usd"]
+    about = "" if estimate["exact"] else "about "
+    cost = estimate["estimated_cost_usd"]
     units = plural(estimate["total_units"], estimate["unit"])
     return f"{about}{units}, cost {'unknown' if cost is None else dollars(cost)}"

@@ -41,7 +41,8 @@ def check(
         Wait so many seconds for unscored targets, and fail if some remain. Without it, 10 and no failure.
     """
     bounds = _Bounds(_percentage(min_pass_rate), max(min_graded, 1), confident, needs_all=wait is not None)
-    chosen, seconds = _chosen(client, evaluations), _USUAL_WAIT_SECONDS if wait is None else wait
+    chosen = _chosen(client, evaluations)
+    seconds = _USUAL_WAIT_SECONDS if wait is None else wait
     deadline = time.monotonic() + seconds
     unstored = _wait_for_capture(client, seconds)
     rows = [
@@ -80,7 +81,9 @@ class _Bounds:
     needs_all: bool
 
     def check(self, summary: dict[str, Any], unstored: int) -> dict[str, Any]:
-        counts, queued, problems = summary["counts"], summary["coverage"]["queued"] + unstored, []
+        counts = summary["counts"]
+        queued = summary["coverage"]["queued"] + unstored
+        problems = []
         graded = counts["pass"] + counts["fail"]
         if graded < self.min_graded:
             problems.append(f"{graded:,} graded, and {self.min_graded:,} needed")

@@ -127,7 +127,8 @@ class Client:
         """Wait for the events that were accepted before now. Gives the backlog if time runs out, else 0."""
         began = time.monotonic()
         while True:
-            waited, status = time.monotonic() - began, self.get("capture_status/")
+            waited = time.monotonic() - began
+            status = self.get("capture_status/")
             # The age is rounded to a tenth. What has waited less than this call came later.
             if not status["waiting_events"] or status["oldest_waiting_seconds"] + 0.1 < waited:
                 return 0
@@ -150,7 +151,8 @@ class Client:
     def http(self) -> "httpx2.Client":
         import httpx2
 
-        key, here = os.environ.get("ASSAY_API_KEY", "").strip(), self._local_server()
+        key = os.environ.get("ASSAY_API_KEY", "").strip()
+        here = self._local_server()
         url = here.url if here else self.url or DEFAULT_URL
         key = key or (self._key_of(here) if here else "")
         if not re.match("https?://[^/:]", url):
@@ -185,7 +187,9 @@ class Client:
     def _refusal(self, response: "httpx2.Response") -> AssayError:
         try:
             body = response.json()
-            detail, code, attr = body["detail"], body["code"], body["attr"]
+            detail = body["detail"]
+            code = body["code"]
+            attr = body["attr"]
         except (ValueError, KeyError, TypeError):
             return self._not_assay(response)
         if response.status_code == 401:

@@ -30,7 +30,8 @@ def demo(*, port: int = 8000) -> None:
     say("Making two weeks of synthetic traffic, and scoring it...")
     with tempfile.TemporaryDirectory(prefix="assay-demo-") as folder:
         server = start(data=Path(folder), port=port, sentiment_model="vader")
-        key, stopped = server.services.store.first_key, threading.Event()
+        key = server.services.store.first_key
+        stopped = threading.Event()
         assert key, "the folder is new"
         threading.Thread(target=_send_traffic, args=(server, key, stopped), name="demo", daemon=True).start()
         try:

@@ -33,7 +33,9 @@ def read_objects(path: Path) -> list[dict[str, Any]]:
 
 def objects_in(text: str, path: Path) -> list[dict[str, Any]]:
     """One JSON object, a list of them, or JSON Lines."""
-    decoder, values, at = json.JSONDecoder(), [], 0
+    decoder = json.JSONDecoder()
+    values = []
+    at = 0
     try:
         while start := _NOT_SPACE.search(text, at):
             value, at = decoder.raw_decode(text, start.start())

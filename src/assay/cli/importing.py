@@ -27,7 +27,8 @@ from assay.cli.client import DEFAULT, Client, NoServer
 from assay.cli.output import plain, say, warn
 from assay.errors import InvalidInput, PermissionDenied, Unavailable
 
-_BATCH_SIZE, _BATCH_EVENTS = 4 << 20, 5000
+_BATCH_SIZE = 4 << 20
+_BATCH_EVENTS = 5000
 _RETRY_SECONDS = 2
 _PATIENCE_SECONDS = 600
 
@@ -130,7 +131,8 @@ class _Upload:
         }
 
     def _batches(self, path: Path, rows: Iterable[Row | Refused]) -> Iterator[_Batch]:
-        batch, encode = _Batch(), msgspec.json.Encoder().encode
+        batch = _Batch()
+        encode = msgspec.json.Encoder().encode
         for row in rows:
             if isinstance(row, Refused):
                 self._refuse(path, row.place, row.detail)
@@ -185,7 +187,8 @@ def _backfills(client: Client, times: list[datetime]) -> Iterator[dict[str, Any]
         estimate = client.post(path, window_start=start, window_end=end)
         command = ["assay", "backfills", "start", evaluation["id"], "--since", start, "--until", end]
         for option in ("url", "project", "data"):
-            command += [f"--{option}", str(value)] if (value := getattr(client, option)) else []
+            if value := getattr(client, option):
+                command += [f"--{option}", str(value)]
         if estimate["total_units"]:
             yield {"evaluation": evaluation["name"], "estimate": estimate, "command": shlex.join(command)}
 

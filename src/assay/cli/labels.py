@@ -85,7 +85,8 @@ def _as_sheet(file: Path) -> str:
     text = read_text(file)
     if not text.lstrip().startswith(("{", "[")):
         return text
-    rows, sheet = objects_in(text, file), io.StringIO()
+    rows = objects_in(text, file)
+    sheet = io.StringIO()
     writer = csv.DictWriter(sheet, list(dict.fromkeys(name for row in rows for name in row)))
     writer.writeheader()
     writer.writerows({name: cell(value) for name, value in row.items() if value is not None} for row in rows)

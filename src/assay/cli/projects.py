@@ -91,7 +91,8 @@ def delete(number: int, /, *, yes: Yes = False, client: Client = DEFAULT) -> int
 @approval.command
 def status(*, client: Client = DEFAULT) -> int:
     """Say whether AI data processing is approved. Exits with 1 if it is not."""
-    client.show(organization := client.get(_ORGANIZATION), _say_approval)
+    organization = client.get(_ORGANIZATION)
+    client.show(organization, _say_approval)
     return 0 if organization["is_ai_data_processing_approved"] else CHECK_FAILED
 
 

@@ -76,7 +76,8 @@ def update(key: str, /, *, new_key: bool = False, fields: Fields = None, client:
 @app.command
 def validate(key: str, /, *, client: Client = DEFAULT) -> int:
     """Ask the provider whether it accepts a key. Exits with 1 if it does not."""
-    client.show(checked := client.post(f"{_path(client, key)}validate/"), _say_state)
+    checked = client.post(f"{_path(client, key)}validate/")
+    client.show(checked, _say_state)
     return 0 if checked["state"] == "ok" else CHECK_FAILED
 
 

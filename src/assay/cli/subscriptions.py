@@ -35,11 +35,14 @@ class RecipientOptions:
     webhook: list[str] | None = None
 
     def fields(self, client: Client) -> list[dict[str, Any]] | None:
-        return [
-            *({"type": "email", "value": address} for address in self.email or []),
-            *({"type": "slack"} | _slack(client, place) for place in self.slack or []),
-            *({"type": "webhook", "url": url} for url in self.webhook or []),
-        ] or None
+        recipients: list[dict[str, Any]] = []
+        for address in self.email or []:
+            recipients.append({"type": "email", "value": address})
+        for place in self.slack or []:
+            recipients.append({"type": "slack"} | _slack(client, place))
+        for url in self.webhook or []:
+            recipients.append({"type": "webhook", "url": url})
+        return recipients or None  # None leaves the saved ones as they are
 
 
 NOWHERE = RecipientOptions()
@@ -140,4 +143,6 @@ class SubscriptionCommands:
 
 
 def _state(saved: dict[str, Any]) -> str:
-    return "firing" if saved.get("state") == "firing" else "on" if saved["enabled"] else "off"
+    if saved.get("state") == "firing":
+        return "firing"
+    return "on" if saved["enabled"] else "off"

@@ -76,7 +76,7 @@ def _show_step(node: dict[str, Any], events: dict[str, Any], margin: str, full: 
         node["name"] or node["event"],
         node["id"],
         _time_and_cost(node["latency"], node["cost"]),
-        "error" * node["isError"],
+        "error" if node["isError"] else "",
     ]
     say(f"\n{margin}{'  '.join(filter(None, parts))}", "bold")
     event = events.get(node["id"], {})
@@ -90,6 +90,9 @@ def _show_step(node: dict[str, Any], events: dict[str, Any], margin: str, full: 
 
 
 def _time_and_cost(seconds: float | None, cost: float | None) -> str:
-    return ", ".join(
-        ([] if seconds is None else [f"{seconds:.2f} s"]) + ([] if cost is None else [dollars(cost)])
-    )
+    parts = []
+    if seconds is not None:
+        parts.append(f"{seconds:.2f} s")
+    if cost is not None:
+        parts.append(dollars(cost))
+    return ", ".join(parts)

@@ -111,5 +111,6 @@ def compare(
         }
         table(reply["flips"], columns | {"Output": "output_preview"}, "")
 
-    path, source = client.evaluation_path(evaluation, "compare/"), text_or_file(hog, ".hog")
+    path = client.evaluation_path(evaluation, "compare/")
+    source = text_or_file(hog, ".hog")
     client.show(client.post(path, source=source, limit=limit, **period(since, until)), for_people)

@@ -19,7 +19,9 @@ def read(target: Any, key: Any) -> Any:
         raise _no_such_place("read", target, key)
     if key == 0:
         raise Failure(*STARTS_AT_ONE)
-    return target[key - 1 if key > 0 else key] if abs(key) <= len(target) else None
+    if abs(key) > len(target):
+        return None
+    return target[key - 1 if key > 0 else key]  # Hog counts from 1, and from -1 at the end
 
 
 def write(target: Any, key: Any, value: Any) -> None:

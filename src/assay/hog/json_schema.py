@@ -103,7 +103,8 @@ def _pattern_properties(validator: Any, schemas: dict[str, Any], instance: Any, 
 
 
 def _additional_properties(validator: Any, allowed: Any, instance: Any, schema: Any) -> _Errors:
-    named, regexes = schema.get("properties", {}), schema.get("patternProperties", {})
+    named = schema.get("properties", {})
+    regexes = schema.get("patternProperties", {})
     for key in instance if isinstance(instance, dict) else ():
         if key in named or any(_found(regex, key) for regex in regexes):
             continue

@@ -30,8 +30,10 @@ def subtract(run: Execution, left: Any, right: Any) -> Any:
 def multiply(run: Execution, left: Any, right: Any) -> Any:
     for sequence, times in (left, right), (right, left):
         if isinstance(sequence, _SEQUENCES) and isinstance(times, int):
-            width = 8 if not isinstance(sequence, str) else 1 if sequence.isascii() else 4
-            run.reserve(max(times, 0) * len(sequence) * width)
+            item_bytes = 8  # a reference
+            if isinstance(sequence, str):
+                item_bytes = 1 if sequence.isascii() else 4
+            run.reserve(max(times, 0) * len(sequence) * item_bytes)
     return bounded(left * right)
 
 
@@ -158,7 +160,8 @@ def like(run: Execution, value: Any, wanted: Any, ignore_case: bool = False) -> 
     if type(value) is not str or type(wanted) is not str:
         if value is None or wanted is None:
             return False
-        value, wanted = matchable(value), matchable(wanted)
+        value = matchable(value)
+        wanted = matchable(wanted)
     return patterns.like_test(wanted, ignore_case)(run, value)
 
 
@@ -167,7 +170,8 @@ def matches(run: Execution, value: Any, regex: Any, ignore_case: bool, expected:
     if type(value) is not str or type(regex) is not str:
         if value is None or regex is None:
             return False
-        value, regex = matchable(value), matchable(regex)
+        value = matchable(value)
+        regex = matchable(regex)
     return value != "" != regex and patterns.pattern(regex, ignore_case).found_in(run, value) is expected
 
 

@@ -70,7 +70,9 @@ def describe(value: object) -> str:
 
 
 def with_article(name: str) -> str:
-    return name if name == "null" else f"{'an' if name[0] in 'aeiou' else 'a'} {name}"
+    if name == "null":
+        return name
+    return f"an {name}" if name[0] in "aeiou" else f"a {name}"
 
 
 def text_of(value: object) -> str | None:

@@ -41,6 +41,8 @@ from assay.syntax.expressions import INTERVAL_UNITS
 Arguments = Sequence[Value]
 Rewrite = Callable[[Arguments, ZoneInfo], Value]
 
+_WRITTEN_AS_TEXT = (ValueKind.NUMBER, ValueKind.BOOL, ValueKind.UUID)
+"""What a function of text takes by writing it out first."""
 _EXTREMES = {
     f"{name}{or_null}": f"{chooser}{or_null}If"
     for name, chooser in {"min": "argMin", "argMin": "argMin", "max": "argMax", "argMax": "argMax"}.items()
@@ -56,15 +58,12 @@ def apply(function: SqlFunction, arguments: Arguments, zone: ZoneInfo, parameter
         size = call(function.clickhouse, items, kind=ValueKind.NUMBER)
         return _choice([comparisons.is_null(arguments[0]), constant(None), size], zone)
     split = len(arguments) - function.conditions
-    values, conditions = arguments[:split], arguments[split:]
+    values = arguments[:split]
+    conditions = arguments[split:]
     arguments = [*(_prepared(function, value, zone) for value in values), *map(as_condition, conditions)]
     if (extreme := _EXTREMES.get(function.name.removesuffix("If"))) and untyped_numbers(values[-1:]):
         return _extreme(extreme, arguments[0], arguments[split - 1], arguments[split:])
-    if "textual" in function.traits and arguments[0].kind in (
-        ValueKind.NUMBER,
-        ValueKind.BOOL,
-        ValueKind.UUID,
-    ):
+    if "textual" in function.traits and arguments[0].kind in _WRITTEN_AS_TEXT:
         arguments[0] = to_text(arguments[0])
     if "zone" in function.traits and len(arguments) == function.fewest:
         arguments.append(constant(zone.key))
@@ -96,17 +95,21 @@ def _prepared(function: SqlFunction, argument: Value, zone: ZoneInfo) -> Value:
 
 
 def _result(name: str, result: str, arguments: Arguments, zone: ZoneInfo) -> Value:
+    """`result` names the kind. With `!` after it the call is never null, and with `?` it always may be."""
     word = result.rstrip("!?")
     if word == "common":
         arguments = alike(arguments, zone)
-    kind = (
-        common_kind(arguments[: 1 if word == "first" else None])
-        if word in ("first", "common")
-        else ValueKind(word)
-    )
+        kind = common_kind(arguments)
+    elif word == "first":
+        kind = common_kind(arguments[:1])
+    else:
+        kind = ValueKind(word)
+    if result.endswith("!"):
+        return call(name, *arguments, kind=kind, nullable=False)
     # Nothing is known about what comes out of an array, a tuple or a map.
-    unknown = result.endswith("?") or kind is ValueKind.ANY
-    return call(name, *arguments, kind=kind, nullable=False if result.endswith("!") else unknown or None)
+    if result.endswith("?") or kind is ValueKind.ANY:
+        return call(name, *arguments, kind=kind, nullable=True)
+    return call(name, *arguments, kind=kind)
 
 
 def _text_or_blank(value: Value) -> Value:
@@ -128,7 +131,8 @@ def _choice(arguments: Arguments, zone: ZoneInfo) -> Value:
     pairs = zip(map(as_condition, arguments[:-1:2]), results, strict=False)
     flat = [*(value for pair in pairs for value in pair), results[-1]]
     nullable = any(result.nullable for result in results)
-    return call("multiIf" if flat[3:] else "if", *flat, kind=common_kind(results), nullable=nullable)
+    name = "multiIf" if len(flat) > 3 else "if"
+    return call(name, *flat, kind=common_kind(results), nullable=nullable)
 
 
 def _coalesce(arguments: Arguments, zone: ZoneInfo) -> Value:
@@ -228,22 +232,25 @@ def _to_datetime64(arguments: Arguments, zone: ZoneInfo) -> Value:
 
 def _from_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
     instant = to_time(as_number(arguments[0]), zone)
-    return call("formatDateTime", instant, *arguments[1:], kind=ValueKind.TEXT) if arguments[1:] else instant
+    if len(arguments) == 1:
+        return instant
+    return call("formatDateTime", instant, *arguments[1:], kind=ValueKind.TEXT)
 
 
 def _to_unix_timestamp(arguments: Arguments, zone: ZoneInfo) -> Value:
-    value, zone = arguments[0], _named_zone(arguments[1:], zone)
+    value = arguments[0]
+    zone = _named_zone(arguments[1:], zone)
     instant = to_time(value, zone) if value.kind in (ValueKind.DATE, *TEXTUAL) else value
     return call("toUnixTimestamp", instant, kind=ValueKind.NUMBER)
 
 
 def _to_string(arguments: Arguments, _: ZoneInfo) -> Value:
-    if arguments[1:]:
+    if len(arguments) > 1:
         return call("toString", *arguments, kind=ValueKind.TEXT)
     text = to_text(arguments[0])
-    return (
-        Value(text.sql, ValueKind.TEXT) if text.kind is ValueKind.JSON else replace(text, blank_is_null=False)
-    )
+    if text.kind is ValueKind.JSON:
+        return Value(text.sql, ValueKind.TEXT)
+    return replace(text, blank_is_null=False)
 
 
 def _to_uuid(value: Value) -> Value:

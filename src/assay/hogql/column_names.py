@@ -17,9 +17,10 @@ def column_name(node: Expr, tables: Container[str]) -> str:
     if not isinstance(base, nodes.Name) or len(keys) < len(steps):
         return _written(node)
     path = [base.name, *map(str, keys)]
-    if path[0] in tables and path[1:]:
+    if len(path) > 1 and path[0] in tables:
         del path[0]
-    return "__".join(path[1:] or path)
+    # A path is named without the column that it starts from: `properties.a.b` gives `a__b`.
+    return "__".join(path[1:]) if len(path) > 1 else path[0]
 
 
 def _written(node: Expr) -> str:
@@ -29,8 +30,10 @@ def _written(node: Expr) -> str:
         filtered = f" FILTER (WHERE {_written(call.condition)})" if call.condition else ""
         return f"{call.name}{parameters}({arguments}){filtered}{' OVER (...)' if call.window else ''}"
     match node:
+        case nodes.Constant(None):
+            return "NULL"
         case nodes.Constant(value):
-            return "NULL" if value is None else str(value).lower() if isinstance(value, bool) else repr(value)
+            return str(value).lower() if isinstance(value, bool) else repr(value)
         case nodes.Name(name) | sql.Aliased(_, name):
             return name
         case nodes.Member(target, name):

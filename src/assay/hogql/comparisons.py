@@ -19,7 +19,8 @@ ORDERINGS = ("less", "lessOrEquals", "greater", "greaterOrEquals")
 PATTERNS = ("like", "ilike", "match", "imatch")
 NEGATIONS = {"notEquals": "equals", "notLike": "like", "notILike": "ilike", "notIn": "in"}
 
-TRUE, FALSE = Value("1", ValueKind.NUMBER, False), Value("0", ValueKind.NUMBER, False)
+TRUE = Value("1", ValueKind.NUMBER, False)
+FALSE = Value("0", ValueKind.NUMBER, False)
 
 
 def _test(name: str, *operands: Value) -> Value:
@@ -46,16 +47,18 @@ def all_of(conditions: Sequence[Value]) -> Value:
 
 
 def any_of(conditions: Sequence[Value]) -> Value:
-    admits = {
-        column: frozenset(text for condition in conditions for text in condition.admits[column])
-        for column in conditions[0].admits
-        if all(column in condition.admits for condition in conditions)
-    }
+    # One side of an OR may hold alone, so a column is narrowed only if every side narrows it.
+    admits: dict[Origin, frozenset[str]] = {}
+    for column in conditions[0].admits:
+        if all(column in condition.admits for condition in conditions):
+            admits[column] = frozenset(text for condition in conditions for text in condition.admits[column])
     return replace(_connected("or", conditions), admits=admits)
 
 
 def _connected(name: str, conditions: Sequence[Value]) -> Value:
-    return _test(name, *map(as_condition, conditions)) if conditions[1:] else as_condition(conditions[0])
+    if len(conditions) == 1:
+        return as_condition(conditions[0])
+    return _test(name, *map(as_condition, conditions))
 
 
 def compare(name: str, left: Value, right: Value, zone: ZoneInfo, *, joining: bool = False) -> Value:
@@ -67,7 +70,9 @@ def compare(name: str, left: Value, right: Value, zone: ZoneInfo, *, joining: bo
     if name == "in":
         return _member(left, right, zone)
     if ValueKind.NULL in (left.kind, right.kind):
-        return FALSE if name in ORDERINGS else is_null(right if left.kind is ValueKind.NULL else left)
+        if name in ORDERINGS:
+            return FALSE
+        return is_null(right if left.kind is ValueKind.NULL else left)
     if name == "equals" and (left.constant or right.constant):
         return _among(right, [left], zone) if left.constant else _among(left, [right], zone)
     test = _bare(name, left, right, zone)
@@ -144,7 +149,9 @@ def _indexed(value: Value, *members: Value) -> Value:
 
 
 def _one_of(value: Value, members: Sequence[Value]) -> Value:
-    return _test("in", value, call("tuple", *members)) if members[1:] else _test("equals", value, members[0])
+    if len(members) == 1:
+        return _test("equals", value, members[0])
+    return _test("in", value, call("tuple", *members))
 
 
 def in_query(value: Value, query: str) -> Value:

@@ -59,11 +59,13 @@ def compile_query(
         relation = resolve_query(compilation, query, {})
         arms = [_as_select(arm, compilation) for arm in _arms(relation)]
         limits = [_limit(arm, max_rows) for arm in arms]
-        if arms[1:]:
+        if len(arms) == 1:
+            sql = arms[0].sql()
+        else:
             # Arms run side by side, so each row says where it came from.
             for number, arm in enumerate(arms):
                 arm.expose(str(number), "arm")
-        sql = " UNION ALL ".join(f"({arm.sql()})" for arm in arms) if arms[1:] else arms[0].sql()
+            sql = " UNION ALL ".join(f"({arm.sql()})" for arm in arms)
     return Compiled(
         sql, relation.names, compilation.labels, limits, arms[0].offset, compilation.used_placeholders
     )
@@ -112,5 +114,6 @@ def _limit(select: SelectRelation, max_rows: int) -> int:
     if select.count is not None and select.count <= max_rows:
         return max_rows
     limit = min(DEFAULT_ROWS, max_rows) if select.count is None else max_rows
-    select.count, select.with_ties = limit + 1, False
+    select.count = limit + 1
+    select.with_ties = False
     return limit

@@ -49,7 +49,8 @@ class Resolver:
     @contextmanager
     def per_row(self, place: str) -> Iterator[None]:
         """Resolve expressions in a place where no aggregate can stand."""
-        outer, self._per_row = self._per_row, place
+        outer = self._per_row
+        self._per_row = place
         yield
         self._per_row = outer
 
@@ -114,7 +115,8 @@ class Resolver:
         if not defined or not isinstance(defined.definition.value, Expr):
             return self.scope.column(name)
         defined.used = True
-        visible, self.scope.definitions = self.scope.definitions, defined.earlier
+        visible = self.scope.definitions
+        self.scope.definitions = defined.earlier
         value = self.value(defined.definition.value)
         self.scope.definitions = visible
         return value
@@ -134,7 +136,8 @@ class Resolver:
         if (node := known[name]) is None:
             return Value("NULL", ValueKind.UNSET)
         # Filters speak of the table's columns, whatever aliases the query has.
-        aliases, self.scope.aliases = self.scope.aliases, {}
+        aliases = self.scope.aliases
+        self.scope.aliases = {}
         try:
             return self.value(node)
         except QueryError as error:
@@ -181,7 +184,7 @@ class Resolver:
         return self._resolve_query(query, self.scope.definitions)
 
     def _scalar(self, query: QueryRelation) -> Value:
-        kind = ValueKind.ANY if query.outputs[1:] else query.outputs[0].value.kind
+        kind = query.outputs[0].value.kind if len(query.outputs) == 1 else ValueKind.ANY
         return Value(f"({query.sql()})", kind)
 
     def _compare(self, name: str, left: Expr, right: Expr) -> Value:
@@ -206,13 +209,14 @@ class Resolver:
         return self._resolve_query(query, defined.earlier)
 
     def _in_query(self, value: Value, query: QueryRelation) -> Value:
-        if query.outputs[1:]:
+        if len(query.outputs) > 1:
             return comparisons.in_query(value, query.sql())
         output = query.outputs[0]
         value, member = aligned([value, Value(output.name, output.value.kind)], self._zone)
         if value.stored and value.stored.kind in TEXTUAL and not value.stored_is_partial:
             # Null is stored as '', so the same change to the members lets the index serve.
-            value, member = value.stored, Value(f"ifNull({to_text(member).sql}, '')")
+            value = value.stored
+            member = Value(f"ifNull({to_text(member).sql}, '')")
         return comparisons.in_query(value, f"SELECT {member.sql} FROM ({query.sql()})")
 
     def _call(self, node: sql.SqlCall) -> Value:
@@ -269,9 +273,11 @@ class Resolver:
         if function.name == "count" and arguments == [sql.Star()] and not node.distinct:
             arguments = []
         function = _with_modifiers(function, node)
-        arguments += [node.condition] if node.condition else []
+        if node.condition:
+            arguments.append(node.condition)
         with self.per_row("" if node.window else "another aggregate"):
-            values, parameters = self.values(arguments), self.values(node.parameters)
+            values = self.values(arguments)
+            parameters = self.values(node.parameters)
         if function.name == "string_agg":
             values, parameters = values[:1], values[1:]
             function = find_function("groupConcat")
@@ -283,9 +289,9 @@ class Resolver:
             if window not in self.scope.windows:
                 raise QueryFault(f"There is no window `{window}`", did_you_mean(window, self.scope.windows))
             window = self.scope.windows[window]
-        partition = (
-            f"PARTITION BY {comma_separated(self.values(window.partition_by))}" if window.partition_by else ""
-        )
+        partition = ""
+        if window.partition_by:
+            partition = f"PARTITION BY {comma_separated(self.values(window.partition_by))}"
         return " ".join(filter(None, (partition, self.order_by(window.order_by, self.value), window.frame)))
 
     def order_by(self, orderings: Sequence[sql.Ordering], resolve: Callable[[Expr], Value]) -> str:
@@ -302,11 +308,9 @@ class Resolver:
 
     def _fill_bound(self, node: Expr, key: Value) -> Value:
         bound = as_written_moment(self.value(node), self._zone)
-        return (
-            to_time(bound, self._zone)
-            if key.kind is ValueKind.TIME and bound.kind in (ValueKind.DATE, ValueKind.TIME)
-            else bound
-        )
+        if key.kind is ValueKind.TIME and bound.kind in (ValueKind.DATE, ValueKind.TIME):
+            return to_time(bound, self._zone)
+        return bound
 
 
 def _with_modifiers(function: SqlFunction, node: sql.SqlCall) -> SqlFunction:

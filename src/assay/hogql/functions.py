@@ -49,7 +49,8 @@ class SqlFunction:
 @cache
 def allowed() -> dict[str, SqlFunction]:
     """By name in lower case."""
-    functions, section = {}, ""
+    functions = {}
+    section = ""
     for line in files(__package__).joinpath("functions.txt").read_text().splitlines():
         if line.startswith("["):
             section = line.strip("[]")

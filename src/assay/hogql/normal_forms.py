@@ -52,7 +52,7 @@ def as_call(node: Expr) -> sql.SqlCall | None:
         case nodes.Case(subject, branches, otherwise):
             pairs = ((call("equals", subject, when) if subject else when, then) for when, then in branches)
             flat = (*(part for pair in pairs for part in pair), otherwise or nodes.Constant(None))
-            return call("multiIf" if branches[1:] else "if", *flat)
+            return call("multiIf" if len(branches) > 1 else "if", *flat)
     return None
 
 

@@ -25,7 +25,7 @@ def follow(value: Value, steps: Sequence[Value], compilation: Compilation, *, do
     if any(step.integer == 0 for step in steps):
         raise QueryFault("Indexes start at 1", "Write [1] for the first item, and [-1] for the last.")
     if value.kind is ValueKind.PROPERTIES and (key := steps[0].text) is not None:
-        if not steps[1:]:
+        if len(steps) == 1:
             return read_property(value, key, compilation)
         if all(step.constant for step in steps):
             label = ".".join(str(step.constant and step.constant.value) for step in steps)
@@ -48,7 +48,8 @@ def object_with(properties: Value, key: str) -> Value:
 
 def read_property(properties: Value, key: str, compilation: Compilation) -> Value:
     type = compilation.catalogue.property_types.get(key, _UNTYPED)
-    read, label = _reader(properties), f"properties.{key}"
+    read = _reader(properties)
+    label = f"properties.{key}"
     value = Value(read(lambda source: _typed(source, key, type), label), type.kind)
     if type.blank_is_null:
         stored = Value(value.sql, ValueKind.TEXT, False)

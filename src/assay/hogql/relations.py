@@ -138,7 +138,8 @@ class SelectRelation(Relation):
         columns += [f"{sql} AS {name}" for sql, name in self._hidden.items()]
         parts = ["SELECT DISTINCT" if self.distinct else "SELECT", ", ".join(columns)]
         parts += [*self._rows(), self._limit()]
-        self.compilation.spend(sql := " ".join(filter(None, parts)))
+        sql = " ".join(filter(None, parts))
+        self.compilation.spend(sql)
         return sql
 
     def _rows(self) -> list[str]:

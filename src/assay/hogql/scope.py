@@ -116,9 +116,11 @@ class NameScope:
             raise QueryFault(f"There is no table `{table}` here", did_you_mean(table, self.tables))
         if not self.tables:
             raise QueryFault("`*` needs a FROM clause")
-        return [
-            (name, self._read(relation, position))
-            for relation in (self.tables.values() if table is None else [self.tables[table]])
-            for position, name in enumerate(relation.names)
-            if table is not None or (relation, name) not in self.merged
-        ]
+        relations = self.tables.values() if table is None else [self.tables[table]]
+        columns = []
+        for relation in relations:
+            for position, name in enumerate(relation.names):
+                # A bare `*` shows a column of USING once, and `table.*` shows all that the table has.
+                if table is not None or (relation, name) not in self.merged:
+                    columns.append((name, self._read(relation, position)))
+        return columns

@@ -98,16 +98,21 @@ class _Select:
         return relation
 
     def _with_clauses(self) -> SelectRelation:
-        node, resolver = self._node, self._resolver
+        node = self._node
+        resolver = self._resolver
         tables = [self._print_table(table) for table in self._joined]
-        clauses = [
-            self._where(),
-            self._group_by(node.grouping) if node.grouping else "",
-            f"HAVING {resolver.condition(node.having).sql}" if node.having else "",
-            f"QUALIFY {resolver.condition(node.qualify).sql}" if node.qualify else "",
-            order_by := resolver.order_by(node.order_by, self._key),
-            self._limit_by(node.limit_by) if node.limit_by else "",
-        ]
+        clauses = [self._where()]
+        if node.grouping:
+            clauses.append(self._group_by(node.grouping))
+        if node.having:
+            clauses.append(f"HAVING {resolver.condition(node.having).sql}")
+        if node.qualify:
+            clauses.append(f"QUALIFY {resolver.condition(node.qualify).sql}")
+        order_by = resolver.order_by(node.order_by, self._key)
+        clauses.append(order_by)
+        if node.limit_by:
+            clauses.append(self._limit_by(node.limit_by))
+        is_limited = bool(node.limit_by) or node.limit != sql.Limit()
         aggregates = bool(node.grouping or resolver.aggregates)
         return SelectRelation(
             self._compilation,
@@ -116,7 +121,7 @@ class _Select:
             tables,
             " ".join(filter(None, clauses)),
             aggregates=aggregates,
-            only_filters=not (aggregates or tables[1:] or node.limit_by) and node.limit == sql.Limit(),
+            only_filters=not (aggregates or len(tables) > 1 or is_limited),
             only_sorts_by=order_by if self._only_sorts() and not aggregates else "",
             count=self._whole_number(node.limit.count),
             offset=self._whole_number(node.limit.offset) or 0,
@@ -133,7 +138,8 @@ class _Select:
     def _add_table(self, node: sql.From) -> None:
         table = node.table
         if isinstance(table, sql.TableName):
-            name, relation = table.name.rpartition(".")[2], self._named(table)
+            name = table.name.rpartition(".")[2]
+            relation = self._named(table)
         else:
             name = f"subquery {len(self._joined) + 1}"
             relation = resolve_query(self._compilation, table, self._scope.definitions)
@@ -141,7 +147,8 @@ class _Select:
         lefts = [self._scope.column(column) for column in node.using]
         holders = [next(iter(self._scope.holders(column).values())) for column in node.using]
         self._scope.add_table(name, relation, node.join)
-        self._joined.append(added := _Joined(node, relation))
+        added = _Joined(node, relation)
+        self._joined.append(added)
         for column, left, holder in zip(node.using, lefts, holders, strict=True):
             if "FULL" in node.join:
                 raise QueryFault("A FULL JOIN cannot take USING", "Write its condition with ON.")
@@ -162,7 +169,8 @@ class _Select:
         raise QueryFault(f"There is no table `{node.name}`", self._table_advice(node.name))
 
     def _table_advice(self, name: str) -> str:
-        catalogue, visible = self._compilation.catalogue, self._scope.definitions
+        catalogue = self._compilation.catalogue
+        visible = self._scope.definitions
         if name in self._compilation.with_names and name not in visible:
             return "A WITH query can read only those that stand before it, so it cannot be recursive."
         return (
@@ -260,7 +268,8 @@ class _Select:
         return f"GROUP BY GROUPING SETS ({', '.join(sets)})"
 
     def _limit_by(self, limit: sql.Limit) -> str:
-        count, offset = self._whole_number(limit.count), self._whole_number(limit.offset) or 0
+        count = self._whole_number(limit.count)
+        offset = self._whole_number(limit.offset) or 0
         if limit.with_ties:
             raise QueryFault("LIMIT BY cannot take WITH TIES")
         return f"LIMIT {offset}, {count} BY {comma_separated(map(self._key, limit.by))}"

@@ -98,11 +98,14 @@ def quote(text: str) -> str:
 
 def constant(value: bool | float | str | None) -> Value:
     if value is None:
-        sql, kind = "NULL", ValueKind.NULL
+        sql = "NULL"
+        kind = ValueKind.NULL
     elif isinstance(value, str):
-        sql, kind = quote(value), ValueKind.TEXT
+        sql = quote(value)
+        kind = ValueKind.TEXT
     else:
-        sql, kind = repr(value).lower(), ValueKind.BOOL if isinstance(value, bool) else ValueKind.NUMBER
+        sql = repr(value).lower()
+        kind = ValueKind.BOOL if isinstance(value, bool) else ValueKind.NUMBER
     return Value(sql, kind, value is None, Constant(value))
 
 

@@ -25,7 +25,8 @@ class Batches(Generic[Item, Result]):
 
     async def _run(self) -> None:
         while self._waiting:
-            batch, self._waiting = self._waiting, []
+            batch = self._waiting
+            self._waiting = []
             try:
                 results = await asyncio.to_thread(self._work, [item for item, _ in batch])
             except Exception as failure:

@@ -21,7 +21,8 @@ from assay.store.tables.accounts import organization, projects
 from assay.store.tables.providers import model_spending
 from assay.times import now
 
-COST_CAP, CALL_CAP = "daily_cost_cap_reached", "daily_call_cap_reached"
+COST_CAP = "daily_cost_cap_reached"
+CALL_CAP = "daily_call_cap_reached"
 _NANO = 1_000_000_000
 _RECHECK_SECONDS = 0.1
 
@@ -62,7 +63,8 @@ class _Ledger:
     """One project's day, by evaluation, with the changes of one transaction."""
 
     def __init__(self) -> None:
-        self.calls, self.nanodollars = Counter[str](), Counter[str]()
+        self.calls = Counter[str]()
+        self.nanodollars = Counter[str]()
         self.changed: set[str] = set()
 
     def add(self, evaluation_id: str, calls: int, nanodollars: int) -> None:
@@ -72,7 +74,9 @@ class _Ledger:
             self.changed.add(evaluation_id)
 
     def refusal(self, hold: Reservation, apart_from: Iterable[Reservation] = ()) -> OverCap | None:
-        project, payer, id = hold.project, hold.payer, hold.payer.evaluation_id
+        project = hold.project
+        payer = hold.payer
+        id = hold.payer.evaluation_id
         spent = self.nanodollars.copy()
         for other in apart_from:
             if (other.project.id, other.day) == (project.id, hold.day):
@@ -174,10 +178,8 @@ class Budget:
             connection.execute(lock)
         ledger = _Ledger()
         for row in connection.execute(_of_day(project_id, day)):
-            ledger.calls[row.evaluation_id], ledger.nanodollars[row.evaluation_id] = (
-                row.calls,
-                row.nanodollars,
-            )
+            ledger.calls[row.evaluation_id] = row.calls
+            ledger.nanodollars[row.evaluation_id] = row.nanodollars
         return ledger
 
     def _save(self, connection: sa.Connection, project_id: int, day: date, ledger: _Ledger) -> None:

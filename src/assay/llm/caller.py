@@ -57,7 +57,8 @@ class Bill:
 
 class Caller:
     def __init__(self, client: "ModelClient", budget: Budget, concurrency: int) -> None:
-        self._client, self._budget = client, budget
+        self._client = client
+        self._budget = budget
         self._throttle = Throttle(concurrency)
         self._refused: frozenset[str] = frozenset()
         self._rejections_in_a_row = 0
@@ -70,7 +71,8 @@ class Caller:
 
     async def ask(self, request: Request, bill: Bill) -> ModelReply:
         """Leaves out, now and later, the options that the model refuses. Raises ModelFailure."""
-        wanted, is_untried = request.options, not self._throttle.successes
+        wanted = request.options
+        is_untried = not self._throttle.successes
         request = replace(request, without=self._refused)
         while True:
             try:
@@ -82,7 +84,7 @@ class Caller:
                 continue
             self._refused |= request.without
             self._rejections_in_a_row = 0
-            bill.usage.dropped_options = sorted(wanted & request.without - {"max_tokens"})
+            bill.usage.dropped_options = sorted((wanted & request.without) - {"max_tokens"})
             return reply
 
     async def close(self) -> None:
@@ -118,13 +120,15 @@ class Caller:
 
     async def _call(self, request: Request, bill: Bill) -> ModelReply:
         most = bill.highest_cost(request)
-        hold = await self._budget.reserve(bill.project, bill.payer, most and max(most, self._overrun))
-        cost: float | None = 0
+        to_reserve = max(most, self._overrun) if most else most  # a free model stays free
+        hold = await self._budget.reserve(bill.project, bill.payer, to_reserve)
+        cost: float | None = 0  # None while it is unknown, as for a call that was sent and never answered
         sent = False
         try:
             if await bill.is_withdrawn():
                 raise Withdrawn
-            cost, sent = None, True
+            cost = None
+            sent = True
             reply = await self._client.send(request)
             cost = bill.charge(request, reply)
         except ModelFailure as failure:
@@ -132,20 +136,25 @@ class Caller:
             cost = 0 if failure.was_free or not sent else None
             raise
         finally:
-            bill.usage.calls += sent
+            if sent:
+                bill.usage.calls += 1
             self._budget.release(hold, cost, sent=sent)
-        self._overrun = max(self._overrun, cost if cost > most else 0)
+        if cost > most:
+            self._overrun = max(self._overrun, cost)
         return reply
 
     async def _count_strike(self, request: Request, bill: Bill, failure: Transient) -> None:
         """Tells a prompt that breaks the provider from a provider that is down."""
         if failure.code == RATE_LIMITED or failure.retry_seconds or isinstance(failure, Unsent):
             return
-        throttle, suspect = self._throttle, hash(request.prompt)
+        throttle = self._throttle
+        suspect = hash(request.prompt)
         strikes, successes = self._suspects.pop(suspect, (0, -1))
         if successes == throttle.successes or throttle.is_failing:
             await self._send_test_prompt(request, bill)
-        strikes += successes != throttle.successes
+        # A failure counts against the prompt only if some other call has succeeded since its last one.
+        if successes != throttle.successes:
+            strikes += 1
         if strikes >= STRIKES:
             detail = f"It failed {STRIKES} times while other calls succeeded. {failure.detail}"
             raise Unanswerable("provider_error", detail)

@@ -23,7 +23,8 @@ class _Address(NamedTuple):
 
 class CallerPool:
     def __init__(self, keys: ProviderKeys, budget: Budget) -> None:
-        self._keys, self._budget = keys, budget
+        self._keys = keys
+        self._budget = budget
         self._current: dict[_Address, Caller] = {}
         self._holders = Counter[Caller]()
         """The questions on each caller, and one more while it is current."""

@@ -30,7 +30,8 @@ def ask_for_models(key: KeySettings, secret: str) -> ModelList:
         body = "The reply is not JSON."
     if response.is_success and (models := _names(body)) is not None:
         return ModelList(KeyHealth("ok"), models)
-    status, said = response.status_code, provider_message(body, secret)
+    status = response.status_code
+    said = provider_message(body, secret)
     # Gemini refuses a key with 400. A restricted OpenAI key may chat and not list.
     if (status == 401 and "scope" not in said) or (status == 400 and "API key" in said):
         return ModelList(KeyHealth("invalid", f"The provider refused the key ({status}): {said}"), [])

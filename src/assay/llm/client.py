@@ -60,7 +60,8 @@ _CAUSES: dict[type[Exception], _Cause] = {
 
 class ModelClient:
     def __init__(self, key: ProviderKey, secret: str, model: str) -> None:
-        self._key, self._secret = key, secret
+        self._key = key
+        self._secret = secret
         # It follows no redirect, so the secret goes to the key's address alone.
         self._http = http = httpx2.AsyncClient(
             timeout=httpx2.Timeout(key.timeout_seconds + 1, connect=min(10, key.timeout_seconds / 2)),

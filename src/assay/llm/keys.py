@@ -28,7 +28,8 @@ KeyState = Literal["unknown", "ok", "invalid", "error"]
 
 
 def _base_url(text: str) -> str:
-    parts = urlsplit(text := text.strip())
+    text = text.strip()
+    parts = urlsplit(text)
     if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
         raise ValueError("Give a whole address, such as http://localhost:11434/v1")
     if "@" in parts.netloc or parts.query or parts.fragment or not text.isprintable():
@@ -146,7 +147,8 @@ class Keyring(NamedTuple):
 
 class ProviderKeys:
     def __init__(self, database: Database, vault: Vault) -> None:
-        self._database, self._vault = database, vault
+        self._database = database
+        self._vault = vault
         self._environment = {key.id: (key, secret) for key, secret in _from_environment()}
 
     def of_project(self, project_id: int) -> Keyring:
@@ -218,8 +220,9 @@ def _unchanged(key: ProviderKey) -> sa.ColumnElement[bool]:
 def usual_url(provider: str) -> str | None:
     """Where a key goes that names no address."""
     row = PROVIDERS[provider]
+    given = os.environ.get(row.url_variable)
     try:
-        return _base_url(given) if (given := os.environ.get(row.url_variable)) else row.url
+        return _base_url(given) if given else row.url
     except ValueError as failure:
         raise InvalidInput(f"The server's {row.url_variable} cannot be used. {failure}.") from None
 
@@ -246,8 +249,10 @@ def _from_environment() -> Iterator[tuple[ProviderKey, str]]:
 
 
 def _masked(secret: str) -> str | None:
+    if not secret:
+        return None
     # Eight characters of a short secret would be most of it.
-    return f"{secret[:4]}...{secret[-4:]}" if len(secret) > 15 else "****" if secret else None
+    return f"{secret[:4]}...{secret[-4:]}" if len(secret) > 15 else "****"
 
 
 def _key(row: sa.Row[Any]) -> ProviderKey:

@@ -23,7 +23,8 @@ def redactor(patterns: tuple[str, ...]) -> Callable[[str], str]:
     def redact(text: str) -> str:
         data = text.encode()
         spans = sorted(match.span() for regex in compiled for match in regex.finditer(data))
-        kept, position = [], 0
+        kept = []
+        position = 0
         for start, end in spans:
             if end > start >= position:
                 kept.append(data[position:start])

@@ -16,7 +16,8 @@ def objects_in(reply: str, fields: Collection[str]) -> list[dict[str, Any]]:
     if not text.startswith("{"):
         # Some servers leave out the opening tag. Thinking that never ends holds no answer.
         text = text.rpartition("</think>")[2].partition("<think>")[0]
-    found, position = [], 0
+    found = []
+    position = 0
     for _ in range(_MAX_STARTS):
         if not (start := _OBJECT_START.search(text, position)):
             break

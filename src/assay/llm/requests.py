@@ -7,7 +7,8 @@ from typing import Any, NamedTuple
 from assay.llm.failures import Transient
 from assay.llm.prompts import Prompt
 
-OVERFLOW, REJECTED = "context_window_exceeded", "request_rejected"
+OVERFLOW = "context_window_exceeded"
+REJECTED = "request_rejected"
 _OPTIONS = {
     "temperature": re.compile(r"temperature", re.IGNORECASE),
     "seed": re.compile(r"\bseed\b", re.IGNORECASE),

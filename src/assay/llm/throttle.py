@@ -19,7 +19,8 @@ _MAX_SPACING_SECONDS = 0.006
 
 class Throttle:
     def __init__(self, concurrency: int) -> None:
-        self._concurrency, self._limit = concurrency, float(concurrency)
+        self._concurrency = concurrency
+        self._limit = float(concurrency)
         self._running = 0
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
@@ -66,7 +67,8 @@ class Throttle:
         self._limit = min(self._concurrency, self._limit + _GROWTH)
         # An answer to a call from before the last failure says little of how the provider is now.
         if began > self._last_failed_start:
-            self._failures, self._retry_at = 0, 0
+            self._failures = 0
+            self._retry_at = 0
         self._failures = max(0, self._failures - 1)
 
     def failed(self, began: float, failure: Transient) -> None:
@@ -74,10 +76,13 @@ class Throttle:
         if not self._failures:
             self._failing_since = began
         self._failures += 1
-        self._last_failure, self._last_failed_start = failure, max(began, self._last_failed_start)
+        self._last_failure = failure
+        self._last_failed_start = max(began, self._last_failed_start)
         if failure.code == RATE_LIMITED and began > self._lowered_at:
-            self._limit, self._lowered_at = max(1, self._limit / 2), now
-        self._retry_at = max(self._retry_at, now + min(failure.retry_seconds or 0, _MAX_RETRY_AFTER_SECONDS))
+            self._limit = max(1, self._limit / 2)
+            self._lowered_at = now
+        asked_to_wait = min(failure.retry_seconds or 0, _MAX_RETRY_AFTER_SECONDS)
+        self._retry_at = max(self._retry_at, now + asked_to_wait)
         self._probe_at = now + min(MAX_PROBE_GAP_SECONDS, 0.25 + self.failing_seconds)
 
     def _space_out(self) -> None:
@@ -86,7 +91,11 @@ class Throttle:
         self._next_start = max(self._next_start, monotonic() - 2 * spacing) + spacing
 
     def _closed_for(self) -> float:
-        return max(0, max(self._retry_at, self._probe_at if self.is_failing else 0) - monotonic())
+        """Seconds until a call may start: the provider's Retry-After and, in an outage, the next probe."""
+        opens_at = self._retry_at
+        if self.is_failing:
+            opens_at = max(opens_at, self._probe_at)
+        return max(0, opens_at - monotonic())
 
     def _is_outage(self, closed_for: float) -> bool:
         # While calls are under way, one of them may yet show that all is well.

@@ -19,7 +19,8 @@ SavedRecipients = Sequence[tuple[Recipient, str]]
 
 class AddressBook:
     def __init__(self, vault: Vault, channels: Channels) -> None:
-        self._vault, self._channels = vault, channels
+        self._vault = vault
+        self._channels = channels
 
     def seal(
         self, project_id: int, recipients: Sequence[Recipient], known: SavedRecipients
@@ -35,7 +36,8 @@ class AddressBook:
                     raise Undeliverable("It is listed twice.")
                 # One that is unchanged is not checked, so that a broken recipient never blocks another edit.
                 if kept and dict(recipient) == dict(before or ()):
-                    sealed[recipient.id], for_reply = kept, recipient
+                    sealed[recipient.id] = kept
+                    for_reply = recipient
                 else:
                     sealed[recipient.id], for_reply = self._seal_new(project_id, recipient, kept)
             except Undeliverable as failure:
@@ -85,7 +87,8 @@ class AddressBook:
         shown = recipient.masked()
         if isinstance(recipient, WebhookRecipient) and not recipient.secret:
             made = {"secret": f"whsec_{base64.b64encode(secrets.token_bytes(24)).decode()}"}
-            recipient, shown = recipient.model_copy(update=made), shown.model_copy(update=made)
+            recipient = recipient.model_copy(update=made)
+            shown = shown.model_copy(update=made)
         return self._vault.seal(recipient.model_dump_json()), shown
 
     def _saved_as(

@@ -93,7 +93,10 @@ def check_reportable(evaluation: Evaluation) -> None:
 
 
 class Reports(Subscriptions[ReportDefinition, Report]):
-    table, noun, written, stored = reports, "report", ReportDefinition, Report
+    table = reports
+    noun = "report"
+    written = ReportDefinition
+    stored = Report
 
     def __init__(self, store: Store, addresses: AddressBook) -> None:
         super().__init__(store.database, addresses)
@@ -113,7 +116,8 @@ class Reports(Subscriptions[ReportDefinition, Report]):
                 "definition": self._definition(report),
                 "next_delivery_date": report.schedule().after(at),
             }
-        schedule, due = report.schedule(), report.next_delivery_date
+        schedule = report.schedule()
+        due = report.next_delivery_date
         latest_believable = schedule.after(at + _SETBACK_TO_SIT_OUT)
         if latest_believable and (due is None or due > latest_believable):
             changes["next_delivery_date"] = schedule.after(at)
@@ -146,7 +150,8 @@ class Reports(Subscriptions[ReportDefinition, Report]):
 
 def _starts_when_saved(report: Report) -> bool:
     """Whether `starts_at` is the default, which came from the clock, and not a time that the author chose."""
-    start, saves = report.starts_at, (report.created_at, report.updated_at)
+    start = report.starts_at
+    saves = (report.created_at, report.updated_at)
     return start is not None and any(abs(saved - start) < timedelta(seconds=30) for saved in saves)
 
 

@@ -56,8 +56,11 @@ class Reporting:
         evaluators: Evaluators,
         scoring: Scoring,
     ) -> None:
-        self._url, self._store, self._evaluations = settings.url, store, evaluations
-        self.integrations, self.slack = Integrations(store), SlackApi(settings.slack_api_url)
+        self._url = settings.url
+        self._store = store
+        self._evaluations = evaluations
+        self.integrations = Integrations(store)
+        self.slack = SlackApi(settings.slack_api_url)
         channels = open_channels(settings, self.integrations, self.slack)
         addresses = AddressBook(store.vault, channels)
         self.reports = reports = Reports(store, addresses)
@@ -135,13 +138,15 @@ class Reporting:
             return
         evaluation = self._evaluations.get(job.project_id, notice.evaluation_id, deleted=True)
         cause = notice.reason.replace("_", " ")
-        title, lead = cause.capitalize(), notice.detail
+        title = cause.capitalize()
+        lead = notice.detail
         if evaluation.status_reason == notice.reason:
             title = f"Scoring has paused ({cause})"
             lead += " New traffic waits in the queue, and is scored once the cause is gone."
         content = self._short_message(evaluation, title, lead).model_dump(mode="json")
         # The job may run twice, and the message's id keeps the second time from sending anything.
-        id, at = str(uuid.uuid5(uuid.UUID(evaluation.id), job.key)), now()
+        id = str(uuid.uuid5(uuid.UUID(evaluation.id), job.key))
+        at = now()
         owners = (job.project_id, evaluation.id, evaluation.id)
         with self._store.database.write() as connection:
             if self.messages.add(

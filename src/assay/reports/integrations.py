@@ -26,7 +26,8 @@ _SHOWN = [integrations.c[name] for name in Integration.model_fields]
 
 class Integrations:
     def __init__(self, store: Store) -> None:
-        self._database, self._vault = store.database, store.vault
+        self._database = store.database
+        self._vault = store.vault
 
     def all(self, project_id: int) -> list[Integration]:
         query = sa.select(*_SHOWN).where(integrations.c.project_id == project_id).order_by(integrations.c.id)

@@ -40,7 +40,9 @@ def _figure_line(figure: Figure) -> Line:
 
 def _markdown(span: TextSpan) -> str:
     text = _MARKDOWN_SIGNS.sub(r"\\\g<0>", span.text)
-    return f"[{text}]({span.url})" if span.url else f"**{text}**" if span.strong else text
+    if span.url:
+        return f"[{text}]({span.url})"
+    return f"**{text}**" if span.strong else text
 
 
 def _citation(example: Example, content: Content) -> Citation:

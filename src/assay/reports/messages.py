@@ -76,11 +76,12 @@ class SavedMessage(Model):
 
     @property
     def delivery_errors(self) -> list[str]:
-        return [
-            f"{each.type} {each.target}: {each.error}" + " It will be retried." * (each.status == "retrying")
-            for each in self.deliveries
-            if each.error
-        ]
+        errors = []
+        for delivery in self.deliveries:
+            if delivery.error:
+                outlook = " It will be retried." if delivery.status == "retrying" else ""
+                errors.append(f"{delivery.type} {delivery.target}: {delivery.error}{outlook}")
+        return errors
 
 
 class History(Model):
@@ -94,7 +95,8 @@ _IS_WRITTEN = messages.c.content.is_not(None)
 
 class Messages:
     def __init__(self, store: Store) -> None:
-        self._database, self._jobs = store.database, store.jobs
+        self._database = store.database
+        self._jobs = store.jobs
 
     def enqueue(
         self,

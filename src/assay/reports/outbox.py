@@ -42,8 +42,12 @@ class Outbox:
         messages: Messages,
         audience: Audience,
     ) -> None:
-        self._store, self._background, self._audience = store, background, audience
-        self._channels, self._addresses, self._messages = channels, addresses, messages
+        self._store = store
+        self._background = background
+        self._audience = audience
+        self._channels = channels
+        self._addresses = addresses
+        self._messages = messages
         deliver = held_on_standby(store, self._deliver)
         self.consumer = Consumer(store.jobs, DELIVER, deliver, at_once=16)
 
@@ -84,7 +88,8 @@ class Outbox:
     def test(self, source: SavedSubscription, content: Content) -> list[Delivery]:
         """One attempt for each recipient, while the caller waits. Nothing is saved."""
         refuse_on_standby(self._store)
-        message_id, recipients = str(uuid.uuid4()), self._recipients([source])
+        message_id = str(uuid.uuid4())
+        recipients = self._recipients([source])
 
         async def attempt(position: int, recipient: Recipient, sealed: str) -> Delivery:
             letter = Letter(
@@ -109,7 +114,8 @@ class Outbox:
         return self._addresses.recipients([pair for source in sources for pair in source.saved_recipients])
 
     async def _deliver(self, job: Job) -> int | None:
-        database, the_delivery = self._store.database, deliveries.c.id == job.key
+        database = self._store.database
+        the_delivery = deliveries.c.id == job.key
         is_waiting = deliveries.c.sealed_target.is_not(None)
         row = await to_thread(database.first, deliveries.select().where(the_delivery, is_waiting))
         if not row or not (confirmed := await to_thread(self._confirm, job.project_id, row)):

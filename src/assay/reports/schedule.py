@@ -49,12 +49,15 @@ class Schedule:
 
     def _occurrences(self, after: datetime) -> Iterator[datetime]:
         """A time that the clocks skip comes as much later, and one that they repeat comes once."""
-        for ahead in self._rule.xafter(self._ahead(after) - _LARGEST_CLOCK_CHANGE) if self._first else ():
+        if not self._first:
+            return
+        for ahead in self._rule.xafter(self._ahead(after) - _LARGEST_CLOCK_CHANGE):
             instant = ahead.replace(year=ahead.year - _YEARS_AHEAD, tzinfo=self._zone).astimezone(UTC)
             if self._until and instant > self._until:
                 return
             if instant > after:
-                yield (after := instant)
+                after = instant
+                yield instant
 
     def _ahead(self, instant: datetime) -> datetime:
         local = instant.astimezone(self._zone)
@@ -79,7 +82,8 @@ def _parts(rule: str) -> dict[str, str]:
 
 
 def _check_pace(parts: dict[str, str]) -> None:
-    frequency, filtered = parts["FREQ"], any(name.startswith("BY") for name in parts)
+    frequency = parts["FREQ"]
+    filtered = any(name.startswith("BY") for name in parts)
     steps_in_an_hour = {"MINUTELY": 60, "SECONDLY": 3600}.get(frequency)
     too_fine = steps_in_an_hour and (filtered or int(parts.get("INTERVAL", 1)) < steps_in_an_hour)
     if too_fine or "," in parts.get("BYMINUTE", "") + parts.get("BYSECOND", ""):

@@ -62,7 +62,8 @@ class Subscriptions(ABC, Generic[Written, Stored]):
     stored: type[Stored]
 
     def __init__(self, database: Database, addresses: AddressBook) -> None:
-        self._database, self._addresses = database, addresses
+        self._database = database
+        self._addresses = addresses
 
     @abstractmethod
     def _prepare(self, new: Written, evaluation: Evaluation, old: Stored | None) -> dict[str, Any]:
@@ -83,7 +84,8 @@ class Subscriptions(ABC, Generic[Written, Stored]):
         raise NotFound(f"There is no {self.noun} {id[:40]!r} in this project. List them to find its id.")
 
     def create(self, new: Written, evaluation: Evaluation, author: str) -> Stored:
-        id, project_id = str(uuid.uuid4()), evaluation.project_id
+        id = str(uuid.uuid4())
+        project_id = evaluation.project_id
         columns, shown = self._columns(new, evaluation, None)
         fixed = {"id": id, "project_id": project_id, "evaluation_id": evaluation.id, "created_by": author}
         self._database.change(self.table.insert().values(**fixed, **columns, revision=1, created_at=now()))

@@ -274,7 +274,8 @@ class ExpressionParser(TokenCursor):
 
     def _interval(self, at: int) -> Expr | None:
         """Read `3 day` or `'3 days'`. Before anything else, `interval` is an ordinary name."""
-        start, first = self.position, self.token
+        start = self.position
+        first = self.token
         if first.kind is TokenKind.STRING and (written := _INTERVAL_TEXT.fullmatch(first.text.lower())):
             self.advance()
             return nodes.Interval(nodes.Constant(int(written[1]), at=first.at), written[2], at=at)

@@ -19,7 +19,8 @@ class Node:
         """This node and everything under it, parents first."""
         pending = [self]
         while pending:
-            yield (node := pending.pop())
+            node = pending.pop()
+            yield node
             pending.extend(reversed(list(node.children())))
 
 

@@ -105,7 +105,8 @@ class ProgramParser(ExpressionParser):
     def _refuse_unknown_operator(self) -> None:
         """With optional semicolons, `a startsWith 'b'` would pass for three statements."""
         ahead = int(self.sees("not"))
-        word, after = self.peek(ahead), self.peek(ahead + 1)
+        word = self.peek(ahead)
+        after = self.peek(ahead + 1)
         if not self.position or self.previous.key in (";", "{", "}") or not self.sees_name(ahead):
             return
         is_keyword = word.key in ("not", "case", "interval")
@@ -130,7 +131,8 @@ class ProgramParser(ExpressionParser):
         return Block(tuple(body), at=at)
 
     def _let(self) -> Statement:
-        at, name = self.token.at, self.name()
+        at = self.token.at
+        name = self.name()
         if self.sees("="):
             raise self.unexpected("`:=`", f"Write `let {name} := ...`; `=` compares.")
         value = self.expression() if self.accept(":=") else nodes.Constant(None, at=at)
@@ -218,7 +220,8 @@ class ProgramParser(ExpressionParser):
 
     def _keys_inside(self, opener: int) -> list[str]:
         """The keys of the tokens in a pair of brackets, without what inner brackets hold."""
-        keys, depth = [], 0
+        keys = []
+        depth = 0
         for position in range(opener + 1, len(self.tokens)):
             key = self.tokens[position].key
             depth -= key in (")", "]", "}")

@@ -55,7 +55,8 @@ class QueryParser(QueryExpressionParser):
                 raise self.error("A WITH query cannot be recursive", suggestion=advice)
             if self.accept("with"):
                 return sql.With(self.listed(self._definition), self.query(), at=at)
-            queries, operators = [self._operand()], []
+            queries = [self._operand()]
+            operators = []
             while operator := self._set_operator():
                 operators.append(operator)
                 queries.append(self.query() if self.sees("with") else self._operand())
@@ -83,16 +84,20 @@ class QueryParser(QueryExpressionParser):
         at = self.token.at
         if not self.accept("select"):
             raise self.unexpected("`SELECT`", "A query can only read.")
-        distinct, columns = self.accept("distinct"), self._columns()
+        distinct = self.accept("distinct")
+        columns = self._columns()
         sources = self._sources() if self.accept("from") else ()
         conditions = tuple(filter(None, (self.after("prewhere"), self.after("where"))))
         grouping = self._grouping() if self.accept("group", "by") else None
         having = self.after("having")
         windows = self.listed(self._named_window) if self.accept("window") else ()
-        qualify, order_by, limit = self.after("qualify"), self.order_by(), self._limit()
+        qualify = self.after("qualify")
+        order_by = self.order_by()
+        limit = self._limit()
         limit_by = None
         if limit.count and self.accept("by"):
-            limit_by, limit = replace(limit, by=self.listed(self.expression)), self._limit()
+            limit_by = replace(limit, by=self.listed(self.expression))
+            limit = self._limit()
         clauses = (grouping, having, windows, qualify, order_by, limit_by, limit)
         return sql.Select(distinct, columns, sources, conditions, *clauses, at=at)
 
@@ -104,7 +109,8 @@ class QueryParser(QueryExpressionParser):
 
     def _column(self) -> Expr:
         value = self.expression()
-        at, alias = self.token.at, self._alias()
+        at = self.token.at
+        alias = self._alias()
         return value if alias is None else sql.Aliased(value, alias, at=at)
 
     def _alias(self) -> str | None:
@@ -133,7 +139,8 @@ class QueryParser(QueryExpressionParser):
     def _join_operator(self) -> str:
         if self.accept(","):
             return "CROSS JOIN"
-        strictness, side = self.one_of(*_STRICTNESS), self.one_of(*_SIDES)
+        strictness = self.one_of(*_STRICTNESS)
+        side = self.one_of(*_SIDES)
         self.accept("outer")
         strictness = strictness or self.one_of(*_STRICTNESS)
         if not (strictness or side or self.sees("join")):
@@ -161,7 +168,8 @@ class QueryParser(QueryExpressionParser):
         return sql.From(table, alias, at=at)
 
     def _table_name(self) -> sql.TableName:
-        at, path = self.token.at, [self.name()]
+        at = self.token.at
+        path = [self.name()]
         while self.accept("."):
             path.append(self.name())
         return sql.TableName(".".join(path), self.arguments() if self.accept("(") else None, at=at)
@@ -185,7 +193,8 @@ class QueryParser(QueryExpressionParser):
         return name, self.window()
 
     def _limit(self) -> sql.Limit:
-        at, count = self.token.at, self.after("limit")
+        at = self.token.at
+        count = self.after("limit")
         if count and self.accept(","):
             count, offset = self.expression(), count
             return sql.Limit(count, offset, at=at)

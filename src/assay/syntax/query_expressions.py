@@ -144,13 +144,18 @@ class QueryExpressionParser(ExpressionParser, ABC):
             self.expect(")")
             return replace(spelt, at=at)
         unit = self._bare_unit() if name.lower() in _TAKE_A_UNIT else ()
-        distinct, arguments = self.accept("distinct"), (*unit, *self.arguments())
+        distinct = self.accept("distinct")
+        arguments = (*unit, *self.arguments())
         parameters: tuple[Expr, ...] = ()
         if not distinct and self.accept("("):
-            parameters, distinct, arguments = arguments, self.accept("distinct"), self.arguments()
+            parameters = arguments
+            distinct = self.accept("distinct")
+            arguments = self.arguments()
         if condition := self.after("filter", "(", "where"):
             self.expect(")")
-        window = (self.window() if self.sees("(") else self.name()) if self.accept("over") else None
+        window: sql.Window | str | None = None
+        if self.accept("over"):
+            window = self.window() if self.sees("(") else self.name()
         return sql.SqlCall(name, arguments, parameters, distinct, condition, window, at=at)
 
     def _bare_unit(self) -> tuple[Expr, ...]:
@@ -179,7 +184,8 @@ class QueryExpressionParser(ExpressionParser, ABC):
             return sql.SqlCall(name, (self.expression(), needle))
         if name == "substring":
             text = self.expression()
-            start, length = self.after("from") or self.after(","), self.after("for") or self.after(",")
+            start = self.after("from") or self.after(",")
+            length = self.after("for") or self.after(",")
             return sql.SqlCall(name, tuple(part for part in (text, start, length) if part))
         return None
 

@@ -101,7 +101,8 @@ class _Scanner:
             character = self.source[self.at]
             message, advice = _UNREADABLE.get(character, (f"Unexpected character {character!r}", None))
             raise ParseError(message, self.source, self.at, advice)
-        kind, text = TokenKind[str(match.lastgroup)], match[0]
+        kind = TokenKind[str(match.lastgroup)]
+        text = match[0]
         if kind in (TokenKind.STRING, TokenKind.QUOTED_NAME):
             text = self._unescape(self.at + 1, match.end() - 1, quote=text[0])
         return self._add(kind, text, match.end())

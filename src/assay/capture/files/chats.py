@@ -52,7 +52,8 @@ def created_at(known: dict[str, Any]) -> Any:
 
 def _with_instruction(known: dict[str, Any]) -> Any:
     """Alpaca's rows split the prompt in two."""
-    prompt, instruction = known["input"], known.get("instruction")
+    prompt = known["input"]
+    instruction = known.get("instruction")
     if not instruction:
         return _structure(prompt)
     if not prompt or type(prompt) is str:
@@ -90,7 +91,8 @@ def _prompt(request: Any, properties: dict[str, Any]) -> Any:
     if (key := next((key for key in _PROMPT_KEYS if key in request), None)) is None:
         return request
     rest = dict(request)
-    prompt, system = rest.pop(key), rest.pop("system", None) or rest.pop("instructions", None)
+    prompt = rest.pop(key)
+    system = rest.pop("system", None) or rest.pop("instructions", None)
     properties |= {f"$ai_{name}": rest.pop(name) for name in ("model", "tools") if rest.get(name)}
     properties |= {"$ai_model_parameters": rest} if rest else {}
     return [{"role": "system", "content": system}, *_turns(prompt, "user")] if system else prompt

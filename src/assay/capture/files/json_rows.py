@@ -57,7 +57,8 @@ def _parse(place: str, text: str) -> Row | Refused:
         if not is_decoded(text):
             return Refused(place, NOT_TEXT)
     try:
-        value, repairs = strict_json.loads(text.rstrip().removesuffix(",")), set[str]()
+        value = strict_json.loads(text.rstrip().removesuffix(","))
+        repairs = set[str]()
     except ValueError as error:
         cause = f"{error.msg} (column {error.colno})" if isinstance(error, json.JSONDecodeError) else error
         return Refused(place, f"This is not JSON: {cause}.")
@@ -100,12 +101,15 @@ def _items(scanner: JsonScanner) -> Iterator[tuple[str, Row | Refused]]:
     """Each item of the array that begins here, as text and parsed."""
     for number, _ in enumerate(scanner.members("[]"), start=1):
         place = f"line {scanner.line}, item {number}"
-        yield (text := scanner.value()), _parse(place, text)
+        text = scanner.value()
+        yield text, _parse(place, text)
 
 
 def _object_rows(scanner: JsonScanner, options: Options) -> Rows:
     """The rows in the object's arrays or, if it holds none, the object itself."""
-    place, members, holds_rows = f"line {scanner.line}", list[str](), False
+    place = f"line {scanner.line}"
+    members: list[str] = []
+    holds_rows = False
     for _ in scanner.members("{}"):
         key = scanner.value()
         scanner.take(":")
@@ -113,7 +117,9 @@ def _object_rows(scanner: JsonScanner, options: Options) -> Rows:
         if scanner.peek() != "[" or _is_row(_parse(place, _joined("{}", members[:_FIRST_MEMBERS])), options):
             members.append(f"{key}:{scanner.value()}")
             continue
-        items, texts, before = _items(scanner), list[str](), list[Row | Refused]()
+        items = _items(scanner)
+        texts: list[str] = []
+        before: list[Row | Refused] = []
         for text, row in items:
             if _is_row(row, options):
                 holds_rows = True

@@ -19,7 +19,8 @@ _skip_value = json.JSONDecoder(strict=False, parse_int=len, parse_float=len).raw
 class JsonScanner:
     def __init__(self, pieces: Iterator[str], first_line: int = 1) -> None:
         self._pieces = pieces
-        self._buffer, self._at = "", 0
+        self._buffer = ""
+        self._at = 0
         self._held = 0
         """The characters of the row so far, which may be read in many values."""
         self.line = first_line
@@ -84,10 +85,12 @@ class JsonScanner:
 
     def _read_more(self) -> bool:
         """At least doubles what is unread, so that a long value is scanned only a few times."""
-        pieces, wanted = [], max(READ_AHEAD, len(self._buffer) - self._at)
+        pieces = []
+        wanted = max(READ_AHEAD, len(self._buffer) - self._at)
         while wanted > 0 and (piece := next(self._pieces, "")):
             pieces.append(piece)
             wanted -= len(piece)
         if pieces:
-            self._buffer, self._at = "".join([self._buffer[self._at :], *pieces]), 0
+            self._buffer = "".join([self._buffer[self._at :], *pieces])
+            self._at = 0
         return bool(pieces)

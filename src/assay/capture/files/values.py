@@ -62,7 +62,9 @@ def _instant(text: str, options: Options) -> datetime:
 
 
 def _year_first(date: re.Match[str], day_first: bool | None) -> str:
-    first, second, year = int(date[1]), int(date[3]), date[4]
+    first = int(date[1])
+    second = int(date[3])
+    year = date[4]
     if day_first is None:
         if len(year) == 2 or (first != second and max(first, second) <= 12):
             raise UnreadableFile(

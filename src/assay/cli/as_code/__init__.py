@@ -48,7 +48,8 @@ def apply(*paths: Path, dry_run: bool = False, prune: bool = False, client: Clie
     from assay.cli.as_code.project import RemoteProject
     from assay.cli.as_code.reading import read_paths
 
-    files, project = read_paths(paths or [Path("evaluations")]), RemoteProject(client)
+    files = read_paths(paths or [Path("evaluations")])
+    project = RemoteProject(client)
     steps = make_plan(files, project, prune=prune)
     for note in files.notes + files.left_out:
         warn(note)
@@ -65,4 +66,5 @@ def apply(*paths: Path, dry_run: bool = False, prune: bool = False, client: Clie
     else:
         totals = counted(Counter("failed" if step.failed else step.action for step in steps))
         say(f"{'Dry run, nothing was changed' if dry_run else 'Applied'}: {totals}.")
-    return CHECK_FAILED if files.left_out or any(step.failed for step in steps) else 0
+    is_incomplete = files.left_out or any(step.failed for step in steps)
+    return CHECK_FAILED if is_incomplete else 0

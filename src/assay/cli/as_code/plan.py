@@ -32,7 +32,8 @@ class PlanStep:
             elif self.saved and self.action == "delete":
                 project.delete(self.saved)
         except (InvalidInput, NotFound) as failure:
-            self.remark, self.failed = f"not applied. {failure.detail}", True
+            self.remark = f"not applied. {failure.detail}"
+            self.failed = True
 
     def report(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in ("action", "name", "diff", "remark", "failed")}
@@ -46,7 +47,8 @@ class PlanStep:
                 raise
             # A judge may have to wait for approval or a key. Applying again switches it on.
             project.save(entry.definition.edited({"enabled": False}), self.saved)
-            self.remark, self.failed = f"saved, but switched off. {failure.detail}", not entry.is_moved
+            self.remark = f"saved, but switched off. {failure.detail}"
+            self.failed = not entry.is_moved
 
 
 def make_plan(files: Files, project: RemoteProject, *, prune: bool) -> list[PlanStep]:
@@ -102,9 +104,9 @@ def _step(entry: FileEntry, project: RemoteProject) -> PlanStep:
             project.provider_key_id(model.provider_key_id)
         except NotFound as failure:
             raise _refusal(entry, f"{failure.detail} Add it with `assay providers add`.") from None
-    return PlanStep(
-        "create" if not saved else "update" if diff else "unchanged", wanted.name, entry, saved, diff
-    )
+    if not saved:
+        return PlanStep("create", wanted.name, entry, saved, diff)
+    return PlanStep("update" if diff else "unchanged", wanted.name, entry, saved, diff)
 
 
 def _check_gates(step: PlanStep, staying: set[str], project: RemoteProject) -> None:
@@ -119,7 +121,8 @@ def _check_gates(step: PlanStep, staying: set[str], project: RemoteProject) -> N
 def _lines(definition: Definition | None) -> list[str]:
     if definition is None:
         return []
-    fields, source = file_fields(definition), []
+    fields = file_fields(definition)
+    source = []
     if isinstance(definition.evaluation_config, HogConfig):
         # Editors and git change line ends, which is no reason for a new version.
         code = fields.pop("evaluation_config")["source"].replace("\r\n", "\n").replace("\r", "\n").rstrip()

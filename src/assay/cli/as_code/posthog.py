@@ -37,9 +37,11 @@ def add_moved(items: list[dict[str, Any]], origin: str, files: Files) -> None:
 
 
 def _unused(name: str, names: dict[str, str]) -> str:
-    candidate, number = name, 1
+    candidate = name
+    number = 1
     while candidate in names.values():
-        candidate = f"{name} ({(number := number + 1)})"
+        number += 1
+        candidate = f"{name} ({number})"
     return candidate
 
 

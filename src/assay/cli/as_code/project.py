@@ -25,12 +25,11 @@ class RemoteProject:
         return list(map(self.definition, self.evaluations))
 
     def named(self, name: str | None) -> Saved | None:
-        found = [saved for saved in self.evaluations if saved["name"] == name] or [
+        found = [saved for saved in self.evaluations if saved["name"] == name]
+        if not found:
             # Accents and spaces that only look the same must not make a second evaluation.
-            saved
-            for saved in self.evaluations
-            if normalize("NFKC", saved["name"]) == normalize("NFKC", name or "")
-        ]
+            wanted = normalize("NFKC", name or "")
+            found = [saved for saved in self.evaluations if normalize("NFKC", saved["name"]) == wanted]
         if len(found) > 1:
             raise InvalidInput(
                 f"Files go by names, and {len(found)} evaluations are called {name!r}. Rename all but one:"

@@ -15,7 +15,8 @@ _SUFFIXES = (".yaml", ".yml", ".json")
 
 
 def read_paths(paths: Sequence[Path]) -> Files:
-    files, problems = Files(), []
+    files = Files()
+    problems = []
     for path in dict.fromkeys(files_in(paths)):
         try:
             _read_file(path, files)
@@ -47,7 +48,9 @@ def _read_file(path: Path, files: Files) -> None:
             if document.get("next"):
                 files.notes.append(f"{path}: this is one page of several. Also apply the others.")
             document = document["results"]
-        items = [] if document is None else document if isinstance(document, list) else [document]
+        if document is None:
+            document = []
+        items = document if isinstance(document, list) else [document]
         if not all(isinstance(item, dict) for item in items):
             raise InvalidInput(
                 "Expected an evaluation, with `name` and `evaluation_type`, or a list of them."

@@ -48,9 +48,11 @@ def _without(fields: dict[str, Any], defaults: dict[str, object]) -> dict[str, A
 def write_folder(definitions: Sequence[Definition], folder: Path, *, force: bool) -> list[Path]:
     contents: dict[Path, str] = {}
     for definition in definitions:
-        path, fields = _unused_path(folder, definition.name, contents), file_fields(definition)
+        path = _unused_path(folder, definition.name, contents)
+        fields = file_fields(definition)
         if isinstance(definition.evaluation_config, HogConfig):
-            contents[hog := path.with_suffix(".hog")] = fields["evaluation_config"]["source"]
+            hog = path.with_suffix(".hog")
+            contents[hog] = fields["evaluation_config"]["source"]
             fields["evaluation_config"] = {"source_file": hog.name}
         contents[path] = write_yaml(fields)
     differing = [
@@ -68,7 +70,9 @@ def write_folder(definitions: Sequence[Definition], folder: Path, *, force: bool
 
 def _unused_path(folder: Path, name: str, taken: dict[Path, str]) -> Path:
     stem = "-".join(re.findall(r"\w+", name.casefold()))[:60] or "evaluation"
-    path, number = folder / f"{stem}.yaml", 1
+    path = folder / f"{stem}.yaml"
+    number = 1
     while path in taken:
-        path = folder / f"{stem}-{(number := number + 1)}.yaml"
+        number += 1
+        path = folder / f"{stem}-{number}.yaml"
     return path

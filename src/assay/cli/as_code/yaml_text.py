@@ -124,7 +124,11 @@ class _Writer(yaml.SafeDumper):
         super().increase_indent(flow, False)
 
     def text(self, text: str) -> yaml.ScalarNode:
-        style = "'" if text.lower() in _WORDS or _NUMBER.match(text) else "|" if "\n" in text else None
+        style = None
+        if text.lower() in _WORDS or _NUMBER.match(text):
+            style = "'"  # without quotes it would not be read back as text
+        elif "\n" in text:
+            style = "|"
         # YAML takes these for line breaks, and keeps them only as escapes.
         style = '"' if re.search("[\x85\u2028\u2029]", text) else style
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)

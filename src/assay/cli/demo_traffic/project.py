@@ -19,19 +19,23 @@ from assay.operations.evaluations import create_evaluation, update_evaluation
 from assay.operations.reports import create_report, generate_report
 from assay.times import now
 
-_HISTORY, _EDITED, _ROLLOUT = timedelta(days=14), timedelta(days=5.5), timedelta(days=3)
+_HISTORY = timedelta(days=14)
+_EDITED = timedelta(days=5.5)
+_ROLLOUT = timedelta(days=3)
 _LONGEST_VISIT = timedelta(minutes=4)
 _SECONDS_BETWEEN_VISITS = 20
 
 
 class DemoProject:
     def __init__(self, context: Context) -> None:
-        self._context, self._began = context, now()
+        self._context = context
+        self._began = now()
         self._shop = Shop(rollout_at=self._began - _ROLLOUT)
 
     def set_up(self) -> None:
         """The evaluations come first, since each scores only what is received after it was enabled."""
-        context, began = self._context, self._began
+        context = self._context
+        began = self._began
         update_project.call(context, {"name": "Synthetic demo"})
         definitions = yaml.safe_load(files(__package__).joinpath("evaluations.yaml").read_bytes())
         created = [create_evaluation.call(context, {"enabled": True} | each) for each in definitions]
@@ -53,7 +57,8 @@ class DemoProject:
 
     def _send(self, events: Iterable[Event]) -> None:
         """Returns once they are scored."""
-        context, settings = self._context, self._context.services.settings
+        context = self._context
+        settings = self._context.services.settings
         body = msgspec.json.encode({"api_key": context.project.api_token, "batch": list(events)})
         with closing(HTTPConnection(settings.host, settings.port, timeout=60)) as connection:
             connection.request("POST", "/batch/", body, {"Content-Type": "application/json"})

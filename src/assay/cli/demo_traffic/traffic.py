@@ -14,7 +14,8 @@ import yaml
 Event = dict[str, Any]
 Message = dict[str, Any]
 
-GOOD_PROMPT, BAD_PROMPT = 12, 13
+GOOD_PROMPT = 12
+BAD_PROMPT = 13
 """The planted regression: the newer prompt, tried on part of the traffic, often leaves out its source."""
 
 _VISITS_AN_HOUR = 10
@@ -96,7 +97,9 @@ class _Visit:
 
     def __init__(self, chance: random.Random, at: datetime) -> None:
         self.events: list[Event] = []
-        self._random, self._clock, self._trace_id = chance, at, ""
+        self._random = chance
+        self._clock = at
+        self._trace_id = ""
         self._customer = f"customer-{chance.randrange(1000, 3500)}"
         self._blanks = {name: chance.choice(words) for name, words in _BLANKS.items()} | {
             "order": f"#{chance.randrange(40_000, 90_000)}",
@@ -134,7 +137,8 @@ class _Visit:
 
     def _as_reply(self, answer: str, topic: dict[str, Any], prompt: int) -> str:
         """The right answer, as a model might give it."""
-        chance, language = self._random, topic["language"]
+        chance = self._random
+        language = topic["language"]
         if language == "en" and chance.random() < 0.09:
             return _HANDOFF if chance.random() < 0.7 else _REFUSAL
         text = chance.choice(_OPENINGS[language]) + answer
@@ -164,7 +168,9 @@ class _Visit:
         self._end_trace("order-agent", began, task, done)
 
     def _use_tool(self, messages: list[Message], name: str, fails: bool) -> list[Message]:
-        step, began, call_id = self._id(), self._clock, f"call_{self._random.getrandbits(32):08x}"
+        step = self._id()
+        began = self._clock
+        call_id = f"call_{self._random.getrandbits(32):08x}"
         inside = {"$ai_parent_id": step}
         arguments = {"order": self._blanks["order"]}
         function = {"name": name, "arguments": json.dumps(arguments)}

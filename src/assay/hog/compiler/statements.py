@@ -101,7 +101,8 @@ class Compiler(CallCompiler):
             if self.is_global(target):
                 advice = "Change a copy: `let p := properties; p.x := 1`."
                 raise self.error(target, "A global cannot be changed", advice)
-            container, key = self.expression(target.target), self.key(target)
+            container = self.expression(target.target)
+            key = self.key(target)
             self.emit("access.write(_a := A, _key := KEY, B)", A=container, KEY=key, B=self.expression(value))
         elif variable := self.scopes.find(target.name):
             self._store(variable, self.expression(value))
@@ -150,7 +151,8 @@ class Compiler(CallCompiler):
         self.emit(f"for {walk}: TURN", KEY=key, VALUE=value, A=collection, TURN=turn)
 
     def _try(self, node: statements.Try) -> None:
-        body, error = self._body(node.body), self.local()
+        body = self._body(node.body)
+        error = self.local()
         with self.collecting() as passing_on:
             self.emit("raise")
         with self.collecting() as handlers:

@@ -62,7 +62,8 @@ class Emitter:
     @contextmanager
     def collecting(self) -> Iterator[list[ast.stmt]]:
         """Gather what is emitted inside, as the body of some other statement."""
-        outer, self._output = self._output, []
+        outer = self._output
+        self._output = []
         yield self._output
         if not self._output:
             self.emit("pass")
@@ -71,7 +72,8 @@ class Emitter:
     @contextmanager
     def blaming(self, node: Node) -> Iterator[None]:
         """A failure of the code that is made inside is reported at `node`."""
-        outer, self._at = self._at, node.at
+        outer = self._at
+        self._at = node.at
         yield
         self._at = outer
 

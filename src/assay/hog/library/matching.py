@@ -84,16 +84,19 @@ def replace_regexp_all(run: Execution, text: str, regex: str, replacement: str) 
 
 
 def _replaced(run: Execution, text: str, regex: str, replacement: str, most: int | None) -> str:
-    compiled, data = pattern(regex, False), text.encode()
+    compiled = pattern(regex, False)
+    data = text.encode()
     run.reserve(replacement.count("\\") * STRING_OVERHEAD)
     template = _GROUP_REFERENCE.split(replacement.encode())  # Text and references take turns.
     if any(reference.isdigit() and int(reference) > compiled.groups for reference in template[1::2]):
         raise Failure(f"The replacement refers to a group, but the regex has only {compiled.groups}")
-    result, done = bytearray(), 0
+    result = bytearray()
+    done = 0
     for each in islice(compiled.matches(run, data), most):
         result += data[done : each.start()]
         for place, piece in enumerate(template):
-            expanded = each[int(piece)] or b"" if place % 2 and piece.isdigit() else piece
+            is_group_number = place % 2 == 1 and piece.isdigit()
+            expanded = (each[int(piece)] or b"") if is_group_number else piece
             run.reserve(len(expanded))
             result += expanded
         done = each.end()

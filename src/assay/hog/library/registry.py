@@ -53,7 +53,9 @@ class Parameter:
 
     def __str__(self) -> str:
         name = "ignored" if self.name.startswith("_") else self.name
-        return name + ("..." if self.is_repeated else "?" if self.is_optional else "")
+        if self.is_repeated:
+            return f"{name}..."
+        return f"{name}?" if self.is_optional else name
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ class Builtin:
             if parameter.conversion and type(value) not in parameter.types:
                 if value is None and place == 0 and self.on_null is not _FAIL:
                     return self.on_null
-                given, value = value, parameter.conversion.convert(value)
+                given = value
+                value = parameter.conversion.convert(value)
                 if value is None:
                     return self._wrong_type(parameter.name, parameter.conversion.wanted, given)
             converted.append(value)
@@ -164,7 +167,11 @@ def _parameter(declared: inspect.Parameter) -> Parameter:
     if is_nullable:
         annotation, _ = get_args(annotation)
     conversion = _CONVERSIONS.get(get_origin(annotation) or annotation)
-    types = (*conversion.types, *[NoneType] * is_nullable) if conversion else ()
+    types: set[type] = set()
+    if conversion:
+        types.update(conversion.types)
+        if is_nullable:
+            types.add(NoneType)
     is_repeated = declared.kind is declared.VAR_POSITIONAL
     is_optional = is_repeated or declared.default is not declared.empty
     return Parameter(declared.name, frozenset(types), conversion, is_optional, is_repeated)

@@ -68,19 +68,25 @@ def reverse(value: Any) -> Any:
 @builtin("trim", on_null=None)
 def trim(text: str, character: str | None = None) -> str:
     """Without white space, or the given character, at either end. A longer `character` gives `''`."""
-    return "" if character and len(character) > 1 else text.strip(character or None)
+    if character and len(character) > 1:
+        return ""
+    return text.strip(character or None)
 
 
 @builtin("trimLeft", on_null=None)
 def trim_left(text: str, character: str | None = None) -> str:
     """As `trim`, at the start only."""
-    return "" if character and len(character) > 1 else text.lstrip(character or None)
+    if character and len(character) > 1:
+        return ""
+    return text.lstrip(character or None)
 
 
 @builtin("trimRight", on_null=None)
 def trim_right(text: str, character: str | None = None) -> str:
     """As `trim`, at the end only."""
-    return "" if character and len(character) > 1 else text.rstrip(character or None)
+    if character and len(character) > 1:
+        return ""
+    return text.rstrip(character or None)
 
 
 @builtin("replaceOne")

@@ -98,7 +98,8 @@ def compose(letter: Letter, sender: str, recipient: str) -> EmailMessage:
     message = EmailMessage(SMTP.clone(cte_type="7bit"))
     # The library decodes what looks like an encoded word, and one could hide a line break.
     message["Subject"] = one_line(letter.content.subject).replace("=?", "= ?")
-    message["From"], message["To"] = sender, recipient
+    message["From"] = sender
+    message["To"] = recipient
     message["Date"] = format_datetime(letter.created_at)
     message["Message-ID"] = f"<{letter.id}@{parseaddr(sender)[1].rpartition('@')[2]}>"
     message["Auto-Submitted"] = "auto-generated"
@@ -118,7 +119,9 @@ def plain_text(content: Content) -> str:
 
 def html(kind: Kind, content: Content) -> str:
     found = content.diagnosis
-    tone = found.direction if found and found.changed and not found.ended_at else None
+    tone = None
+    if found and found.changed and not found.ended_at:  # a change that is over colours nothing
+        tone = found.direction
     return _template().render(
         content=content,
         heading=_HEADINGS[kind],

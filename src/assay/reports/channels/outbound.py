@@ -67,7 +67,9 @@ class Outbound:
 
 def retry_after(value: str | None) -> int:
     """The seconds that a Retry-After header asks for."""
-    return int(value) if value and value.isascii() and value.isdigit() and len(value) < 10 else 0
+    if value and value.isascii() and value.isdigit() and len(value) < 10:
+        return int(value)
+    return 0
 
 
 def _is_public(text: str) -> bool:

@@ -62,7 +62,9 @@ class SlackApi:
 
 class Slack:
     def __init__(self, api: SlackApi, integrations: Integrations, outbound: Outbound) -> None:
-        self._api, self._integrations, self._outbound = api, integrations, outbound
+        self._api = api
+        self._integrations = integrations
+        self._outbound = outbound
 
     def check(self, project_id: int, recipient: SlackRecipient) -> None:
         if recipient.webhook_url:
@@ -138,15 +140,21 @@ def _text(mrkdwn: str) -> Block:
 
 def _mrkdwn(span: TextSpan) -> str:
     text = re.sub(r"(?<![^\W_])_", "ˍ", span.text.translate(_ENTITIES | _LOOKALIKES))
-    return f"<{span.url}|{text}>" if span.url else f"*{text}*" if span.strong else text
+    if span.url:
+        return f"<{span.url}|{text}>"
+    return f"*{text}*" if span.strong else text
 
 
 def _refusal(response: Any) -> Undeliverable:
     """`response` is the SDK's, or its raw form where the body was no JSON."""
     if isinstance(response, dict):
-        status, headers, error = response["status"], response["headers"], "no JSON"
+        status = response["status"]
+        headers = response["headers"]
+        error = "no JSON"
     else:
-        status, headers, error = response.status_code, response.headers, str(response.get("error"))[:60]
+        status = response.status_code
+        headers = response.headers
+        error = str(response.get("error"))[:60]
     asked = next((value for name, value in headers.items() if name.lower() == "retry-after"), None)
     return Undeliverable(
         f"Slack answered {error if status == 200 else status}. {_ADVICE.get(error, '')}".strip(),

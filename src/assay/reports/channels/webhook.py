@@ -19,7 +19,8 @@ class Webhook:
         self._outbound.check(recipient.url)
 
     async def send(self, recipient: WebhookRecipient, letter: Letter) -> None:
-        body, timestamp = letter.model_dump_json().encode(), int(time.time())
+        body = letter.model_dump_json().encode()
+        timestamp = int(time.time())
         signature = hmac.digest(_key(recipient), f"{letter.id}.{timestamp}.".encode() + body, "sha256")
         headers = {
             "webhook-id": letter.id,

@@ -34,7 +34,8 @@ def build_document(url: str) -> Json:
     paths: dict[str, Json] = defaultdict(dict, fixed_paths())
     for operation in operations:
         reference = schemas[operation, "validation"]["$ref"]
-        request, reply = definitions[reference.rpartition("/")[2]], schemas[operation, "serialization"]
+        request = definitions[reference.rpartition("/")[2]]
+        reply = schemas[operation, "serialization"]
         for position, route in enumerate(operation.routes):
             paths[compile_path(route.path)[1]][route.method.lower()] = {
                 **_heading(operation, position),

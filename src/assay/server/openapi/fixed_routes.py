@@ -71,14 +71,15 @@ def fixed_paths() -> dict[str, Json]:
 
 
 def _operating(name: str, summary: str, scope: str | None, reply: Json) -> Json:
+    description = f"Scope: `{scope}`, on a key for all projects." if scope else "It needs no key."
+    failures = errors(401, 403, 503) if scope else errors(503)
     return {
         "operationId": name,
         "summary": summary,
-        "description": f"Scope: `{scope}`, on a key for all projects." if scope else "It needs no key.",
+        "description": description,
         "tags": ["operating"],
         "security": [{"apiKey": []}] if scope else [],
-        "responses": {"200": {"description": "OK", "content": reply}}
-        | (errors(401, 403, 503) if scope else errors(503)),
+        "responses": {"200": {"description": "OK", "content": reply}} | failures,
     }
 
 

@@ -46,8 +46,10 @@ def sparkline(series: Sequence[Point], metric: Metric, width: int, height: int) 
     if not (known := [value for value in values if value is not None]):
         return ""
     spread = max(max(known) - min(known), _LEAST_SPREAD if metric.is_percent else abs(known[0]) / 10) or 1
-    middle, step = max(known) / 2 + min(known) / 2, (width - 4) / max(1, len(values) - 1)
-    path, joined = [], False
+    middle = max(known) / 2 + min(known) / 2
+    step = (width - 4) / max(1, len(values) - 1)
+    path = []
+    joined = False
     for position, value in enumerate(values):
         if value is not None:
             at = f"{2 + position * step:.1f} {height / 2 - (value - middle) / spread * (height - 4):.1f}"
@@ -96,8 +98,11 @@ def tone_of(trend: Trend) -> str:
     """A change is coloured only where the two periods' intervals are apart."""
     if not (trend.interval and trend.previous.interval):
         return ""
-    (low, high), (earlier_low, earlier_high) = trend.interval, trend.previous.interval
-    return "bad" if high < earlier_low else "good" if low > earlier_high else ""
+    low, high = trend.interval
+    earlier_low, earlier_high = trend.previous.interval
+    if high < earlier_low:
+        return "bad"
+    return "good" if low > earlier_high else ""
 
 
 def changed_trials(trials: Sequence[Trial], earlier: Mapping[str, Trial]) -> list[Trial]:

@@ -65,6 +65,14 @@ def _segment_filter(value: object, target: str) -> Fields:
     # A trace or session lists the values of its generations, where they differ.
     values = [value, *value] if isinstance(value, list) and KINDS[target].is_group else [value]
     texts = [each if isinstance(each, str) else msgspec.json.encode(each).decode() for each in values]
-    starts = [found[1] if (found := _SHORTENED.fullmatch(text)) else text for text in texts]
-    wanted = starts if starts[1:] else value if isinstance(value, int | float) else starts[0]
-    return {"operator": "exact" if starts == texts else "starts_with", "value": wanted}
+    starts = [_known_start(text) for text in texts]
+    operator = "exact" if starts == texts else "starts_with"
+    if len(starts) > 1:
+        return {"operator": operator, "value": starts}
+    return {"operator": operator, "value": value if isinstance(value, int | float) else starts[0]}
+
+
+def _known_start(text: str) -> str:
+    """The text itself or, where a diagnosis has shortened it, the part that it surely starts with."""
+    shortened = _SHORTENED.fullmatch(text)
+    return shortened[1] if shortened else text

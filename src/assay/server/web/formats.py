@@ -38,7 +38,9 @@ def number(value: float | None) -> str:
 
 def plain_number(value: object) -> object:
     """For a field: 5.0 as 5, with no digit lost."""
-    return int(value) if isinstance(value, float) and value.is_integer() and abs(value) < 1e15 else value
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return int(value)
+    return value
 
 
 def seconds(value: float | None) -> str:

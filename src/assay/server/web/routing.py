@@ -77,7 +77,8 @@ def page(*paths: str, public: bool = False) -> Callable[[Handler], WebPage]:
     """Each path also answers under `/project/{id}`. Paths are tried in the order of their definition."""
 
     def register(show: Handler) -> WebPage:
-        pages.append(registered := WebPage(show, paths, public))
+        registered = WebPage(show, paths, public)
+        pages.append(registered)
         return registered
 
     return register
@@ -115,7 +116,8 @@ class _ForBrowsers(Route):
 
 class _PageEndpoint:
     def __init__(self, services: Services, page: WebPage) -> None:
-        self._services, self._page = services, page
+        self._services = services
+        self._page = page
 
     async def answer(self, http: Request) -> Response:
         form = await _read_form(http) if http.method == "POST" else FormData()
@@ -159,7 +161,8 @@ def _admit(request: PageRequest) -> None:
     if bearer := bearer_token(request.http):
         key = authenticate(request.services, bearer)
     elif session := request.cookies.session():
-        key, request.csrf_token = session.key, session.csrf_token
+        key = session.key
+        request.csrf_token = session.csrf_token
     else:
         raise NotAuthenticated("Sign in first.")
     # An error page about the named project is drawn in the key's own.

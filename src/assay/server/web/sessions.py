@@ -48,7 +48,8 @@ class Cookies:
     """Sealed cookies. Each is sealed with its name, so none can stand in for another."""
 
     def __init__(self, services: Services, request: Request) -> None:
-        self._services, self._request = services, request
+        self._services = services
+        self._request = request
         self._sign_ins = SignIns(services.store.database)
 
     def session(self) -> Session | None:
@@ -90,7 +91,8 @@ class Cookies:
         return f"assay_{name}_{self._services.settings.port}"
 
     def _over_tls(self) -> bool:
-        asked, public = self._request.url, urlsplit(self._services.settings.url)
+        asked = self._request.url
+        public = urlsplit(self._services.settings.url)
         return asked.scheme == "https" or (public.scheme == "https" and public.hostname == asked.hostname)
 
 

@@ -39,7 +39,8 @@ def _test_alert(request: PageRequest) -> Response:
 @with_switch
 @page(f"{_ALERTS}/new", f"{_ALERTS}/{{own_id}}")
 def alert_form(request: PageRequest) -> Response:
-    saved = request.ask(alerts.get_alert, id=id) if (id := request.path("own_id")) else None
+    id = request.path("own_id")
+    saved = request.ask(alerts.get_alert, id=id) if id else None
     return delivery.show_form(request, "evaluation/alert_form.html", saved)
 
 
@@ -48,7 +49,8 @@ alert_form.on("reshape")(alert_form.show)
 
 @alert_form.on("save")
 def _save_alert(request: PageRequest) -> Response:
-    fields = delivery.shared_fields(request.posted) | {"kind": (kind := request.posted.text("kind"))}
+    kind = request.posted.text("kind")
+    fields = delivery.shared_fields(request.posted) | {"kind": kind}
     if setting := {"below": "threshold", "silence": "silence_minutes"}.get(kind):
         fields[setting] = request.posted.number(setting)
     if id := request.path("own_id"):

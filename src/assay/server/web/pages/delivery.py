@@ -14,7 +14,8 @@ from assay.server.web.page_request import PageRequest
 from assay.server.web.pages.evaluations import evaluation_of
 from assay.store.installation import STANDBY_ADVICE, is_on_standby
 
-PAGE_SIZE, _LATEST = 25, 5
+PAGE_SIZE = 25
+_LATEST = 5
 
 
 def paging(request: PageRequest) -> Fields:
@@ -77,7 +78,8 @@ def _row_of(target: Recipient) -> Fields:
 
 
 def _target_of(row: Fields) -> Fields:
-    address, saved = row["address"].strip(), {"id": row["id"]} if row["id"] else {}
+    address = row["address"].strip()
+    saved = {"id": row["id"]} if row["id"] else {}
     if row["kind"] == "channel":
         return saved | {"type": "slack", "channel": address, "integration_id": row["integration_id"] or None}
     if row["kind"] == "webhook" and address.endswith(MASK):

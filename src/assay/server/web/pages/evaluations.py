@@ -113,7 +113,8 @@ def diagnosis(request: PageRequest) -> Response:
 @with_switch
 @page(f"{EVALUATIONS}/{{id}}/results")
 def results(request: PageRequest) -> Response:
-    evaluation, filters = evaluation_of(request), property_filters(request.http.query_params)
+    evaluation = evaluation_of(request)
+    filters = property_filters(request.http.query_params)
     asked = request.given("outcome", "category", "search", "version", "trigger", "offset") | request.period
     if filters:
         asked |= {"properties": filters, "count_up_to": _COUNT_UP_TO}

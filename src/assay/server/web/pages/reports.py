@@ -60,7 +60,8 @@ def report_run(request: PageRequest) -> Response:
 @with_switch
 @page(f"{_REPORTS}/new", f"{_REPORTS}/{{own_id}}")
 def report_form(request: PageRequest) -> Response:
-    saved = request.ask(reports.get_report, id=id) if (id := request.path("own_id")) else None
+    id = request.path("own_id")
+    saved = request.ask(reports.get_report, id=id) if id else None
     return delivery.show_form(
         request,
         "evaluation/report_form.html",
@@ -74,7 +75,8 @@ report_form.on("reshape")(report_form.show)
 
 @report_form.on("save")
 def _save_report(request: PageRequest) -> Response:
-    posted, when = request.posted, request.posted.text("when")
+    posted = request.posted
+    when = request.posted.text("when")
     fields = delivery.shared_fields(posted) | {
         "frequency": "every_n" if when == "every_n" else "scheduled",
         "rrule": {"custom": posted.text("rrule").strip(), "every_n": ""}.get(when, when),

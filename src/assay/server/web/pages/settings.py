@@ -161,7 +161,8 @@ def data(request: PageRequest) -> Response:
 
 
 def _show_data(request: PageRequest, **counted: object) -> Response:
-    project, status = request.ask(accounts.get_project), request.ask(accounts.get_capture_status)
+    project = request.ask(accounts.get_project)
+    status = request.ask(accounts.get_capture_status)
     return request.render("settings/data.html", project=project, capture=status, **counted)
 
 

@@ -20,7 +20,8 @@ _REDIRECT_SECONDS = 60
 
 @page(SIGN_IN_PATH, public=True)
 def sign_in(request: PageRequest) -> Response:
-    token, opened = request.query("token"), request.query("opened")
+    token = request.query("token")
+    opened = request.query("opened")
     if request.http.method != "GET" or not (token or opened):
         return request.render("sign_in.html", link_problem=None)
     if "sec-purpose" in request.http.headers:

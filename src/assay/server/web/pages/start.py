@@ -19,7 +19,8 @@ def home(request: PageRequest) -> Response:
 
 @page("/start")
 def start(request: PageRequest) -> Response:
-    project, newest = request.ask_if_allowed(get_project), request.ask_if_allowed(sample_traffic, count=1)
+    project = request.ask_if_allowed(get_project)
+    newest = request.ask_if_allowed(sample_traffic, count=1)
     return request.render(
         "start.html",
         token=project.api_token if project else "YOUR_CAPTURE_TOKEN",
