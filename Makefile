@@ -1,7 +1,22 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# A worker that runs out of tests takes some from the other, since the slow ones lie close together.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
 
-.PHONY: demo run test lint bench
+# The languages and decoders, and one way through each layer on the shared server.
+QUICK_TESTS := tests/test_imports.py tests/syntax tests/hog/test_cases.py tests/hog/test_language.py \
+	tests/hogql/test_known_answers.py tests/events tests/capture/test_posthog.py tests/capture/test_otlp.py \
+	tests/evaluations tests/results tests/evaluators/test_verdicts.py tests/ingest/test_live.py \
+	tests/scoring/backfill/test_backfill.py tests/insights/test_summary.py tests/operations/test_evaluations.py \
+	tests/server/web/test_access.py tests/cli/test_paths.py
+
+# Those that run a second time on PostgreSQL and a ClickHouse server: locks, leases, upgrades and deletions.
+CLUSTER_TESTS := tests/store/test_store.py tests/store/test_formats.py tests/store/test_killed.py tests/ingest \
+	tests/scoring tests/erasure tests/llm/test_caps.py tests/reports/test_triggers.py tests/reports/test_alerts.py \
+	--ignore tests/ingest/test_posthog_sdk.py --ignore tests/scoring/queue/test_backlog.py \
+	--ignore tests/scoring/backfill/test_judges.py
+
+.PHONY: demo run quick test lint bench
 
 demo: .venv/installed
 	$(BIN)/assay demo
@@ -9,10 +24,12 @@ demo: .venv/installed
 run: .venv/installed
 	$(BIN)/assay serve
 
+quick: .venv/installed-dev
+	$(PYTEST) $(QUICK_TESTS)
+
 test: .venv/installed-dev
-	$(BIN)/pytest --numprocesses 2
-	$(BIN)/pytest --numprocesses 2 --cluster tests/store/test_store.py tests/store/test_formats.py tests/ingest \
-		tests/scoring tests/erasure tests/llm/test_caps.py tests/reports/test_triggers.py tests/reports/test_alerts.py
+	$(PYTEST)
+	$(PYTEST) --cluster $(CLUSTER_TESTS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
