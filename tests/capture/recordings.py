@@ -1,10 +1,12 @@
 """Requests that real clients sent, each with what its conversation held."""
 
 import base64
+import io
 import json
 from dataclasses import dataclass
 from pathlib import Path
 
+from assay.capture.encoding import unpacked_pieces
 from assay.events.exchange import Exchange
 
 FOLDER = Path(__file__).parent / "wire"
@@ -13,6 +15,10 @@ TOKEN = "phc_example_project_key"
 RECEIVED_AT = 1_798_891_200_000_000  # 2027-01-02T12:00:00Z, after the last recording
 
 _PER_CONNECTION = ("host", "connection", "content-length", "transfer-encoding")
+
+
+def decompress(body, encoding):
+    return b"".join(unpacked_pieces(io.BytesIO(body), encoding))
 
 
 @dataclass

@@ -1,12 +1,14 @@
 import gzip
+import random
 import zlib
 
 import brotli
 import pytest
 
 from assay.capture import limits
-from assay.capture.encoding import decompress, zstd
+from assay.capture.encoding import zstd
 from assay.errors import InvalidInput, TooLarge
+from tests.capture.recordings import decompress
 
 COMPRESSORS = {"gzip": gzip.compress, "deflate": zlib.compress, "zstd": zstd.compress, "br": brotli.compress}
 TEXT = b'{"batch": []}' * 100
@@ -25,6 +27,12 @@ def test_a_damaged_body_is_refused(name):
     for body in (COMPRESSORS[name](TEXT)[:-3], TEXT):
         with pytest.raises(InvalidInput, match=f"not valid {name}"):
             decompress(body, name)
+
+
+@pytest.mark.parametrize("name", COMPRESSORS)
+def test_a_body_of_many_pieces_comes_out_whole(name):
+    body = random.Random(1).randbytes(150_000) + bytes(400_000)
+    assert decompress(COMPRESSORS[name](body), name) == body
 
 
 def test_an_unknown_encoding_names_the_known_ones():

@@ -12,7 +12,6 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
 
 from assay.capture import limits
 from assay.capture.batch import REPAIRS
-from assay.capture.encoding import decompress
 from assay.capture.otlp import MISSING_TEXT, conventions, read_logs, read_traces
 from assay.errors import InvalidInput, TooLarge
 from assay.events.exchange import Exchange
@@ -58,7 +57,7 @@ def properties_of(attributes, **fields):
 def recorded(name):
     sent = recordings.load(name)
     return ExportTraceServiceRequest.FromString(
-        decompress(sent.body, sent.headers.get("content-encoding", ""))
+        recordings.decompress(sent.body, sent.headers.get("content-encoding", ""))
     )
 
 

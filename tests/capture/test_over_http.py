@@ -14,11 +14,12 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 from posthog import Posthog
 
 from assay.capture import limits
-from assay.capture.encoding import decompress
 from assay.events import prices
 from assay.events.event import HEAVY_PROPERTIES
+from assay.server import bodies, capture_routes
 from tests.capture import recordings
 from tests.support.client import generation
+from tests.support.servers import new_project, serving
 
 
 def post(assay, path, body, **headers):
@@ -76,7 +77,7 @@ def test_a_recording_sent_twice_is_stored_once_as_expected(assay, stored, name):
 @pytest.mark.parametrize("path", ["/batch/", "/batch", "/i/v0/e/", "/e/", "/capture", "/track/"])
 def test_the_token_in_the_body_finds_the_project(assay, stored, path):
     sent = recordings.load("node5-openai-chat")
-    body = decompress(sent.body, "gzip").replace(recordings.TOKEN.encode(), assay.token.encode())
+    body = recordings.decompress(sent.body, "gzip").replace(recordings.TOKEN.encode(), assay.token.encode())
     assert assay.http.post(path, content=body, headers={"authorization": ""}).json() == {"status": 1}
     assert len(stored()) == 1
 
@@ -113,6 +114,9 @@ def test_a_body_over_the_limit_is_refused_and_counted(assay, monkeypatch):
 
 def test_the_sdk_sends_a_large_event_again_without_content_and_learns_the_limit(assay, stored, monkeypatch):
     monkeypatch.setattr(limits, "MAX_EVENT_BYTES", 1_000_000)
+    monkeypatch.setattr(capture_routes, "_SMALL_BODY", 2_000_000)  # a worker would not see the limit
+    monkeypatch.setattr(capture_routes, "_ROOM_OF_A_SMALL_BODY", 100_000_000)
+    monkeypatch.setattr(bodies, "LARGEST_BUFFER", 2_000_000)
     sdk = Posthog(assay.token, host=assay.url)
     for _ in range(2):
         sdk.capture_ai("$ai_generation", distinct_id="ann", properties={"$ai_input": "x" * 1_100_000})
@@ -152,14 +156,14 @@ def test_logs_are_reported_as_rejected_to_the_exporter_and_the_user(assay):
 def test_a_refused_request_is_counted_when_its_token_is_in_the_body(assay, monkeypatch):
     monkeypatch.setattr(limits, "MAX_BATCH_EVENTS", 1)
     body = json.dumps({"batch": [generation(), generation()], "api_key": assay.token})
-    for content, status in (body, 413), (body[:-1], 400), ('{"api_key": "phc_unknown"', 400):
+    for content, status in (body, 413), (body[:-1], 400), ('{"api_key": "phc_unknown"', 401):
         assert (
             assay.http.post("/batch/", content=content, headers={"authorization": ""}).status_code == status
         )
     assert refusals(assay) == {"too_large": 1, "invalid_json": 1}
 
 
-def test_other_requests_are_answered_while_the_prices_load(assay, monkeypatch):
+def test_other_requests_are_answered_while_the_prices_load(tmp_path, monkeypatch):
     loading, answered, load = threading.Event(), threading.Event(), data_snapshot.get_snapshot
 
     def slow_load():
@@ -170,13 +174,14 @@ def test_other_requests_are_answered_while_the_prices_load(assay, monkeypatch):
     monkeypatch.setattr(data_snapshot, "get_snapshot", slow_load)
     prices._find.cache_clear()
     prices._tiers.cache_clear()
-    with ThreadPoolExecutor() as pool:
+    with serving(tmp_path) as server, ThreadPoolExecutor() as pool:
+        assay = new_project(server.settings.url)
         sending = pool.submit(assay.send, generation(properties={"$ai_input_tokens": 10}))
         assert loading.wait(30)
-        assay.get("capture_status/")
+        new_project(server.settings.url).send({"event": "$pageview"})
         answered.set()
         sending.result()
-    assert assay.sql("SELECT total_cost_usd > 0 FROM ai_events") == [[1]]
+        assert assay.sql("SELECT total_cost_usd > 0 FROM ai_events") == [[1]]
 
 
 def test_the_token_in_the_body_counts_where_the_bearer_is_an_api_key(assay, stored):

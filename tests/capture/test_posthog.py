@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from assay.capture import limits
 from assay.capture.batch import REPAIRS
-from assay.capture.posthog import read_batch, v1_answer
+from assay.capture.posthog import read_batch, v1_answer, v1_results
 from assay.errors import InvalidInput, TooLarge
 from tests.capture.recordings import RECEIVED_AT
 from tests.events.json_values import json_values
@@ -80,7 +80,10 @@ def test_an_odd_value_is_repaired_and_its_neighbours_are_untouched(odd, repaired
         mended,
         NEIGHBOUR["properties"],
     ]
-    assert json.loads(v1_answer(batch))["results"][ID] == {"result": "warning", "details": "repaired"}
+    assert json.loads(v1_answer(v1_results(batch.events), batch.refusals))["results"][ID] == {
+        "result": "warning",
+        "details": "repaired",
+    }
 
 
 def test_deep_and_large_values_within_the_limits_are_kept_exactly():
@@ -101,7 +104,10 @@ def test_deep_and_large_values_within_the_limits_are_kept_exactly():
 def test_a_refused_event_is_named_and_its_neighbour_is_kept(fields, reason):
     batch = read({"batch": [{**EVENT, **fields}, NEIGHBOUR]})
     assert [event.event for event in batch.events] == ["signed_up"]
-    assert json.loads(v1_answer(batch))["results"][ID] == {"result": "drop", "details": reason}
+    assert json.loads(v1_answer(v1_results(batch.events), batch.refusals))["results"][ID] == {
+        "result": "drop",
+        "details": reason,
+    }
 
 
 @pytest.mark.parametrize(

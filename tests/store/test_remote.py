@@ -5,6 +5,7 @@ import pytest
 
 from assay.errors import CannotStart
 from assay.runtime.cancellation import Cancellation, current_cancellation
+from assay.runtime.memory import Allowance
 from assay.store.clickhouse import remote
 from assay.store.clickhouse.driver import ClickHouseError, literal
 from assay.store.clickhouse.remote import Address, RemoteClickHouse
@@ -17,7 +18,7 @@ from tests.support.mail import self_signed
 
 def connected(url, reader_url=None):
     reader = reader_url and Address.parse(reader_url, "READER")
-    return closing(RemoteClickHouse(Address.parse(url, "URL"), reader, 512))
+    return closing(RemoteClickHouse(Address.parse(url, "URL"), reader, 1 << 30, Allowance(1 << 28)))
 
 
 @pytest.fixture(scope="module")

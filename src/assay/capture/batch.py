@@ -72,14 +72,11 @@ class Batch(msgspec.Struct):
         else:
             self.refusals.append(outcome)
 
-    @property
-    def is_all_refused(self) -> bool:
-        return bool(self.refusals) and not self.events
 
-    def failure(self) -> InvalidInput:
-        """For a batch whose events were all refused. It is a 400, since some SDKs send a 413 again."""
-        causes = {refusal.reason: refusal.detail for refusal in self.refusals}
-        return InvalidInput(f"No event was stored. {' '.join(causes.values())}", code=self.refusals[0].reason)
+def all_refused(refusals: list[Refusal]) -> InvalidInput:
+    """For a request of which no event is kept. It is a 400, since some SDKs send a 413 again."""
+    causes = {refusal.reason: refusal.detail for refusal in refusals}
+    return InvalidInput(f"No event was stored. {' '.join(causes.values())}", code=refusals[0].reason)
 
 
 def parse_body(body: bytes) -> Any:

@@ -21,8 +21,8 @@ MAX_CLOCK_LEAD = 23 * 60 * MINUTE
 _ADVICE = "Send smaller batches."
 
 
-def check_body_size(body: bytes) -> None:
-    if len(body) > MAX_BODY_BYTES:
+def check_body_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
         raise TooLarge(f"Decompressed, the request's body is over {MAX_BODY_BYTES >> 20} MiB. {_ADVICE}")
 
 

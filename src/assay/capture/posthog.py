@@ -1,6 +1,7 @@
 """PostHog's capture protocol: v1 and v0 batches, a bare list of events, or a single event."""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any
@@ -19,12 +20,14 @@ from assay.capture.batch import (
     parse_body,
     too_big,
 )
+from assay.capture.room import Room, most_values
 from assay.errors import InvalidInput
 from assay.events.event import EVALUATION, Event, Origin
+from assay.events.packing import ENTRY_SIZE, in_groups
 from assay.events.strict_json import parse_or_keep, plain_type, repair
 from assay.times import SECOND, to_micros
 
-__all__ = ["Batch", "Refusal", "read_batch", "read_event", "token_in", "v0_answer", "v1_answer"]
+__all__ = ["Refusal", "read_batch", "read_event", "read_in_parts", "v0_answer", "v1_answer", "v1_results"]
 
 _MOST_REFUSALS_LISTED = 100
 _CANONICAL_UUID = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
@@ -32,17 +35,55 @@ _UNIX_TIME = re.compile(r"[1-9][0-9]{8,18}(\.[0-9]+)?")
 _NIL_UUID = str(UUID(int=0))
 _OWN_IDS = UUID("8d0c5f0e-6c1b-4b53-9a55-3f6f1c2a7e41")
 _TOKEN_KEYS = ("api_key", "token", "$token")
-_WRITTEN_TOKEN = re.compile(rb'"api_key"\s{0,9}:\s{0,9}"([!#-~]{1,200})"')
+_BYTES_FOR_AN_UNPARSED_EVENT = 64
 _OK = msgspec.Raw(b'{"result":"ok"}')
 _REPAIRED = msgspec.Raw(b'{"result":"warning","details":"repaired"}')
 
 
-def read_batch(body: bytes, received_at: int) -> Batch:
-    """Raises InvalidInput or TooLarge only for a fault of the whole body. An odd event costs only itself."""
+class _Envelope(msgspec.Struct):
+    batch: list[msgspec.Raw]
+    api_key: str | None = None
+    token: str | None = None
+    dollar_token: str | None = msgspec.field(default=None, name="$token")
+
+
+_open_envelope = msgspec.json.Decoder(_Envelope | list[msgspec.Raw]).decode
+
+
+def read_in_parts(body: bytes, received_at: int, room: Room) -> Iterator[Batch]:
+    """Only one part of a large body need be in memory at a time. The first has the token."""
+    envelope = _envelope(body, room) if len(body) > ENTRY_SIZE else None
+    if envelope is None or not envelope.batch:
+        yield read_batch(body, received_at, room)
+        return
+    for events in in_groups(envelope.batch, limits.MAX_BATCH_EVENTS, ENTRY_SIZE):
+        part = read_batch(msgspec.json.encode({"batch": events}), received_at, room)
+        part.token = envelope.api_key or envelope.token or envelope.dollar_token or part.token
+        yield part
+
+
+def _envelope(body: bytes, room: Room) -> _Envelope | None:
+    """None for a single event, and for JSON that only the forgiving parser reads."""
     limits.check_json_values(body)
+    room.check(most_values(body) * _BYTES_FOR_AN_UNPARSED_EVENT)
+    try:
+        opened = _open_envelope(body)
+    except (ValueError, RecursionError):
+        return None
+    envelope = opened if isinstance(opened, _Envelope) else _Envelope(opened)
+    limits.check_event_count(len(envelope.batch))
+    return envelope
+
+
+def read_batch(body: bytes, received_at: int, room: Room | None = None) -> Batch:
+    """Raises InvalidInput or TooLarge only for a fault of the whole body. An odd event costs only itself."""
+    room = room or Room()
+    limits.check_json_values(body)
+    room.check_parsing(body)
     try:
         plain = _plain_batch_decoder().decode(body)
     except (ValueError, RecursionError):
+        room.check_parsing(body, copies=2)  # repairing copies each value
         return _read_any_batch(body, received_at)
     _check_counts(plain.batch, body)
     batch = Batch(plain.api_key or plain.token or _token(plain.batch[:1]))
@@ -63,33 +104,29 @@ def read_event(value: object, received_at: int, origin: Origin = "sdk") -> Event
     return _event(fields, received_at, origin, repairs, may_be_big=True)
 
 
-def token_in(body: bytes) -> str | None:
-    """The token of a body that is refused unparsed, so that its project can be told."""
-    found = _WRITTEN_TOKEN.search(body)
-    return found[1].decode() if found else None
-
-
-def v0_answer(batch: Batch) -> bytes:
+def v0_answer(refusals: list[Refusal]) -> bytes:
     """The body of the 200 on `/batch/` and its like."""
-    return msgspec.json.encode({"status": 1, **_refused(batch)})
+    return msgspec.json.encode({"status": 1, **_refused(refusals)})
 
 
-def v1_answer(batch: Batch) -> bytes:
+def v1_results(events: list[Event]) -> dict[str, object]:
+    return {event.uuid: _REPAIRED if REPAIRS in event.properties else _OK for event in events}
+
+
+def v1_answer(results: dict[str, object], refusals: list[Refusal]) -> bytes:
     """The body of the 200 on the `/i/v1/` paths. The SDKs take a 200 without `results` for a failure."""
-    results: dict[str, object] = {
-        event.uuid: _REPAIRED if REPAIRS in event.properties else _OK for event in batch.events
-    }
-    for refusal in batch.refusals:
+    dropped = {}
+    for refusal in refusals:
         if refusal.uuid:
             limit = {"limit": limits.MAX_EVENT_BYTES} if refusal.reason == "ai_event_too_big" else {}
-            results[refusal.uuid] = {"result": "drop", "details": refusal.reason, **limit}
-    return msgspec.json.encode({"results": results, **_refused(batch)})
+            dropped[refusal.uuid] = {"result": "drop", "details": refusal.reason, **limit}
+    return msgspec.json.encode({"results": results | dropped, **_refused(refusals)})
 
 
-def _refused(batch: Batch) -> dict[str, object]:
-    if not batch.refusals:
+def _refused(refusals: list[Refusal]) -> dict[str, object]:
+    if not refusals:
         return {}
-    return {"refused": len(batch.refusals), "refusals": batch.refusals[:_MOST_REFUSALS_LISTED]}
+    return {"refused": len(refusals), "refusals": refusals[:_MOST_REFUSALS_LISTED]}
 
 
 def _check_counts(events: list[Any], body: bytes) -> None:

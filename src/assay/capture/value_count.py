@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-_JSON_MARKERS = b",[{"
+JSON_MARKERS = b",[{"
 """Each is followed by a value."""
-_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"' + _JSON_MARKERS))
+_NOT_STRUCTURE = bytes(set(range(256)) - set(b'"' + JSON_MARKERS))
 _PIECE_SIZE = 1 << 18
 
-_PROTOBUF_MARKERS = b"\x0a\x12\x1a\x4a\x5a\x00"
+PROTOBUF_MARKERS = b"\x0a\x12\x1a\x4a\x5a\x00"
 """The tags of the repeated fields that are read, and the zero that ends an empty or a padded one."""
 _VARINT, _LENGTH_DELIMITED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
@@ -33,12 +33,12 @@ def json_values(document: bytes) -> int:
 
 
 def json_exceeds(document: bytes, most: int) -> bool:
-    return _may_exceed(document, _JSON_MARKERS, most) and json_values(document) > most
+    return _may_exceed(document, JSON_MARKERS, most) and json_values(document) > most
 
 
 def protobuf_exceeds(body: bytes, descriptor: Any, most: int) -> bool:
     """Each field is a value. `descriptor` tells the fields that hold messages from those that hold text."""
-    if not _may_exceed(body, _PROTOBUF_MARKERS, most):
+    if not _may_exceed(body, PROTOBUF_MARKERS, most):
         return False
     return _protobuf_fields(body, 0, len(body), descriptor, most, depth=0) > most
 

@@ -35,9 +35,9 @@ def list_prices(model: str, provider: str, timestamp: int, prompt_tokens: float)
     return None
 
 
-def are_loaded() -> bool:
-    """Until they are, looking up a price takes about half a second."""
-    return _find.cache_info().currsize > 0
+def load() -> None:
+    """The first price to be looked up would otherwise take about half a second."""
+    _find("", "")
 
 
 @lru_cache(maxsize=4096)

@@ -6,6 +6,7 @@ from assay.errors import NotAuthenticated, PermissionDenied
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.links import Links
 from assay.operations.services import Services
+from assay.runtime.caller import current_caller
 from assay.store.accounts.api_keys import ApiKey
 from assay.store.accounts.projects import Project
 from assay.store.clickhouse.driver import ClickHouse
@@ -24,7 +25,9 @@ class Context:
         if project_id is not None and not key.opens(project_id):
             raise PermissionDenied(f"This key opens only project {key.project_id}.")
         accounts, current = services.store.accounts, key.project_id if project_id is None else project_id
-        return cls(services, key, accounts.first_project() if current is None else accounts.project(current))
+        project = accounts.first_project() if current is None else accounts.project(current)
+        current_caller().project_id = project.id  # its queries take turns with other projects'
+        return cls(services, key, project)
 
     @property
     def store(self) -> Store:

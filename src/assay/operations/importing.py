@@ -11,6 +11,7 @@ from assay.capture.batch import Refusal
 from assay.capture.posthog import read_event
 from assay.errors import Unavailable
 from assay.events.event import GENERATION, Event
+from assay.events.packing import pack_for_inbox
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -18,7 +19,7 @@ from assay.store.clickhouse.driver import literal
 from assay.times import DAY, from_micros, now_micros
 
 _MAX_BACKLOG = 48 << 20
-"""Live events queue behind imported ones, so an import keeps the inbox short."""
+"""The project's live events queue behind imported ones, so an import keeps the inbox short."""
 _WAIT_SECONDS = 10
 
 
@@ -62,7 +63,7 @@ def import_events(context: Context, request: ImportEvents) -> Accepted:
         else:
             events.append(event)
     if events:
-        context.store.inbox.append(context.project.id, events).result()
+        context.store.inbox.appender.append(context.project.id, pack_for_inbox(events)).result()
     times = [event.timestamp for event in events if event.event == GENERATION]
     return Accepted(
         receipt=received_at,
@@ -78,7 +79,7 @@ def _wait_for_room(context: Context) -> None:
     capture_limit = context.services.settings.max_backlog_mb << 20
     most = min(_MAX_BACKLOG, capture_limit // 2)
     deadline = time.monotonic() + _WAIT_SECONDS
-    while context.store.inbox.backlog().size > most:
+    while context.store.inbox.backlog(context.project.id).size > most:
         if time.monotonic() > deadline:
             raise Unavailable("Too many events wait to be stored. Send these again shortly.", code="backlog")
         time.sleep(0.05)

@@ -2,7 +2,7 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from concurrent.futures import Future
 from typing import Generic, TypeVar
 
@@ -12,7 +12,8 @@ Item = TypeVar("Item")
 class GroupCommit(Generic[Item]):
     """While one write is under way, new items gather for the next."""
 
-    def __init__(self, name: str, write: Callable[[list[Item]], None]) -> None:
+    def __init__(self, name: str, write: Callable[[list[Item]], Mapping[int, Exception] | None]) -> None:
+        """`write` raises to fail all items, or gives the failures of some by their position."""
         self._write = write
         self._waiting: queue.SimpleQueue[tuple[Item, Future[None]] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._run, name=name, daemon=True)
@@ -36,14 +37,17 @@ class GroupCommit(Generic[Item]):
             self._commit([entry for entry in group if entry])
             if None in group:
                 return
+            del group  # or it would stay in memory until the next item comes
 
     def _commit(self, group: list[tuple[Item, Future[None]]]) -> None:
+        if not group:
+            return
         try:
-            if group:
-                self._write([item for item, _ in group])
+            failures = self._write([item for item, _ in group]) or {}
         except Exception as failure:
-            for _, written in group:
-                written.set_exception(failure)
-        else:
-            for _, written in group:
+            failures = dict.fromkeys(range(len(group)), failure)
+        for position, (_, written) in enumerate(group):
+            if position in failures:
+                written.set_exception(failures[position])
+            else:
                 written.set_result(None)

@@ -4,31 +4,40 @@ import ctypes
 import os
 import threading
 from collections import deque
+from collections.abc import Hashable
 from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Self
 
-from assay.errors import CannotStart
+from assay.errors import CannotStart, TooLarge, Unavailable
 from assay.settings import Settings
 
 MEGABYTE = 1 << 20
-_OWNER_AT_REST = 330 * MEGABYTE
-_WORKER_AT_REST = 80 * MEGABYTE
-_LEAST_FOR_WORK = 500 * MEGABYTE
+SCRATCH = 24 * MEGABYTE
+"""What a worker may use to parse a body without asking. It parses one at a time."""
+BUFFERED_BODIES = 16 * MEGABYTE
+"""Bodies that are still being received, or wait their turn. Any more of them go to disk."""
+_OWNER_AT_REST = 310 * MEGABYTE + BUFFERED_BODIES
+_WORKER_AT_REST = 80 * MEGABYTE + SCRATCH
+_LEAST_FOR_WORK = 480 * MEGABYTE
 _USUAL_BUDGET = 4096 * MEGABYTE
 _BUDGET_FOR_A_CORE = 512 * MEGABYTE
 
-_SHARE_OF_CAPTURE = 0.14
+_SHARE_OF_CAPTURE = 0.20
+_SHARE_OF_BODIES_AT_ONCE = 0.12
+"""Part of capture's. The rest of that is kept for a body that is so large that it is read alone."""
+_SHARE_OF_API = 0.08
+_SHARE_OF_RESULTS = 0.08
 _SHARE_OF_INGEST = 0.10
 _SHARE_OF_TARGETS = 0.10
-"""ClickHouse gets the rest."""
+"""ClickHouse gets the rest. Its cap counts only what it allocates itself, and none of Python's."""
 
 
 class Hold:
     """Bytes of an allowance. Release it whether or not it has been granted yet."""
 
-    def __init__(self, line: "_Line", size: int) -> None:
-        self._line, self.size = line, size
+    def __init__(self, line: "_Line", size: int, sender: Hashable) -> None:
+        self._line, self.size, self.sender = line, size, sender
         self.granted: Future[None] = Future()
         self.granted.set_running_or_notify_cancel()  # so that only `release` ends the wait
 
@@ -55,23 +64,24 @@ class Allowance:
         self.most = self._large.total
         """What the large requests share."""
 
-    def request(self, size: int) -> Hold:
-        """The bytes are the caller's once `granted` is done. Requests of a size are served in order."""
+    def request(self, size: int, sender: Hashable = None) -> Hold:
+        """The bytes are the caller's once `granted` is done. Senders take turns, and each keeps its order."""
         line = self._small if size <= self._small.total // 4 else self._large
-        return line.request(size)
+        return line.request(size, sender)
 
 
 class _Line:
     def __init__(self, total: int) -> None:
         self.total = self._free = total
-        self._waiting: deque[Hold] = deque()
+        self._waiting: dict[Hashable, deque[Hold]] = {}
+        """By sender. The first has the next turn."""
         self._holding: set[Hold] = set()
         self._lock = threading.Lock()
 
-    def request(self, size: int) -> Hold:
-        hold = Hold(self, min(size, self.total))
+    def request(self, size: int, sender: Hashable) -> Hold:
+        hold = Hold(self, min(size, self.total), sender)
         with self._lock:
-            self._waiting.append(hold)
+            self._waiting.setdefault(sender, deque()).append(hold)
         self._grant()
         return hold
 
@@ -80,15 +90,23 @@ class _Line:
             if hold in self._holding:
                 self._holding.remove(hold)
                 self._free += hold.size
-            elif hold in self._waiting:
-                self._waiting.remove(hold)
+            elif hold in (its_line := self._waiting.get(hold.sender, deque())):
+                its_line.remove(hold)
+                if not its_line:
+                    del self._waiting[hold.sender]
         self._grant()
 
     def _grant(self) -> None:
         granted = []
         with self._lock:
-            while self._waiting and self._waiting[0].size <= self._free:
-                hold = self._waiting.popleft()
+            while self._waiting:
+                sender, its_line = next(iter(self._waiting.items()))
+                if its_line[0].size > self._free:
+                    break
+                hold = its_line.popleft()
+                del self._waiting[sender]
+                if its_line:
+                    self._waiting[sender] = its_line
                 self._free -= hold.size
                 self._holding.add(hold)
                 granted.append(hold)
@@ -102,7 +120,13 @@ class Memory:
 
     workers: int
     capture: Allowance
-    """Bodies that are being received, unpacked and parsed."""
+    """Bodies that are being unpacked, parsed and written to the inbox."""
+    largest_body: int
+    """The most that reading one may take."""
+    api: Allowance
+    """The bodies of other requests."""
+    results: Allowance
+    """Of users' queries, once they have left ClickHouse."""
     ingest: Allowance
     """Batches from the inbox, with their rows."""
     targets: Allowance
@@ -112,7 +136,7 @@ class Memory:
 
     @classmethod
     def divide(cls, settings: Settings) -> "Memory":
-        cores = _usable_cores()
+        cores = usable_cores()
         budget = (settings.memory_mb or 0) * MEGABYTE or max(_USUAL_BUDGET, cores * _BUDGET_FOR_A_CORE)
         workers = settings.workers
         if workers is None:
@@ -124,13 +148,37 @@ class Memory:
             raise CannotStart(
                 f"With {workers} workers, Assay needs {needed} MB. Raise ASSAY_MEMORY_MB, or lower --workers."
             )
-        shares = [int(for_work * each) for each in (_SHARE_OF_CAPTURE, _SHARE_OF_INGEST, _SHARE_OF_TARGETS)]
-        capture, ingest, targets = map(Allowance, shares)
-        clickhouse = (settings.clickhouse_memory_mb or 0) * MEGABYTE or for_work - sum(shares)
-        return cls(workers, capture, ingest, targets, clickhouse)
+        capture = int(for_work * _SHARE_OF_CAPTURE)
+        at_once = int(for_work * _SHARE_OF_BODIES_AT_ONCE)
+        bodies = Allowance(at_once)
+        others = (_SHARE_OF_API, _SHARE_OF_RESULTS, _SHARE_OF_INGEST, _SHARE_OF_TARGETS)
+        api, results, ingest, targets = (int(for_work * share) for share in others)
+        rest = for_work - capture - api - results - ingest - targets
+        return cls(
+            workers=workers,
+            capture=bodies,
+            largest_body=bodies.most + capture - at_once,
+            api=Allowance(api),
+            results=Allowance(results),
+            ingest=Allowance(ingest),
+            targets=Allowance(targets),
+            clickhouse=(settings.clickhouse_memory_mb or 0) * MEGABYTE or rest,
+        )
 
 
-def _usable_cores() -> int:
+def beyond_the_budget(what: str, needed: int, most: int, advice: str) -> TooLarge:
+    return TooLarge(
+        f"{what} would take {needed // MEGABYTE + 1:,} MB of memory or more, and the server's budget gives it"
+        f" {most // MEGABYTE:,} MB. {advice}, or raise ASSAY_MEMORY_MB.",
+        code="beyond_memory_budget",
+    )
+
+
+def memory_is_busy() -> Unavailable:
+    return Unavailable("Other large requests are using the memory. Try again shortly.", code="busy")
+
+
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 

@@ -1,130 +1,163 @@
 """The routes that SDKs send events to. A 200 follows an fsync."""
 
 import asyncio
-import time
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 
-from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from assay.capture import limits, otlp
-from assay.capture.batch import Batch
-from assay.capture.encoding import decompress
-from assay.capture.posthog import read_batch, token_in, v0_answer, v1_answer
+from assay.capture import limits
+from assay.capture.encoding import is_compressed, unpack_up_to
+from assay.capture.request import Prepared, Protocol, Sent, least_room, prepare, warm_up
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
-from assay.events import prices
-from assay.server.replies import bearer_token, json_response, read_body
-from assay.store.accounts.projects import TOKEN_CACHE_SECONDS
+from assay.operations.services import Services
+from assay.runtime.memory import MEGABYTE, SCRATCH, beyond_the_budget, give_back_free_memory
+from assay.runtime.turns import Account
+from assay.runtime.worker_process import WorkerDied
+from assay.runtime.workers import Length
+from assay.server.bodies import Bodies, Body, granted, in_thread
+from assay.server.capture_tokens import Tokens
+from assay.server.replies import bearer_token
 from assay.store.refusals import count_refusals
-from assay.store.store import Store
 from assay.times import now_micros
 
-Answer = Response | InvalidInput
-"""An error, where a 200 would pass for "kept" although nothing was."""
-Reader = Callable[[bytes, str], tuple[Batch, Answer]]
-"""From a body and its content type to the events, and the answer to give once they are kept."""
-
-_SMALL_BODY = 1 << 20
-"""Up to this, reading a body takes less time than handing it to a thread would save."""
-
-_NO_TOKEN = "Send the project's token as a bearer token, or as `api_key` in the body."
-_UNKNOWN_TOKEN = "No project has this token. An API key (phx_...) cannot send events."
-
-
-def _posthog_v1(body: bytes, content_type: str) -> tuple[Batch, Answer]:
-    batch = read_batch(body, now_micros())
-    # This protocol refuses by uuid within a 200, and the SDKs need that to send a large event again.
-    if batch.is_all_refused and not any(refusal.uuid for refusal in batch.refusals):
-        return batch, batch.failure()
-    headers = {limits.MAX_EVENT_BYTES_HEADER: str(limits.MAX_EVENT_BYTES)}
-    return batch, json_response(v1_answer(batch), headers=headers)
-
-
-def _posthog_v0(body: bytes, content_type: str) -> tuple[Batch, Answer]:
-    batch = read_batch(body, now_micros())
-    return batch, batch.failure() if batch.is_all_refused else json_response(v0_answer(batch))
-
-
-def _otlp_traces(body: bytes, content_type: str) -> tuple[Batch, Answer]:
-    batch, reply, media_type = otlp.read_traces(body, content_type, now_micros())
-    return batch, batch.failure() if batch.is_all_refused else Response(reply, media_type=media_type)
-
-
-def _otlp_logs(body: bytes, content_type: str) -> tuple[Batch, Answer]:
-    export = otlp.read_logs(body, content_type)
-    return export.batch, Response(export.reply, media_type=export.media_type)
-
-
-_PATHS: dict[Reader, tuple[str, ...]] = {
-    _posthog_v1: ("/i/v1/ai/events", "/i/v1/analytics/events"),
-    _otlp_traces: ("/v1/traces", "/i/v0/ai/otel"),
-    _posthog_v0: ("/batch", "/i/v0/ai/batch", "/i/v0/e", "/e", "/capture", "/track"),
-    _otlp_logs: ("/v1/logs",),
+_PATHS: dict[Protocol, tuple[str, ...]] = {
+    "posthog_v1": ("/i/v1/ai/events", "/i/v1/analytics/events"),
+    "otlp_traces": ("/v1/traces", "/i/v0/ai/otel"),
+    "posthog_v0": ("/batch", "/i/v0/ai/batch", "/i/v0/e", "/e", "/capture", "/track"),
+    "otlp_logs": ("/v1/logs",),
 }
 
+_SMALL_BODY = 32 << 10
+"""Up to this size unpacked, parsing costs this process less than handing the body to a worker."""
+_ROOM_OF_A_SMALL_BODY = 4 * MEGABYTE
+_USUAL_COMPRESSION = 5
+_ROOM_OF_A_SHORT_TASK = 12 * MEGABYTE
 
-def capture_routes(store: Store) -> list[Route]:
-    capture = Capture(store)
-    # The SDKs follow no redirect that could join the two spellings.
-    return [
-        Route(path + slash, partial(capture.accept, read), methods=["POST"])
-        for read, paths in _PATHS.items()
-        for path in paths
-        for slash in ("", "/")
-    ]
-
-
-async def _body_of(request: Request) -> bytes:
-    body = await read_body(request, limits.MAX_BODY_BYTES)
-    encoding = request.headers.get("content-encoding")
-    return await run_in_threadpool(decompress, body, encoding) if encoding else body
-
-
-async def _read(read: Reader, body: bytes, content_type: str) -> tuple[Batch, Answer]:
-    if len(body) <= _SMALL_BODY and prices.are_loaded():
-        return read(body, content_type)
-    return await run_in_threadpool(read, body, content_type)
+_NO_PROJECT = (
+    "No project has this request's token, or it has none. Send the capture token as a bearer token, or to"
+    " PostHog's paths as `api_key` in the JSON body. An API key (phx_...) cannot send events. If the body is"
+    " compressed, name the method in Content-Encoding."
+)
 
 
 class Capture:
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self._projects: dict[str, tuple[int, float]] = {}
+    """It uses none of the threads that serve the API, so nothing that waits there can hold it up."""
 
-    async def accept(self, read: Reader, request: Request) -> Response:
-        token = bearer_token(request)
-        project_id = await self._project_of(token)
-        body = b""
-        try:
-            body = await _body_of(request)
-            batch, answer = await _read(read, body, request.headers.get("content-type", ""))
-        except (InvalidInput, TooLarge) as failure:
-            if project_id := project_id or await self._project_of(await run_in_threadpool(token_in, body)):
-                await self._count(project_id, [(failure.code, failure.detail)])
-            raise
+    def __init__(self, services: Services, bodies: Bodies) -> None:
+        self._store, self._workers, self._memory = services.store, services.workers, services.memory
+        self._bodies = bodies
+        self._tokens = Tokens(services.store.accounts)
+        self._threads = ThreadPoolExecutor(4, thread_name_prefix="capture")
+        self._warming_up: Future[None] | None = None
+
+    def routes(self) -> list[Route]:
+        # The SDKs follow no redirect that could join the two spellings.
+        return [
+            Route(path + slash, partial(self.accept, protocol), methods=["POST"])
+            for protocol, paths in _PATHS.items()
+            for path in paths
+            for slash in ("", "/")
+        ]
+
+    def warm_up(self) -> Future[None]:
+        self._warming_up = self._warming_up or self._threads.submit(warm_up)
+        return self._warming_up
+
+    async def accept(self, protocol: Protocol, request: Request) -> Response:
+        bearer = bearer_token(request)
         # A script with one client for everything sends an API key as the bearer, and the token in the body.
-        if not (project_id := project_id or await self._project_of(batch.token)):
-            raise NotAuthenticated(_UNKNOWN_TOKEN if token or batch.token else _NO_TOKEN)
-        if batch.events:
-            await asyncio.wrap_future(self._store.inbox.append(project_id, batch.events))
-        if batch.refusals:
-            await self._count(project_id, [(refusal.reason, refusal.detail) for refusal in batch.refusals])
-        if isinstance(answer, InvalidInput):
+        if bearer and bearer.startswith("phx_"):
+            project_id = await self._tokens.known_project_of(bearer)
+        else:
+            project_id = await self._tokens.project_of(bearer)
+        if not project_id and protocol in ("otlp_traces", "otlp_logs"):
+            raise NotAuthenticated(_NO_PROJECT)
+
+        with ExitStack() as until_kept:
+            prepared = await self._receive(protocol, request, project_id, until_kept)
+            project_id = project_id or await self._tokens.project_of(prepared.token)
+            if not project_id:
+                raise NotAuthenticated(_NO_PROJECT)
+            if prepared.entries:
+                await asyncio.wrap_future(self._store.inbox.appender.append(project_id, prepared.entries))
+                prepared.entries.clear()
+
+        if prepared.refused:
+            await self._count(project_id, prepared.refused, prepared.details)
+        if isinstance(answer := prepared.answer, InvalidInput):
             raise answer
-        return answer
+        return Response(answer.body, headers=answer.headers, media_type=answer.media_type)
 
-    async def _project_of(self, token: str | None) -> int | None:
-        if not token:
+    async def _receive(
+        self, protocol: Protocol, request: Request, project_id: int | None, until_kept: ExitStack
+    ) -> Prepared:
+        encoding = request.headers.get("content-encoding", "")
+        try:
+            async with self._bodies.receive(request, limits.MAX_BODY_BYTES, project_id) as body:
+                project_id = project_id or await self._tokens.project_named_in(body, encoding)
+                if not project_id:
+                    raise NotAuthenticated(_NO_PROJECT)
+                head = Sent(protocol, b"", encoding, request.headers.get("content-type", ""), now_micros())
+                prepared = await self._prepare_if_small(head, body)
+                return prepared or await self._prepare_in_worker(head, body, project_id, until_kept)
+        except (InvalidInput, TooLarge) as failure:
+            if project_id:
+                await self._count(project_id, Counter([failure.code]), {failure.code: failure.detail})
+            raise
+
+    async def _prepare_if_small(self, head: Sent, body: Body) -> Prepared | None:
+        if body.size > _SMALL_BODY or body.file:
             return None
-        if (known := self._projects.get(token)) and time.monotonic() < known[1]:
-            return known[0]
-        project_id = await run_in_threadpool(self._store.accounts.project_id_of, token)
-        if project_id:
-            self._projects[token] = project_id, time.monotonic() + TOKEN_CACHE_SECONDS
-        return project_id
+        unpacked = unpack_up_to(body.open(), head.content_encoding, _SMALL_BODY)
+        if unpacked is None:
+            return None
+        work = partial(prepare, head._replace(body=unpacked, content_encoding=""), _ROOM_OF_A_SMALL_BODY)
+        # Until the prices are loaded, the work may have to wait for them, and the event loop must not.
+        prepared = work() if self.warm_up().done() else await in_thread(self._threads, work)
+        return prepared if isinstance(prepared, Prepared) else None
 
-    async def _count(self, project_id: int, refused: list[tuple[str, str]]) -> None:
-        await run_in_threadpool(count_refusals, self._store.database, project_id, refused)
+    async def _prepare_in_worker(
+        self, head: Sent, body: Body, project_id: int, until_kept: ExitStack
+    ) -> Prepared:
+        """Starts with a guess of the memory. A body that needs more gives it back, and lines up again."""
+        most = self._memory.largest_body
+        growth = _USUAL_COMPRESSION if is_compressed(head.content_encoding) else 1
+        needed = least_room(body.size, body.size)
+        room = least_room(body.size, min(growth * body.size, limits.MAX_BODY_BYTES))
+        while needed <= most + SCRATCH:
+            room = min(room, most)
+            with ExitStack() as held:
+                held.enter_context(await granted(self._memory.capture, room, project_id))
+                if room > _ROOM_OF_A_SHORT_TASK:
+                    held.callback(self._threads.submit, give_back_free_memory)
+                outcome = await self._run(head._replace(body=await body.read()), project_id, room)
+                if isinstance(outcome, Prepared):
+                    until_kept.push(held.pop_all())
+                    return outcome
+            needed = outcome
+            room = max(needed, room + room // 2)
+        raise beyond_the_budget("This request", needed, most + SCRATCH, "Send smaller batches")
+
+    async def _run(self, sent: Sent, project_id: int, room: int) -> Prepared | int:
+        length: Length = "short" if room <= _ROOM_OF_A_SHORT_TASK else "long"
+        try:
+            return await self._workers.run(
+                Account(project_id, "capture"), length, prepare, sent, room + SCRATCH
+            )
+        except WorkerDied:
+            raise TooLarge(
+                "Each worker that read this request crashed, hung or ran out of memory, and no event was"
+                " stored. Send smaller batches, or give the server more memory.",
+                code="worker_died",
+            ) from None
+
+    async def _count(self, project_id: int, refused: Counter[str], details: Mapping[str, str]) -> None:
+        await in_thread(
+            self._threads, lambda: count_refusals(self._store.database, project_id, refused, details)
+        )

@@ -13,7 +13,6 @@ from assay.errors import (
     MethodNotAllowed,
     NotAuthenticated,
     NotFound,
-    TooLarge,
     Unavailable,
 )
 
@@ -68,16 +67,3 @@ def unexpected() -> AssayError:
 def bearer_token(request: HTTPConnection) -> str | None:
     scheme, _, token = request.headers.get("authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else None
-
-
-async def read_body(request: Request, max_size: int) -> bytes:
-    chunks, size = [], int(request.headers.get("content-length", 0))
-    if size <= max_size:
-        size = 0
-        async for chunk in request.stream():
-            chunks.append(chunk)
-            if (size := size + len(chunk)) > max_size:
-                break
-    if size > max_size:
-        raise TooLarge(f"The request's body is over {max_size >> 20} MiB. Send less at a time.")
-    return b"".join(chunks)

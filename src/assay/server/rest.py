@@ -18,7 +18,8 @@ from assay.operations.operation import PROJECT_PREFIX, Operation, all_operations
 from assay.operations.requests import Page
 from assay.operations.services import Services
 from assay.server.blocking import while_connected
-from assay.server.replies import bearer_token, json_response, read_body
+from assay.server.bodies import read_body
+from assay.server.replies import bearer_token, json_response
 from assay.store.accounts.api_keys import ApiKey
 
 MAX_BODY_SIZE = 32 << 20
@@ -56,7 +57,7 @@ class _Endpoint:
     async def answer(self, request: Request) -> Response:
         # Nobody without a key gets to fill the server's memory with bodies.
         key = await run_in_threadpool(authenticate, self._services, bearer_token(request))
-        body = await read_body(request, MAX_BODY_SIZE)
+        body = await read_body(request, MAX_BODY_SIZE, key.id)
         return await while_connected(request, lambda: self._run(request, key, body))
 
     def _run(self, request: Request, key: ApiKey, body: bytes) -> Response:

@@ -1,7 +1,7 @@
 """Counts what capture refused, by day and reason."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 from datetime import date, datetime
 
 from assay.model import Model
@@ -18,11 +18,13 @@ class RefusalCount(Model):
     last_at: datetime
 
 
-def count_refusals(database: Database, project_id: int, refused: Sequence[tuple[str, str]]) -> None:
-    """`refused` holds a reason and a detail for each event or request."""
-    at, details = now(), dict(refused)
+def count_refusals(
+    database: Database, project_id: int, refused: Counter[str], details: Mapping[str, str]
+) -> None:
+    """`refused` counts events or requests by reason, and `details` has each reason's last."""
+    at = now()
     with database.write() as connection:
-        for reason, total in sorted(Counter(reason for reason, _ in refused).items()):
+        for reason, total in sorted(refused.items()):
             latest = {"last_detail": details[reason][:1000].replace("\0", ""), "last_at": at}
             connection.execute(
                 database.upsert(refusals)

@@ -8,7 +8,7 @@ from pathlib import Path
 import sqlalchemy as sa
 
 from assay.errors import CannotStart, Unavailable
-from assay.runtime.memory import MEGABYTE, Memory
+from assay.runtime.memory import Memory
 from assay.settings import Settings
 from assay.store import postgres
 from assay.store.accounts.api_keys import ApiKeys, NewApiKey
@@ -120,14 +120,15 @@ def _refuse_unfinished_restore(database: Database) -> None:
 
 
 def _open_clickhouse(settings: Settings, folder: Path) -> ClickHouse:
-    memory_mb = Memory.divide(settings).clickhouse // MEGABYTE
+    memory = Memory.divide(settings)
     url, reader_url = settings.clickhouse_url, settings.clickhouse_reader_url
     if url is None:
         if reader_url:
             raise CannotStart("ASSAY_CLICKHOUSE_READER_URL needs ASSAY_CLICKHOUSE_URL beside it.")
-        return EmbeddedClickHouse(folder / "clickhouse", memory_mb)
+        return EmbeddedClickHouse(folder / "clickhouse", memory.clickhouse, memory.results)
     return RemoteClickHouse(
         Address.parse(url.get_secret_value(), "ASSAY_CLICKHOUSE_URL"),
         Address.parse(reader_url.get_secret_value(), "ASSAY_CLICKHOUSE_READER_URL") if reader_url else None,
-        memory_mb // 2,
+        memory.clickhouse,
+        memory.results,
     )

@@ -9,6 +9,7 @@ from contextlib import closing, suppress
 import pytest
 
 from assay.errors import DiskFull
+from assay.runtime.memory import Allowance
 from assay.store.clickhouse.driver import ClickHouseError
 from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from tests.support.client import eventually, generation
@@ -80,7 +81,7 @@ def is_refused_as_the_disk_fills(clickhouse, disk):
 
 
 def test_an_insert_during_which_the_disk_runs_full_is_refused_and_leaves_nothing(small_disk):
-    with closing(EmbeddedClickHouse(small_disk / "clickhouse", 1024)) as clickhouse:
+    with closing(EmbeddedClickHouse(small_disk / "clickhouse", 1 << 30, Allowance(1 << 28))) as clickhouse:
         assert any(is_refused_as_the_disk_fills(clickhouse, small_disk) for _ in range(10))
         assert clickhouse.rows("SELECT count() FROM texts", tuple[int]) == [(0,)]
 
@@ -88,7 +89,7 @@ def test_an_insert_during_which_the_disk_runs_full_is_refused_and_leaves_nothing
 def test_a_start_on_a_full_disk_blames_no_file(small_disk):
     fill(small_disk / "ballast")
     with pytest.raises(DiskFull):
-        EmbeddedClickHouse(small_disk / "clickhouse", 1024)
+        EmbeddedClickHouse(small_disk / "clickhouse", 1 << 30, Allowance(1 << 28))
 
 
 def test_text_that_a_failed_query_quotes_is_no_full_disk():

@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from assay.errors import CannotStart
+from assay.runtime.memory import Allowance
 from assay.store.clickhouse import part_checks
 from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from tests.support.client import eventually
@@ -103,7 +104,7 @@ def test_a_backup_finds_a_damaged_part_and_works_once_that_is_acknowledged(data,
 def test_a_merge_in_the_background_finds_a_damaged_part(data):
     part = part_of(data, "events", 202402)
     zero_a_block(part)
-    clickhouse = EmbeddedClickHouse(data / "clickhouse", 1024)
+    clickhouse = EmbeddedClickHouse(data / "clickhouse", 1 << 30, Allowance(1 << 28))
     try:
         clickhouse.execute("ALTER TABLE events MODIFY SETTING min_age_to_force_merge_seconds = 1")
         clickhouse.execute("INSERT INTO events (timestamp) SELECT '2024-02-01'")

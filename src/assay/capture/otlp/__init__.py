@@ -10,7 +10,8 @@ from assay.capture.otlp import json_encoding, protobuf
 from assay.capture.otlp.conventions import TEXT_SETTINGS
 from assay.capture.otlp.duplicate_spans import without_twins
 from assay.capture.otlp.mapping import MISSING_TEXT, event_name, to_event
-from assay.capture.value_count import json_values
+from assay.capture.room import Room
+from assay.capture.value_count import JSON_MARKERS, PROTOBUF_MARKERS, json_values
 from assay.events.event import Event
 
 __all__ = ["MISSING_TEXT", "Export", "read_logs", "read_traces"]
@@ -18,6 +19,8 @@ __all__ = ["MISSING_TEXT", "Export", "read_logs", "read_traces"]
 _JSON = "application/json"
 _PROTOBUF = "application/x-protobuf"
 _MOST_NOTES = 5
+_GROWTH_OF_A_RESOURCE = 6
+"""Its attributes get a place in each span's properties, and are packed and passed on with each."""
 _LOGS_ADVICE = (
     "Assay stores spans, not logs. To have a model's text put on its spans, set"
     f" {TEXT_SETTINGS['opentelemetry.instrumentation.openai_v2']}."
@@ -31,9 +34,10 @@ class Export(NamedTuple):
     media_type: str
 
 
-def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
+def read_traces(body: bytes, content_type: str, received_at: int, room: Room | None = None) -> Export:
     """Spans that have nothing to do with AI are passed over. Raises InvalidInput or TooLarge."""
-    is_json = _is_json(content_type)
+    is_json, room = _is_json(content_type), room or Room()
+    _check_room(body, is_json, room)
     batch, pairs, copied = Batch(), [], 0
     may_be_big, room_for_values = len(body) > limits.MAX_EVENT_BYTES, limits.MAX_VALUES
     for span in (json_encoding if is_json else protobuf).read_spans(body):
@@ -42,6 +46,7 @@ def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
         elif name := event_name(span):
             copied += len(msgspec.json.encode((span.resource, span.scope)))
             limits.check_copied_size(copied)
+            room.check(copied * _GROWTH_OF_A_RESOURCE)
             if isinstance(event := to_event(span, name, received_at), Refusal):
                 batch.add(event)
             else:
@@ -55,12 +60,19 @@ def read_traces(body: bytes, content_type: str, received_at: int) -> Export:
     return _export(batch, is_json, "rejectedSpans", len(batch.refusals), message)
 
 
-def read_logs(body: bytes, content_type: str) -> Export:
+def read_logs(body: bytes, content_type: str, room: Room | None = None) -> Export:
     """Rejects every record, in the way that tells an exporter why and not to try again."""
-    is_json = _is_json(content_type)
+    is_json, room = _is_json(content_type), room or Room()
+    _check_room(body, is_json, room)
     count = (json_encoding if is_json else protobuf).count_log_records(body)
     batch = Batch(refusals=[Refusal("", "", "logs_not_stored", _LOGS_ADVICE)] if count else [])
     return _export(batch, is_json, "rejectedLogRecords", count, _LOGS_ADVICE if count else "")
+
+
+def _check_room(body: bytes, is_json: bool, room: Room) -> None:
+    # The zero among protobuf's markers is left out: it is common, and only ends what another marker began.
+    markers = JSON_MARKERS if is_json else JSON_MARKERS + PROTOBUF_MARKERS.rstrip(b"\0")
+    room.check_parsing(body, markers=markers)
 
 
 def _fit_values(event: Event, room: int) -> int:

@@ -5,13 +5,14 @@ from collections.abc import Awaitable, Callable
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import Message, Receive, Scope, Send
 
 from assay.errors import InvalidInput
 from assay.operations.context import Context, authenticate
 from assay.operations.services import Services
+from assay.server.bodies import read_body
 from assay.server.replies import bearer_token
-from assay.server.rest import project_number
+from assay.server.rest import MAX_BODY_SIZE, project_number
 
 Answer = Callable[[Context, Scope, Receive, Send], Awaitable[None]]
 
@@ -26,7 +27,12 @@ class _McpEndpoint:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         context, answer = await run_in_threadpool(self._open, Request(scope))
-        await answer(context, scope, receive, send)
+        unread = [await read_body(Request(scope, receive), MAX_BODY_SIZE, context.key.id)]
+
+        async def replay() -> Message:
+            return {"type": "http.request", "body": unread.pop()} if unread else await receive()
+
+        await answer(context, scope, replay, send)
 
     def _open(self, request: Request) -> tuple[Context, Answer]:
         key = authenticate(self._services, bearer_token(request))

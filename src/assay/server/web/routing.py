@@ -16,7 +16,8 @@ from assay.errors import AssayError, InvalidInput, NotAuthenticated, NotFound, P
 from assay.operations.context import Context, authenticate
 from assay.operations.services import Services
 from assay.server.blocking import while_connected
-from assay.server.replies import as_assay_error, bearer_token, read_body
+from assay.server.bodies import read_body
+from assay.server.replies import as_assay_error, bearer_token
 from assay.server.rest import MAX_BODY_SIZE, project_number
 from assay.server.web.forms import Posted
 from assay.server.web.page_request import PageRequest, query_string

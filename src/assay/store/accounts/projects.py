@@ -96,6 +96,10 @@ class Accounts:
         row = self._database.first(sa.select(projects.c.id).where(projects.c.api_token == token, _EXISTS))
         return row.id if row else None
 
+    def project_ids_by_token(self) -> dict[str, int]:
+        rows = self._database.all(sa.select(projects.c.api_token, projects.c.id).where(_EXISTS))
+        return {row.api_token: row.id for row in rows}
+
     def create_project(self, settings: ProjectSettings) -> Project:
         with self._database.write() as connection:
             return add_project(connection, settings)

@@ -1,25 +1,32 @@
 """What Assay needs from ClickHouse. A driver supplies four calls."""
 
 import re
-import threading
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import wait
+from contextlib import ExitStack, contextmanager
 from datetime import datetime
 from typing import Any, TypeVar
 
 import msgspec
 
 from assay.errors import AssayError, Damaged, SafeToLog, Unavailable
+from assay.runtime.caller import current_caller
+from assay.runtime.memory import MEGABYTE, Allowance, beyond_the_budget, memory_is_busy
 from assay.store.clickhouse.part import Part
 from assay.store.clickhouse.schema import DATA_TABLES
+from assay.store.clickhouse.user_queries import USER_QUERY_SECONDS, Limits, UserQueries
 from assay.store.disk import Disk
 from assay.syntax.quoting import quoted
 from assay.times import to_micros
 
 Row = TypeVar("Row")
 
-USER_QUERY_SECONDS = 60
-USER_QUERIES_AT_ONCE = 4
+_LARGEST_RESULT = 128 * MEGABYTE
+_COPIES_OF_A_RESULT = 4
+"""ClickHouse's text, its Python values, and the answer as text and as bytes."""
+_BYTES_FOR_A_CELL = 60
+_NEEDS_A_LARGER_LANE = ("MEMORY_LIMIT_EXCEEDED", "TOO_MANY_ROWS_OR_BYTES")
 
 SETTINGS: dict[str, str | int] = {
     "async_insert": 0,
@@ -36,13 +43,21 @@ SETTINGS: dict[str, str | int] = {
 
 USER_SETTINGS: dict[str, str | int] = SETTINGS | {
     "date_time_overflow_behavior": "saturate",  # by default a date out of range wraps round
-    "max_execution_time": USER_QUERY_SECONDS,
-    "max_result_bytes": 128 << 20,
     "os_thread_priority": 10,  # capture and scoring come first, but only with CAP_SYS_NICE
     "output_format_json_named_tuples_as_objects": 0,
     "transform_null_in": 1,
     "join_use_nulls": 0,
 }
+
+
+def user_settings(limits: Limits) -> dict[str, str | float]:
+    return {
+        **USER_SETTINGS,
+        "max_execution_time": limits.seconds,
+        "max_memory_usage": limits.memory,
+        "max_result_bytes": limits.result_size,
+    }
+
 
 _PASSING_FAILURES = frozenset(
     """
@@ -89,6 +104,21 @@ def clickhouse_unavailable(cause: str) -> Unavailable:
     return Unavailable(detail, code="clickhouse_unavailable")
 
 
+@contextmanager
+def out_of_memory_as_outage() -> Iterator[None]:
+    """Around our own statements, which fit once other work has freed its memory."""
+    try:
+        yield
+    except ClickHouseError as failure:
+        if failure.name == "MEMORY_LIMIT_EXCEEDED":
+            raise Unavailable(
+                "ClickHouse ran out of memory (MEMORY_LIMIT_EXCEEDED). Try again shortly. If it lasts, ask"
+                " for a shorter period, or raise ASSAY_MEMORY_MB.",
+                code="clickhouse_unavailable",
+            ) from None
+        raise
+
+
 class Column(msgspec.Struct):
     name: str
     type: str
@@ -107,7 +137,8 @@ class ClickHouse(ABC):
     """Several nodes write here, so a repeated event may be stored twice until FINAL merges it."""
     replicated = False
 
-    def __init__(self, disk: Disk) -> None:
+    def __init__(self, disk: Disk, memory: int, results: Allowance) -> None:
+        """Users' queries get shares of `memory` in the engine, and hold their results in `results`."""
         self.disk = disk
         self.damaged_parts: set[Part] = set()
         """Those that a check has shown to be."""
@@ -115,11 +146,12 @@ class ClickHouse(ABC):
         """The damaged parts that have failed a statement since this was last reported."""
         self.missing_parts: set[Part] = set()
         """Those that vanished while the engine was stopped."""
-        self._user_queries = threading.BoundedSemaphore(USER_QUERIES_AT_ONCE)
+        self._results = results
+        self.user_queries = UserQueries(memory, min(_LARGEST_RESULT, results.most // _COPIES_OF_A_RESULT))
 
     @abstractmethod
-    def query(self, sql: str, format: str, *, read_only: bool = False) -> bytes:
-        """Run one statement. `read_only` applies USER_SETTINGS and refuses writes and setting changes."""
+    def run(self, sql: str, format: str, limits: Limits | None) -> bytes:
+        """One statement. With `limits` it is a user's, and can neither write nor change a setting."""
 
     @abstractmethod
     def insert(self, table: str, rows: Sequence[bytes]) -> None:
@@ -132,6 +164,11 @@ class ClickHouse(ABC):
     @abstractmethod
     def close(self) -> None: ...
 
+    def query(self, sql: str, format: str) -> bytes:
+        """Run one statement of our own."""
+        with out_of_memory_as_outage():
+            return self.run(sql, format, None)
+
     def execute(self, sql: str) -> None:
         self.query(sql, "Null")
 
@@ -141,12 +178,35 @@ class ClickHouse(ABC):
 
     def run_untrusted(self, sql: str) -> Table:
         """Run SQL printed from a user's query. The engine is no sandbox: never pass a user's own text."""
-        if not self._user_queries.acquire(timeout=USER_QUERY_SECONDS):
-            raise Unavailable(f"{USER_QUERIES_AT_ONCE} queries are running already. Try again shortly.")
-        try:
-            return msgspec.json.decode(self.query(sql, "JSONCompact", read_only=True), type=Table)
-        finally:
-            self._user_queries.release()
+        queries = self.user_queries
+        lanes = [queries.usual, queries.quick]
+        while True:
+            with queries.turn(lanes) as (lane, limits):
+                try:
+                    return self._decoded(self.run(sql, "JSONCompact", limits))
+                except ClickHouseError as failure:
+                    if failure.name == "TIMEOUT_EXCEEDED" and lane is queries.quick:
+                        lanes = [queries.usual]
+                    elif failure.name in _NEEDS_A_LARGER_LANE and lane is not queries.large:
+                        lanes = [queries.large]
+                    else:
+                        raise
+
+    def _decoded(self, result: bytes) -> Table:
+        """It counts against the budget until its request has been answered."""
+        needed = _COPIES_OF_A_RESULT * len(result) + _BYTES_FOR_A_CELL * result.count(b",")
+        if needed > self._results.most:
+            advice = "Select fewer rows or shorter values"
+            raise beyond_the_budget("The query's result", needed, self._results.most, advice)
+        caller = current_caller()
+        with ExitStack() as held:
+            hold = held.enter_context(self._results.request(needed, caller.project_id))
+            if not wait([hold.granted], USER_QUERY_SECONDS).done:
+                raise memory_is_busy()
+            table = msgspec.json.decode(result, type=Table)
+            if caller.until_answered is not None:
+                caller.until_answered.push(held.pop_all())
+            return table
 
     @property
     def events(self) -> str:

@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,14 +17,22 @@ from typing import Any
 
 from assay.errors import AssayError
 from assay.runtime.cancellation import cancellable
+from assay.runtime.memory import Allowance, usable_cores
 from assay.store.clickhouse import part_checks
-from assay.store.clickhouse.driver import SETTINGS, USER_SETTINGS, ClickHouse, ClickHouseError, literal
+from assay.store.clickhouse.driver import (
+    SETTINGS,
+    ClickHouse,
+    ClickHouseError,
+    literal,
+    out_of_memory_as_outage,
+    user_settings,
+)
 from assay.store.clickhouse.part import Part
 from assay.store.clickhouse.part_list import PartList
+from assay.store.clickhouse.user_queries import Limits
 from assay.store.disk import Disk
 from assay.store.file_damage import clickhouse_cannot_open
 
-_MEGABYTE = 1 << 20
 _UNLIMITED = 1 << 60
 # On a full disk these would leave an empty file, and the engine does not start with one.
 _WRITES_A_DEFINITION = re.compile(r"\s*(?:CREATE|ALTER TABLE \S+ (?!DROP (?:PART|DETACHED)|DETACH))")
@@ -37,32 +45,32 @@ _FILE_IN_A_MESSAGE = re.compile(r"\b(?:store|metadata)/[\w/-]+\.(?:sql|txt)")
 class EmbeddedClickHouse(ClickHouse):
     shared = False
 
-    def __init__(self, folder: Path, memory_mb: int) -> None:
-        super().__init__(Disk.of_data_folder(folder.parent))
+    def __init__(self, folder: Path, memory: int, results: Allowance) -> None:
+        super().__init__(Disk.of_data_folder(folder.parent), memory, results)
         self.folder = folder
         self._chdb = _import_chdb()
         self._part_list = PartList(folder)
         self.missing_parts = self._part_list.missing
         self._require_definitions()
         self._part_list.engine_starts()
-        self._engine = self._open(memory_mb)
-        self._query_memory = memory_mb * _MEGABYTE // 2
+        self._engine = self._open(memory)
+        self._query_memory = memory // 2
         # Settings belong to a connection, and a connection runs one statement at a time.
-        self._idle: dict[bool, deque[Any]] = {False: deque(), True: deque()}
+        self._idle: defaultdict[Limits | None, deque[Any]] = defaultdict(deque)
         self._spoiled_parts: list[Part] = []
         self._dropping_spoiled = threading.RLock()
         self._failed_writes = self._count_failed_writes()
 
-    def query(self, sql: str, format: str, *, read_only: bool = False) -> bytes:
+    def run(self, sql: str, format: str, limits: Limits | None) -> bytes:
         if _WRITES_A_DEFINITION.match(sql) and self.disk.has_no_room:
             raise self.disk.error()
         self._drop_spoiled_parts()
-        with self._connection(read_only) as connection, cancellable(connection.interrupt):
+        with self._connection(limits) as connection, cancellable(connection.interrupt):
             return bytes(connection.query(sql, format).bytes())
 
     def insert(self, table: str, rows: Sequence[bytes]) -> None:
         failed_before, started = self._failed_writes, int(time.time())
-        with self.disk.writing():
+        with self.disk.writing(), out_of_memory_as_outage():
             self._send(table, rows)
             self._failed_writes = self._count_failed_writes()
             if self._failed_writes != failed_before:
@@ -82,7 +90,7 @@ class EmbeddedClickHouse(ClickHouse):
 
     def _send(self, table: str, rows: Sequence[bytes]) -> None:
         with (
-            self._connection(read_only=False) as connection,
+            self._connection(None) as connection,
             connection.send_insert(f"INSERT INTO {table}", "RowBinary") as insert,
         ):
             for piece in rows:  # joining them would copy a large batch twice more
@@ -113,7 +121,7 @@ class EmbeddedClickHouse(ClickHouse):
                     self._spoiled_parts.remove(part)
 
     def _run(self, sql: str) -> str:
-        with self._connection(read_only=False) as connection:
+        with self._connection(None) as connection:
             return bytes(connection.query(sql, "TabSeparated").bytes()).decode()
 
     def _require_definitions(self) -> None:
@@ -123,10 +131,10 @@ class EmbeddedClickHouse(ClickHouse):
             if not definition.exists():
                 raise clickhouse_cannot_open(definition, "is missing")
 
-    def _open(self, memory_mb: int) -> Any:
+    def _open(self, memory: int) -> Any:
         with tempfile.TemporaryDirectory() as scratch:
             config = Path(scratch, "config.xml")
-            config.write_text(_server_config(memory_mb * _MEGABYTE))
+            config.write_text(_server_config(memory))
             try:
                 return self._chdb.open(f"{self.folder}?config-file={config}")
             except RuntimeError as failure:
@@ -141,23 +149,25 @@ class EmbeddedClickHouse(ClickHouse):
         return clickhouse_cannot_open(self.folder, f"cannot be opened ({failure.message[:400]})")
 
     @contextmanager
-    def _connection(self, read_only: bool) -> Iterator[Any]:
+    def _connection(self, limits: Limits | None) -> Iterator[Any]:
         try:
-            connection = self._idle[read_only].pop()
+            connection = self._idle[limits].pop()
         except IndexError:
-            connection = self._connect(read_only)
+            connection = self._connect(limits)
         try:
             yield connection
         except RuntimeError as failure:  # an insert raises it bare, and a query as ChdbError
             raise part_checks.explain(self, ClickHouseError(str(failure))) from None
         finally:
-            self._idle[read_only].append(connection)
+            self._idle[limits].append(connection)
 
-    def _connect(self, read_only: bool) -> Any:
-        settings = (USER_SETTINGS if read_only else SETTINGS) | {"max_memory_usage": self._query_memory}
-        connection = self._engine.connect(**settings)
-        if read_only:
-            connection.query("SET readonly = 1")
+    def _connect(self, limits: Limits | None) -> Any:
+        if limits is None:
+            return self._engine.connect(**SETTINGS, max_memory_usage=self._query_memory)
+        # Lowering a query's priority takes a privilege, so its threads are few once it has company.
+        threads = usable_cores() if limits.is_alone else max(1, usable_cores() // 6)
+        connection = self._engine.connect(**user_settings(limits), max_threads=threads)
+        connection.query("SET readonly = 1")
         return connection
 
 

@@ -13,16 +13,19 @@ from urllib.parse import parse_qsl, unquote, urlsplit
 
 from assay.errors import AssayError, CannotStart
 from assay.runtime.cancellation import cancellable
+from assay.runtime.memory import Allowance
 from assay.store.clickhouse import part_checks
 from assay.store.clickhouse.driver import (
     SETTINGS,
-    USER_SETTINGS,
     ClickHouse,
     ClickHouseError,
     clickhouse_unavailable,
     literal,
+    out_of_memory_as_outage,
+    user_settings,
 )
 from assay.store.clickhouse.schema import replicated
+from assay.store.clickhouse.user_queries import Limits
 from assay.store.disk import Disk
 from assay.store.postgres import require_extra
 
@@ -79,22 +82,21 @@ class Address:
 class RemoteClickHouse(ClickHouse):
     shared = True
 
-    def __init__(self, address: Address, reader: Address | None, query_memory_mb: int) -> None:
-        super().__init__(Disk("ClickHouse's tables"))
+    def __init__(self, address: Address, reader: Address | None, memory: int, results: Allowance) -> None:
+        super().__init__(Disk("ClickHouse's tables"), memory, results)
         require_extra("clickhouse_connect", address.setting)
         self.replicated = bool(address.cluster)
         self._cluster = address.cluster and literal(address.cluster)
         self._on_cluster = f"ON CLUSTER {self._cluster}" if self._cluster else ""
         self._settings = SETTINGS | READ_SETTINGS | (QUORUM_SETTINGS if address.cluster else {})
-        limits = {"max_memory_usage": query_memory_mb << 20, "readonly": 1}
-        self._user_settings = USER_SETTINGS | READ_SETTINGS | limits
+        self._reader_settings = READ_SETTINGS | {"readonly": 1}
         self._writer = _connect(address, self._prepare)
         self._reader = _connect(reader, self._try_reader) if reader else self._writer
         self._writer.database = self._reader.database = address.database
 
-    def query(self, sql: str, format: str, *, read_only: bool = False) -> bytes:
-        client, id = self._reader if read_only else self._writer, str(uuid.uuid4())
-        settings = (self._user_settings if read_only else self._own_settings()) | {"query_id": id}
+    def run(self, sql: str, format: str, limits: Limits | None) -> bytes:
+        client, id = self._reader if limits else self._writer, str(uuid.uuid4())
+        settings = {**(self._user_settings(limits) if limits else self._own_settings()), "query_id": id}
         headers = {"X-ClickHouse-Format": format}  # not every statement takes a FORMAT clause
         # The interrupt comes from the event loop, which must not wait for the network.
         with cancellable(lambda: threading.Thread(target=self._kill, args=(client, id), daemon=True).start()):
@@ -102,7 +104,7 @@ class RemoteClickHouse(ClickHouse):
 
     def insert(self, table: str, rows: Sequence[bytes]) -> None:
         block, settings = b"".join(rows), self._own_settings()
-        with self.disk.writing():
+        with self.disk.writing(), out_of_memory_as_outage():
             self._call(
                 lambda: self._writer.raw_insert(table, insert_block=block, settings=settings, fmt="RowBinary")
             )
@@ -122,6 +124,9 @@ class RemoteClickHouse(ClickHouse):
 
     def define(self, statement: str) -> None:
         self.execute(replicated(statement, self._cluster) if self._cluster else statement)
+
+    def _user_settings(self, limits: Limits) -> dict[str, str | float]:
+        return {**user_settings(limits), **self._reader_settings}
 
     def _own_settings(self) -> dict[str, str | int]:
         # A replicated table drops a block that it has seen before, even if those rows were deleted since.
@@ -147,8 +152,8 @@ class RemoteClickHouse(ClickHouse):
 
     def _try_reader(self, client: "Client", address: Address) -> None:
         if client.server_settings["readonly"].value != "0":  # its profile says so, and forbids a change
-            del self._user_settings["readonly"]
-        client.raw_query("SELECT 1", settings=self._user_settings)
+            del self._reader_settings["readonly"]
+        client.raw_query("SELECT 1", settings=self._user_settings(self.user_queries.usual.limits))
 
 
 def _connect(address: Address, check: Callable[["Client", Address], None]) -> "Client":
