@@ -95,7 +95,8 @@ class EvaluatorSpec(Editable):
     def _has_a_model_only_if_it_asks_one(cls, given: object, info: ValidationInfo) -> object:
         chosen = _chosen_type(info)
         if given is not None and chosen and not chosen.asks_a_model:
-            raise ValueError(f"A {chosen.name} evaluation has no model. Set this to null")
+            askers = " or ".join(row.name for row in EVALUATOR_TYPES.values() if row.asks_a_model)
+            raise ValueError(f"Only an evaluation of type {askers} has a model. Set this to null")
         return given
 
     @field_validator("target")

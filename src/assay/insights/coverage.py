@@ -101,7 +101,8 @@ def _count_single_events(
 
 def _without_rows(totals: Counter[Decision], stranded: int) -> list[_Count]:
     """`stranded` of the selected targets have no job, so nothing will score them but a backfill."""
-    totals = totals - Counter({Decision.SELECTED: stranded}) + Counter({Decision.NOT_ATTEMPTED: stranded})
+    totals = totals - Counter({Decision.SELECTED: stranded})
+    totals[Decision.NOT_ATTEMPTED] += stranded
     return [_Count(decision, "", "", False, total) for decision, total in totals.items()]
 
 

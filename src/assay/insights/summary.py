@@ -80,15 +80,18 @@ def count_generations(clickhouse: ClickHouse, project_id: int, period: Period) -
 
 def _trend(evaluation_id: str, period: Period, points: list[datetime], cells: _Cells) -> Trend:
     current = [cell for point, own in cells.items() if point is not None for cell in own]
-    rate, previous = rate_of(current), rate_of(cells[None])
-    after, before = rate.pass_rate, previous.pass_rate
+    rate = rate_of(current)
+    previous = rate_of(cells[None])
+    change = None
+    if rate.pass_rate is not None and previous.pass_rate is not None:
+        change = round(rate.pass_rate - previous.pass_rate, 2)
     return Trend(
         **dict(rate),
         evaluation_id=evaluation_id,
         date_from=period.start.astimezone(period.zone),
         date_to=period.end.astimezone(period.zone),
         previous=previous,
-        change=None if after is None or before is None else round(after - before, 2),
+        change=change,
         cost_usd=sum(cell.cost_usd or 0 for cell in current),
         series=[Point(start=start, **dict(rate_of(cells[int(start.timestamp())]))) for start in points],
     )

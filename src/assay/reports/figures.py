@@ -32,12 +32,14 @@ class Figures:
     """Take live results by when they were first scored. Otherwise all that count, by their target's time."""
 
     def metrics(self) -> Metrics:
-        evaluation, (rate, earlier) = self.evaluation, self._rates
+        evaluation = self.evaluation
+        rate, earlier = self._rates
         spread = distribution(self.clickhouse, evaluation, self._scope(self.period))
         earlier_spread = Distribution()
         if evaluation.output_type == "sentiment":
             earlier_spread = distribution(self.clickhouse, evaluation, self._scope(self.period.previous()))
-        counts, earlier_counts = _counts(rate, spread), _counts(earlier, earlier_spread)
+        counts = _counts(rate, spread)
+        earlier_counts = _counts(earlier, earlier_spread)
         return Metrics(
             output_type=evaluation.output_type,
             output_config=evaluation.output_config.model_dump(mode="json"),
@@ -125,7 +127,8 @@ def recent_period(
     )
     [(micros,)] = clickhouse.rows(sql, tuple[int | None])
     newest = now if micros is None else from_micros(micros)
-    start = (now if newest >= now - length else newest) - length
+    is_recent = newest >= now - length
+    start = now - length if is_recent else newest - length
     return Period(max(start, EARLIEST), now, zone, open_ended=True)
 
 

@@ -118,7 +118,7 @@ class ResultQuery:
 
     def select(self, columns: str, tail: str = "") -> str:
         """A statement, or in brackets a subquery. `tail` is its GROUP BY, ORDER BY, LIMIT and SETTINGS."""
-        return f"SELECT {columns} FROM {self.source} {tail}"
+        return f"SELECT {columns} FROM {self.source} {tail}".rstrip()
 
     def count(self, clickhouse: ClickHouse) -> int:
         [(count,)] = clickhouse.rows(self.select("count()"), tuple[int])

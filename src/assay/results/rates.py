@@ -1,6 +1,6 @@
 """Counts results by grade, and turns the counts into a pass rate with its interval."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from pydantic import ConfigDict, Field
@@ -58,6 +58,11 @@ class Cell(NamedTuple):
     score_sum: float | None
     cost_usd: float | None
 
+    @property
+    def weight(self) -> float:
+        """How many targets each of its results stands for."""
+        return 100 / self.sampling_rate
+
 
 def cell_sql(output: Output) -> str:
     """The columns of a Cell. Group by `sampling_rate`."""
@@ -73,21 +78,21 @@ def cell_sql(output: Output) -> str:
 
 def rate_of(cells: Sequence[Cell]) -> Rate:
     graded = [cell for cell in cells if cell.verdicts]
-    weights = [100 / cell.sampling_rate for cell in graded]
-    traffic = sum(weight * cell.verdicts for weight, cell in zip(weights, graded, strict=True))
+    # The number of targets that the verdicts stand for.
+    traffic = sum(cell.weight * cell.verdicts for cell in graded)
 
-    def mean(sums: Sequence[float | None]) -> float | None:
-        if not graded or None in sums:
+    def mean(sum_of: Callable[[Cell], float | None]) -> float | None:
+        """None with nothing graded, or where the output type lacks this sum."""
+        if not graded or any(sum_of(cell) is None for cell in graded):
             return None
-        return sum(weight * (each or 0) for weight, each in zip(weights, sums, strict=True)) / traffic
+        return sum(cell.weight * (sum_of(cell) or 0) for cell in graded) / traffic
 
-    failing, negative = mean([cell.failures for cell in graded]), mean([cell.negatives for cell in graded])
+    failing = mean(lambda cell: cell.failures)
+    negative = mean(lambda cell: cell.negatives)
     interval = None
     if failing is not None:
         # Kish's effective sample size: unequal weights carry less information than their count.
-        size = traffic**2 / sum(
-            weight**2 * cell.verdicts for weight, cell in zip(weights, graded, strict=True)
-        )
+        size = traffic**2 / sum(cell.weight**2 * cell.verdicts for cell in graded)
         low, high = wilson((1 - failing) * size, size)
         interval = percentage(low), percentage(high)
     return Rate(
@@ -100,7 +105,7 @@ def rate_of(cells: Sequence[Cell]) -> Rate:
         total=sum(cell.results for cell in cells),
         pass_rate=None if failing is None else percentage(1 - failing),
         interval=interval,
-        weighted=len(set(weights)) > 1,
-        mean_score=mean([cell.score_sum for cell in graded]),
+        weighted=len({cell.weight for cell in graded}) > 1,
+        mean_score=mean(lambda cell: cell.score_sum),
         negative_rate=None if negative is None else percentage(negative),
     )
