@@ -11,7 +11,7 @@ QUICK_TESTS := tests/test_imports.py tests/syntax tests/hog/test_cases.py tests/
 	tests/server/web/test_access.py tests/cli/test_paths.py
 
 # Those that run a second time on PostgreSQL and a ClickHouse server: locks, leases, upgrades and deletions.
-CLUSTER_TESTS := tests/store/test_store.py tests/store/test_formats.py tests/store/test_killed.py tests/ingest \
+CLUSTER_TESTS := tests/store/test_store.py tests/store/test_killed.py tests/ingest \
 	tests/scoring tests/erasure tests/llm/test_caps.py tests/reports/test_triggers.py tests/reports/test_alerts.py \
 	--ignore tests/ingest/test_posthog_sdk.py --ignore tests/scoring/queue/test_backlog.py \
 	--ignore tests/scoring/backfill/test_judges.py

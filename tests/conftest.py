@@ -12,6 +12,8 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith("ASSAY_") or name.endswith("_API_KEY"):
         del os.environ[name]
+# Without bytecode, each of the many processes that tests start would compile the whole package again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
 def pytest_addoption(parser):
@@ -22,7 +24,14 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "one_machine: about the stores in the data folder")
 
 
+def _takes_minutes(item):
+    timeout = item.get_closest_marker("timeout")
+    return timeout is not None and timeout.args[0] > float(item.config.getini("timeout"))
+
+
 def pytest_collection_modifyitems(config, items):
+    # The longest tests go first. Started last, one would leave the other worker idle until it ends.
+    items.sort(key=_takes_minutes, reverse=True)
     if config.getoption("--cluster"):
         config.hook.pytest_deselected(
             items=[item for item in items if item.get_closest_marker("one_machine")]

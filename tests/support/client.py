@@ -6,6 +6,9 @@ from datetime import UTC, datetime, timedelta
 
 import httpx2
 
+TLS = httpx2.create_ssl_context()
+"""Shared, since loading the certificates for each new client takes longer than most requests do."""
+
 
 def generation(reply="Hello!", question="Hi", *, at=None, ago=None, properties=None, **extra):
     """An event as an SDK sends it. Keywords become plain properties; `properties` takes the `$ai_` ones."""
@@ -41,7 +44,9 @@ class Client:
 
     def __init__(self, url, key, project_id=1):
         self.url, self.key, self.project_id = url, key, project_id
-        self.http = httpx2.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=60)
+        self.http = httpx2.Client(
+            base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=60, verify=TLS
+        )
         self._token = None
 
     @property

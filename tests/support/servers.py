@@ -11,7 +11,7 @@ import httpx2
 
 from assay.server.running import Server
 from assay.settings import Settings
-from tests.support.client import Client, eventually
+from tests.support.client import TLS, Client, eventually
 from tests.support.ports import free_port
 from tests.support.stores import as_environment
 
@@ -103,6 +103,6 @@ class ServerProcess:
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
         try:
-            return httpx2.get(f"{self.url}/healthz").is_success
+            return httpx2.get(f"{self.url}/healthz", verify=TLS).is_success
         except httpx2.TransportError:
             return False

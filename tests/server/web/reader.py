@@ -5,6 +5,8 @@ from html.parser import HTMLParser
 
 import httpx2
 
+from tests.support.client import TLS
+
 EVALUATIONS = "/ai-evals/evaluations"
 _VOID = {"input", "meta", "link", "img", "hr", "br", "option"}
 
@@ -58,7 +60,11 @@ class Reader:
     def __init__(self, client):
         """Signed in with the client's key, in its project."""
         self.http = httpx2.Client(
-            base_url=client.url, headers={"Accept": "text/html"}, follow_redirects=True, timeout=60
+            base_url=client.url,
+            headers={"Accept": "text/html"},
+            follow_redirects=True,
+            timeout=60,
+            verify=TLS,
         )
         self.prefix = f"/project/{client.project_id}"
         self._show(self.http.post("/sign-in?next=/sign-in", data={"form": "sign-in", "key": client.key}), 200)
