@@ -5,7 +5,7 @@ from datetime import timedelta
 
 from starlette.routing import compile_path
 
-from assay.server.mcp.schemas import input_schema
+from assay.server.mcp.tools import input_schema
 from tests.support.client import Client, eventually, generation
 from tests.support.providers import add_key, approve, create_judge
 from tests.support.servers import API_KEY

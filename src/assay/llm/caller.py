@@ -55,7 +55,7 @@ class Bill:
         return cost
 
 
-class Caller:
+class ModelCaller:
     def __init__(self, client: "ModelClient", budget: Budget, concurrency: int) -> None:
         self._client = client
         self._budget = budget

@@ -8,7 +8,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from assay.llm.budget import Budget
-from assay.llm.caller import Caller
+from assay.llm.caller import ModelCaller
 from assay.llm.failures import NotReady
 from assay.llm.keys import Keyring, ProviderKey, ProviderKeys
 from assay.llm.requests import provider_message
@@ -25,15 +25,15 @@ class CallerPool:
     def __init__(self, keys: ProviderKeys, budget: Budget) -> None:
         self._keys = keys
         self._budget = budget
-        self._current: dict[_Address, Caller] = {}
-        self._holders = Counter[Caller]()
+        self._current: dict[_Address, ModelCaller] = {}
+        self._holders = Counter[ModelCaller]()
         """The questions on each caller, and one more while it is current."""
         self._connecting = asyncio.Lock()
 
     @asynccontextmanager
     async def using(
         self, project_id: int, keyring: Keyring, key: ProviderKey, model: str
-    ) -> AsyncIterator[Caller]:
+    ) -> AsyncIterator[ModelCaller]:
         address = _Address(project_id if key.source == "stored" else None, _edition(key), model)
         async with self._connecting:
             if (caller := self._current.get(address)) is None:
@@ -46,12 +46,12 @@ class CallerPool:
         finally:
             await self._release(caller)
 
-    def _connect(self, key: ProviderKey, model: str) -> Caller:
+    def _connect(self, key: ProviderKey, model: str) -> ModelCaller:
         from assay.llm.client import ModelClient
 
         secret = self._keys.secret(key)
         try:
-            return Caller(ModelClient(key, secret, model), self._budget, key.concurrency)
+            return ModelCaller(ModelClient(key, secret, model), self._budget, key.concurrency)
         except Exception as failure:
             detail = f"{model!r} cannot be used with {key.name!r}: {provider_message(failure, secret)}"
             raise NotReady("model_not_supported", detail) from None
@@ -62,7 +62,7 @@ class CallerPool:
             if address.project_id == project_id and address.key not in editions:
                 await self._release(self._current.pop(address))
 
-    async def _release(self, caller: Caller) -> None:
+    async def _release(self, caller: ModelCaller) -> None:
         self._holders[caller] -= 1
         if not self._holders[caller]:
             del self._holders[caller]

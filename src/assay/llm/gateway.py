@@ -13,7 +13,7 @@ from pydantic import BaseModel
 from assay.events.prices import Prices
 from assay.llm.batches import Batches
 from assay.llm.budget import Budget, Payer
-from assay.llm.caller import Bill, Caller
+from assay.llm.caller import Bill, ModelCaller
 from assay.llm.caller_pool import CallerPool
 from assay.llm.failures import ModelFailure, NotReady, Unanswerable, not_approved
 from assay.llm.keys import KeyHealth, Keyring, KeyState, ProviderKey, ProviderKeys, prices_of
@@ -189,7 +189,7 @@ def _prepare(
     return request, prices_of(key, key.provider, model.model, prompt.likely_tokens)
 
 
-async def _answer(caller: Caller, request: Request, question: Question[Value], bill: Bill) -> Value:
+async def _answer(caller: ModelCaller, request: Request, question: Question[Value], bill: Bill) -> Value:
     """A reply that cannot be used gets one more try, in which the model is told what was wrong."""
     request, reply = await _ask_until_it_fits(caller, request, question, bill)
     try:
@@ -202,7 +202,7 @@ async def _answer(caller: Caller, request: Request, question: Question[Value], b
 
 
 async def _ask_until_it_fits(
-    caller: Caller, request: Request, question: Question[Value], bill: Bill
+    caller: ModelCaller, request: Request, question: Question[Value], bill: Bill
 ) -> tuple[Request, ModelReply]:
     """Cuts the material until the model's context holds it."""
     try:

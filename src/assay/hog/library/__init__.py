@@ -8,7 +8,6 @@ from assay.hog.library import (  # noqa: F401
     json,
     matching,
     numbers,
-    schema,
     text,
 )
 from assay.hog.library.registry import BUILTINS, Builtin

@@ -87,7 +87,7 @@ def value_text(value: Any) -> str:
 
 
 @dataclass
-class Refusal:
+class PageRefusal:
     """Why a form or a filter was refused. The first part of the page that takes it shows it, and no other."""
 
     error: AssayError | None = None
@@ -103,7 +103,7 @@ class Refusal:
 class Form:
     """One form while its page is drawn. If it is the one just sent, it shows the input and the error."""
 
-    def __init__(self, posted: Posted, refusal: Refusal, action: str, subject: str = "") -> None:
+    def __init__(self, posted: Posted, refusal: PageRefusal, action: str, subject: str = "") -> None:
         self._posted = posted
         self._refusal = refusal
         self.id = "-".join(filter(None, (action, subject)))

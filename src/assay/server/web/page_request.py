@@ -15,7 +15,7 @@ from assay.operations.context import Context
 from assay.operations.operation import Operation, Reply
 from assay.operations.problems import list_problems
 from assay.operations.services import Services
-from assay.server.web.forms import Fields, Form, Posted, Refusal
+from assay.server.web.forms import Fields, Form, PageRefusal, Posted
 from assay.server.web.sessions import Cookies
 from assay.store.accounts.projects import Project
 from assay.store.problems import Problem
@@ -32,7 +32,7 @@ class PageRequest:
     posted: Posted
     signed_in: Context | None = None
     csrf_token: str = ""
-    refusal: Refusal = field(default_factory=Refusal)
+    refusal: PageRefusal = field(default_factory=PageRefusal)
 
     @property
     def context(self) -> Context:
