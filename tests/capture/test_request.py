@@ -71,6 +71,20 @@ def test_a_body_is_read_within_its_room_or_asks_for_more(make):
     assert outcome.entries
 
 
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"content": "One moment.", "tool_calls": [{"id": "1", "function": {"name": "find"}}]},
+        {"content": [{"type": "function", "function": {"name": "find"}}]},
+        {"content": [{"type": "text", "text": "One moment."}, {"type": "tool_use", "name": "find"}]},
+    ],
+)
+def test_a_reply_that_looks_like_text_still_has_its_tool_calls_named(fields):
+    event = generation(properties={"$ai_output_choices": [{"role": "assistant", **fields}]})
+    [stored] = unpack(prepare(sdk(event), 1 << 30).entries[0].body)
+    assert stored.properties["$ai_tools_called"] == "find"
+
+
 def test_a_worker_needs_neither_the_web_server_nor_the_stores():
     check = "import sys, assay.capture.request; assert not {'starlette', 'sqlalchemy'} & sys.modules.keys()"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -42,6 +42,8 @@ _LIMITED_PROPERTIES = {
     "$ai_prompt_version": "long_name",
 }
 
+_TEXT_MESSAGE_KEYS = frozenset({"role", "content", "finish_reason"})
+
 _PARAMETERS = {
     "temperature": "$ai_temperature",
     "stream": "$ai_stream",
@@ -142,9 +144,24 @@ def _shorten(event: Event, repairs: set[str]) -> None:
 
 
 def _add_called_tools(properties: dict[str, Any]) -> None:
-    if "$ai_tools_called" not in properties and (calls := Exchange(properties).tool_calls):
+    if "$ai_tools_called" in properties or _is_only_text(properties.get("$ai_output_choices")):
+        return
+    if calls := Exchange(properties).tool_calls:
         properties["$ai_tools_called"] = ",".join([call.name for call in calls])
         properties.setdefault("$ai_tool_call_count", len(calls))
+
+
+def _is_only_text(choices: Any) -> bool:
+    """Recognizes the usual reply at a fifth of the cost of reading it. False says nothing."""
+    if type(choices) is not list or len(choices) != 1:
+        return False
+    message = choices[0]
+    if type(message) is not dict or not _TEXT_MESSAGE_KEYS.issuperset(message) or "role" not in message:
+        return False
+    content = message.get("content")
+    if type(content) is list and len(content) == 1 and type(content[0]) is dict:
+        return bool(content[0].get("type") == "text")
+    return type(content) is str and content != ""
 
 
 def _add_parameters(properties: dict[str, Any]) -> None:

@@ -27,7 +27,7 @@ Result = TypeVar("Result")
 
 LARGEST_BUFFER = MEGABYTE
 MOST_ON_DISK = 2048 * MEGABYTE
-WAIT_FOR_MEMORY_SECONDS = 30
+WAIT_FOR_MEMORY_SECONDS = 60
 
 _API_COPIES = 4
 """Beside the parsed body: itself, and what an operation makes of it and writes."""

@@ -34,7 +34,7 @@ _PATHS: dict[Protocol, tuple[str, ...]] = {
 }
 
 _SMALL_BODY = 32 << 10
-"""Up to this size unpacked, parsing costs this process less than handing the body to a worker."""
+"""Unpacked. A hand-over to a worker costs as much as parsing 25 KB of spans, or 90 KB of an SDK's events."""
 _ROOM_OF_A_SMALL_BODY = 4 * MEGABYTE
 _USUAL_COMPRESSION = 5
 _ROOM_OF_A_SHORT_TASK = 12 * MEGABYTE
@@ -131,7 +131,8 @@ class Capture:
         needed = least_room(body.size, body.size)
         room = least_room(body.size, min(growth * body.size, limits.MAX_BODY_BYTES))
         while needed <= most + SCRATCH:
-            room = min(room, most)
+            if room > self._memory.capture.most // 2:
+                room = most  # no second body of its size would fit beside it, and it need not ask again
             with ExitStack() as held:
                 held.enter_context(await granted(self._memory.capture, room, project_id))
                 if room > _ROOM_OF_A_SHORT_TASK:

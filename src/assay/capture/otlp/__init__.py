@@ -39,12 +39,15 @@ def read_traces(body: bytes, content_type: str, received_at: int, room: Room | N
     is_json, room = _is_json(content_type), room or Room()
     _check_room(body, is_json, room)
     batch, pairs, copied = Batch(), [], 0
+    measured, resource_size = None, 0
     may_be_big, room_for_values = len(body) > limits.MAX_EVENT_BYTES, limits.MAX_VALUES
     for span in (json_encoding if is_json else protobuf).read_spans(body):
         if isinstance(span, Refusal):
             batch.add(span)
         elif name := event_name(span):
-            copied += len(msgspec.json.encode((span.resource, span.scope)))
+            if span.resource is not measured:  # the spans of one resource come together
+                measured, resource_size = span.resource, len(msgspec.json.encode(span.resource))
+            copied += resource_size + len(span.scope)
             limits.check_copied_size(copied)
             room.check(copied * _GROWTH_OF_A_RESOURCE)
             if isinstance(event := to_event(span, name, received_at), Refusal):

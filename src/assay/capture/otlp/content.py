@@ -55,6 +55,8 @@ def _messages(value: Any) -> Any:
 def _message(message: Any) -> Any:
     if type(message) is not dict:
         return message
+    if len(message) == 2 and "content" in message and "role" in message:
+        return message  # the usual one needs nothing
     if type(parts := message.pop("parts", None) or message.pop("contents", None)) is list:
         parts = [_part(part) for part in parts]
         is_text = len(parts) == 1 and type(parts[0]) is dict and parts[0].get("type") == "text"

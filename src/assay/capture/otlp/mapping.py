@@ -56,7 +56,8 @@ def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
     for _, details in span.events:  # older conventions put the text on events
         attributes |= {key: value for key, value in details.items() if key.startswith("gen_ai.")}
     for key in conventions.DISCARDED:
-        attributes.pop(key, None)
+        if key in attributes:
+            del attributes[key]
     mapped = _call(attributes, name) if name in MODEL_CALLS else _states(attributes)
     if session_id := _first_id(attributes, conventions.SESSION_ID):
         mapped["$ai_session_id"] = session_id
