@@ -60,6 +60,7 @@ class ServerProcess:
     """Can be killed and started again, on the same folder and port."""
 
     program = ("-m", "assay")
+    launcher = ()
 
     def __init__(self, data, **environment):
         self.data, self.port = data, free_port()
@@ -74,7 +75,16 @@ class ServerProcess:
         self.process = None
 
     def launch(self):
-        command = [sys.executable, *self.program, "serve", "--data", self.data, "--port", str(self.port)]
+        command = [
+            *self.launcher,
+            sys.executable,
+            *self.program,
+            "serve",
+            "--data",
+            self.data,
+            "--port",
+            str(self.port),
+        ]
         with self.log.open("a") as log:
             self.process = subprocess.Popen(command, env=self.environment, stdout=log, stderr=log)
 

@@ -43,7 +43,6 @@ SETTINGS: dict[str, str | int] = {
 
 USER_SETTINGS: dict[str, str | int] = SETTINGS | {
     "date_time_overflow_behavior": "saturate",  # by default a date out of range wraps round
-    "os_thread_priority": 10,  # capture and scoring come first, but only with CAP_SYS_NICE
     "output_format_json_named_tuples_as_objects": 0,
     "transform_null_in": 1,
     "join_use_nulls": 0,

@@ -29,6 +29,7 @@ from assay.store.clickhouse.driver import (
 )
 from assay.store.clickhouse.part import Part
 from assay.store.clickhouse.part_list import PartList
+from assay.store.clickhouse.priority import lower_priority_settings
 from assay.store.clickhouse.user_queries import Limits
 from assay.store.disk import Disk
 from assay.store.file_damage import clickhouse_cannot_open
@@ -166,7 +167,9 @@ class EmbeddedClickHouse(ClickHouse):
             return self._engine.connect(**SETTINGS, max_memory_usage=self._query_memory)
         # Lowering a query's priority takes a privilege, so its threads are few once it has company.
         threads = usable_cores() if limits.is_alone else max(1, usable_cores() // 6)
-        connection = self._engine.connect(**user_settings(limits), max_threads=threads)
+        connection = self._engine.connect(
+            **user_settings(limits), **lower_priority_settings(), max_threads=threads
+        )
         connection.query("SET readonly = 1")
         return connection
 
