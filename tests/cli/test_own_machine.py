@@ -39,6 +39,7 @@ def test_a_server_is_found_and_its_key_goes_nowhere_else(tmp_path):
 
         note = tmp_path / "data/local.json"
         assert stat.S_IMODE(note.stat().st_mode) == 0o600
+        assert json.loads(note.read_text()).keys() == {"url", "key"}  # all that the first release can read
         with Provider() as other:
             command("projects", "show", "--url", other.origin, "--json")
             assert "authorization" not in other.listings[0].headers
@@ -71,7 +72,7 @@ def test_an_agent_without_a_key_gets_every_tool_and_no_more_than_an_agents_scope
             assert agent.tools().keys() == {each.tool for each in all_operations() if each.tool}
             hog = {"evaluation_type": "hog", "evaluation_config": {"source": "return true"}}
             assert agent.call("llma-evaluation-create", name="Mine", **hog)["created_by"] == "local-agent"
-        its_key = Client(server.url, json.loads((server.data / "local.json").read_text())["agent_key"])
+        its_key = Client(server.url, json.loads((server.data / "local-agent.json").read_text())["key"])
         its_key.post("api_keys/", {"name": "More", "scopes": ["query:read"]}, 403)
         its_key.patch("/api/organizations/@current/", {"is_ai_data_processing_approved": True}, 403)
         its_key.patch("", {"retention_days": 1}, 403)

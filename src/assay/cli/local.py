@@ -1,6 +1,6 @@
 """How commands find a server on their own machine.
 
-A server leaves its address and two keys in a private note in its data folder, and a link to that note in the
+A server leaves its address and a key in a private note in its data folder, and a link to that note in the
 user's state folder. It holds a lock on the note while it runs, so no key is ever sent to whatever takes
 the port after it.
 """
@@ -12,9 +12,11 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO
 
 NOTE = "local.json"
+AGENT_NOTE = "local-agent.json"
+"""Apart, since the first release's commands read every running server's note and fail on a new field."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,8 @@ def announce(server: LocalServer) -> IO[str]:
     from assay.store.folder import write_private
 
     note = server.data / NOTE
-    write_private(note, json.dumps({"url": server.url, "key": server.key, "agent_key": server.agent_key}))
+    write_private(server.data / AGENT_NOTE, json.dumps({"key": server.agent_key}))
+    write_private(note, json.dumps({"url": server.url, "key": server.key}))
     held = note.open()
     fcntl.flock(held, fcntl.LOCK_EX)
     with suppress(OSError):  # without a home to write to, `--data` still finds the note
@@ -39,10 +42,10 @@ def announce(server: LocalServer) -> IO[str]:
     return held
 
 
-def last_key(data: Path, which: Literal["key", "agent_key"]) -> str | None:
-    """The key that the previous server on this folder left."""
+def key_in(note: Path) -> str | None:
+    """The key that the latest server on the note's folder left."""
     with suppress(OSError, ValueError, KeyError):
-        return str(json.loads((data / NOTE).read_text())[which])
+        return str(json.loads(note.read_text())["key"])
     return None
 
 
@@ -66,7 +69,8 @@ def _if_held(note: Path) -> LocalServer | None:
         try:
             fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
         except BlockingIOError:
-            return LocalServer(**json.load(file), data=note.parent)
+            fields, agent_key = json.load(file), key_in(note.with_name(AGENT_NOTE))
+            return LocalServer(fields["url"], fields["key"], note.parent, agent_key or "")
     return None
 
 

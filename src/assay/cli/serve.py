@@ -60,7 +60,7 @@ def serve(
         Processes that parse and score. The default is one more than the cores, and 0 starts none.
     """
     server = start(data=data, host=host, port=port, workers=workers)
-    last = local.last_key(server.services.store.folder.path, "key")
+    last = local.key_in(server.services.store.folder.path / local.NOTE)
     key = _kept_or_new(server, last, "local", ["*"])
     _greet(server, key)
     run(server, key)
@@ -111,7 +111,7 @@ def run(server: "Server", key: "NewApiKey") -> None:
     # Capture waits for the interpreter this long whenever scoring holds it.
     sys.setswitchinterval(0.001)
     folder = server.services.store.folder.path
-    agent_key = _kept_or_new(server, local.last_key(folder, "agent_key"), "local-agent", AGENT_SCOPES)
+    agent_key = _kept_or_new(server, local.key_in(folder / local.AGENT_NOTE), "local-agent", AGENT_SCOPES)
     with local.announce(local.LocalServer(server.settings.local_url, key.value, folder, agent_key.value)):
         # uvicorn raises the signal again once it has stopped, and the stores must still be closed after that.
         for stop in (signal.SIGINT, signal.SIGTERM):
