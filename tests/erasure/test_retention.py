@@ -1,5 +1,7 @@
+import time
 from contextlib import closing
 from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -10,10 +12,10 @@ from assay.store.clickhouse.events import UNDECIDED, encode_events
 from assay.store.store import Store
 from assay.store.tables.problems import problems
 from assay.times import DAY, MINUTE, SECOND, now, now_micros
-from tests.support.client import eventually
+from tests.support.client import Client, eventually
 from tests.support.erasing import QUOTES, coverage, said_by, users
 from tests.support.files import files_holding
-from tests.support.servers import new_project, settings_for
+from tests.support.servers import API_KEY, new_project, serving, settings_for
 
 HOUR, YEAR = 60 * MINUTE, 365 * DAY
 
@@ -117,3 +119,36 @@ def test_a_long_jump_is_believed_once_an_operator_acknowledges_it(machine):
     assert not machine.wants_to_delete() and not machine.wants_to_delete(jump=YEAR)
     machine.store.database.change(problems.update().values(acknowledged_at=now()))
     assert machine.wants_to_delete()
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_a_clock_that_is_behind_is_shown_and_dates_nothing_until_it_is_acknowledged(machine, restarts):
+    machine.wants_to_delete()
+    true_time = machine.system
+    machine.system -= 400 * DAY
+    if restarts:
+        machine.restart()
+    assert machine.clock.time_of_arrival() == true_time
+    machine.wants_to_delete(after=HOUR)
+    assert machine.clock.time_of_arrival() == true_time + HOUR
+    assert "400 days back" in machine.store.problems.get("clock_jump").detail
+
+    machine.store.problems.acknowledge("clock_jump")
+    machine.wants_to_delete()
+    assert machine.clock.time_of_arrival() == machine.system
+
+
+def test_what_arrives_under_a_slow_clock_outlasts_setting_it_right(tmp_path, monkeypatch):
+    with serving(tmp_path) as server:
+        assay = Client(server.settings.url, API_KEY)
+        assay.patch("", {"retention_days": 80})
+        assay.send(said_by("earlier"))
+    events = [said_by("dated", ago=timedelta(hours=5)), said_by("undated") | {"timestamp": None}]
+    with monkeypatch.context() as slow:
+        slow.setattr("assay.times.time", SimpleNamespace(time_ns=lambda: time.time_ns() - 400 * DAY * 1000))
+        with serving(tmp_path) as server:
+            Client(server.settings.url, API_KEY).send(*events)
+    with serving(tmp_path) as server:
+        hours_old = "SELECT distinct_id, intDiv(dateDiff('second', timestamp, now()) + 60, 3600) FROM events"
+        found = Client(server.settings.url, API_KEY).sql(hours_old)
+        assert dict(found) == {"earlier": 0, "dated": 5, "undated": 0}

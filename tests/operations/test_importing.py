@@ -7,6 +7,7 @@ from datetime import timedelta
 import pytest
 
 from assay import cli
+from assay.erasure.clock import TrustedClock
 from assay.operations import importing
 from assay.times import DAY, now_micros
 from tests.support.client import generation
@@ -43,7 +44,7 @@ def test_imported_events_wait_for_the_backfill_that_is_offered(assay, run, tmp_p
 def test_importing_again_a_month_later_adds_nothing(assay, run, tmp_path, monkeypatch):
     (file := tmp_path / "chats.csv").write_text("input,output\nHi,Hello\nHi,Hello\n")
     with monkeypatch.context() as earlier:
-        earlier.setattr(importing, "now_micros", lambda: now_micros() - 31 * DAY)
+        earlier.setattr(TrustedClock, "time_of_arrival", lambda _: now_micros() - 31 * DAY)
         out = run("import", file, file).out
     assert "2 new, 2 stored before" in out and "had no timestamp" in out
     assert "0 new, 2 stored before" in run("import", file).out

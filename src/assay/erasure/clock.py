@@ -1,10 +1,12 @@
-"""The time that retention goes by. A clock that is set wrongly for a while must not delete anything."""
+"""The times that retention and capture go by. A clock that is wrong for a while must not delete anything."""
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 
 import sqlalchemy as sa
 
+from assay.errors import Damaged
 from assay.store.problems import Problem
 from assay.store.store import Store
 from assay.store.tables.nodes import installation
@@ -35,7 +37,7 @@ class TrustedClock:
         running_time: Callable[[], int] = running_micros,
     ) -> None:
         self._store, self._system_time, self._running_time = store, system_time, running_time
-        self._offset: int | None = None
+        self._offset = self._last_known() - running_time()
         """Of the trusted time from the running time."""
         self._saved = 0
         self._jump = 0
@@ -44,6 +46,15 @@ class TrustedClock:
     def now(self) -> int:
         """Never later than the system's clock."""
         return min(self._trusted_at(self._running_time()), self._system_time())
+
+    def time_of_arrival(self) -> int:
+        """The system's time, unless that has fallen behind. It reads no store.
+
+        An event without a usable time is dated with this, and so is one that seems to come from the future.
+        By a slow clock both would be dated in the past, and retention would take them once it is set right.
+        """
+        system, trusted = self._system_time(), self._trusted_at(self._running_time())
+        return trusted if trusted - system > _BELIEVED_AT_ONCE else system
 
     def tick(self, *, matters: bool) -> int:
         """Look at the system's clock, and return `now`. `matters`: some project has a retention."""
@@ -56,7 +67,7 @@ class TrustedClock:
         if self._is_believed(jump, running):
             trusted = system
             self._store.problems.clear(_PROBLEM)
-        elif matters and jump > _WORTH_TELLING and not self._store.problems.get(_PROBLEM):
+        elif (jump < -_WORTH_TELLING or (matters and jump > _WORTH_TELLING)) and not self._told():
             self._store.problems.report(_problem(trusted, jump))
         self._offset = trusted - running
         if abs(trusted - self._saved) > _SAVE_EVERY:
@@ -65,29 +76,39 @@ class TrustedClock:
         return min(trusted, system)
 
     def _trusted_at(self, running: int) -> int:
-        if self._offset is None:
-            self._offset = self._last_known() - running
         return running + self._offset
 
     def _is_believed(self, jump: int, running: int) -> bool:
         if abs(jump) <= _BELIEVED_AT_ONCE or running - self._jumped_at >= abs(jump) * _PROBATION:
             return True
-        told = self._store.problems.get(_PROBLEM)
+        told = self._told()
         return bool(told and told.acknowledged_at)
+
+    def _told(self) -> Problem | None:
+        return self._store.problems.get(_PROBLEM)
 
     def _last_known(self) -> int:
         """Stores that were upgraded or restored have saved no time, but know when an event last arrived."""
         [(saved,)] = self._store.database.all(sa.select(installation.c.trusted_time))
         if saved is None:
             sql = "SELECT toUnixTimestamp64Micro(max(received_at)) FROM events"
-            [(saved,)] = self._store.clickhouse.rows(sql, tuple[int])
+            with suppress(Damaged):  # the server must start, so that the damage can be dealt with
+                [(saved,)] = self._store.clickhouse.rows(sql, tuple[int])
         return int(saved or self._system_time())
 
 
 def _problem(trusted: int, jump: int) -> Problem:
-    detail = (
-        f"The clock has jumped {jump / DAY:,.0f} days ahead of {from_micros(trusted):%Y-%m-%d}, or the server"
-        " was off for as long. Retention goes on from the earlier date, so nothing was deleted early. If the"
-        " clock is wrong, set it. Acknowledge this only if it is right: retention then goes by it."
-    )
+    days, known_date = f"{abs(jump) / DAY:,.0f} days", f"{from_micros(trusted):%Y-%m-%d}"
+    if jump > 0:
+        detail = (
+            f"The clock has jumped {days} ahead of {known_date}, or the server was off for as long. Retention"
+            " goes on from the earlier date, so nothing was deleted early. If the clock is wrong, set it."
+            " Acknowledge this only if it is right: retention then goes by it."
+        )
+    else:
+        detail = (
+            f"The clock has jumped {days} back from {known_date}. Capture goes on from the later date, so no"
+            " event is dated too early. If the clock is wrong, set it. Acknowledge this only if it is right:"
+            " capture then goes by it."
+        )
     return Problem(key=_PROBLEM, kind="clock_jump", detail=detail)

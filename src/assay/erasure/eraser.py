@@ -25,10 +25,10 @@ class Eraser:
     def __init__(self, store: Store, evaluations: Evaluations, dispatcher: Dispatcher) -> None:
         self._store, self._dispatcher = store, dispatcher
         self._closed = False
-        clock = TrustedClock(store)
-        self._sweeper = Sweeper(store, evaluations, clock, dispatcher.interrupt)
+        self.clock = TrustedClock(store)
+        self._sweeper = Sweeper(store, evaluations, self.clock, dispatcher.interrupt)
         self.consumer = Consumer(store.jobs, DELETE, lambda job: to_thread(self._sweeper.handle, job))
-        self.retention = Retention(store, clock, self.consumer.wake)
+        self.retention = Retention(store, self.clock, self.consumer.wake)
 
     def preview(self, project_id: int, kind: ErasureKind, id: str) -> Erased:
         return self._sweeper.count(project_id, plan_erasure(self._store, project_id, kind, id))

@@ -16,7 +16,7 @@ from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.store.clickhouse.driver import literal
-from assay.times import DAY, from_micros, now_micros
+from assay.times import DAY, from_micros
 
 _MAX_BACKLOG = 48 << 20
 """The project's live events queue behind imported ones, so an import keeps the inbox short."""
@@ -53,7 +53,8 @@ def import_events(context: Context, request: ImportEvents) -> Accepted:
     On 503, send the same events again.
     """
     _wait_for_room(context)
-    received_at, events, refused = now_micros(), list[Event](), list[RefusedEvent]()
+    received_at = context.services.eraser.clock.time_of_arrival()
+    events, refused = list[Event](), list[RefusedEvent]()
     for index, fields in enumerate(request.events):
         event = read_event(fields, received_at, "import")
         if isinstance(event, Refusal):

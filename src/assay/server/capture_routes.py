@@ -24,7 +24,6 @@ from assay.server.bodies import Bodies, Body, granted, in_thread
 from assay.server.capture_tokens import Tokens
 from assay.server.replies import bearer_token
 from assay.store.refusals import count_refusals
-from assay.times import now_micros
 
 _PATHS: dict[Protocol, tuple[str, ...]] = {
     "posthog_v1": ("/i/v1/ai/events", "/i/v1/analytics/events"),
@@ -51,7 +50,7 @@ class Capture:
 
     def __init__(self, services: Services, bodies: Bodies) -> None:
         self._store, self._workers, self._memory = services.store, services.workers, services.memory
-        self._bodies = bodies
+        self._bodies, self._clock = bodies, services.eraser.clock
         self._tokens = Tokens(services.store.accounts)
         self._threads = ThreadPoolExecutor(4, thread_name_prefix="capture")
         self._warming_up: Future[None] | None = None
@@ -103,7 +102,8 @@ class Capture:
                 project_id = project_id or await self._tokens.project_named_in(body, encoding)
                 if not project_id:
                     raise NotAuthenticated(_NO_PROJECT)
-                head = Sent(protocol, b"", encoding, request.headers.get("content-type", ""), now_micros())
+                content_type = request.headers.get("content-type", "")
+                head = Sent(protocol, b"", encoding, content_type, self._clock.time_of_arrival())
                 prepared = await self._prepare_if_small(head, body)
                 return prepared or await self._prepare_in_worker(head, body, project_id, until_kept)
         except (InvalidInput, TooLarge) as failure:
