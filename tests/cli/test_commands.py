@@ -162,7 +162,9 @@ def test_check_waits_for_what_was_just_sent_and_fails_on_what_stays_unscored(ass
     assay.hog("return true", name="Now")
     assay.hog("return true", name="Later", target="trace")
     httpx2.post(
-        f"{assay.url}/batch/", json={"api_key": assay.token, "batch": [generation() for _ in range(500)]}
+        f"{assay.url}/batch/",
+        json={"api_key": assay.token, "batch": [generation() for _ in range(500)]},
+        timeout=60,
     )
     cli("check", "Now", "--min-pass-rate", "100", "--min-graded", "500")
     assert "500 still queued" in cli("check", "Later", "--min-pass-rate", "0", "--wait", "0.1", code=1).out
