@@ -265,3 +265,17 @@ def test_a_large_resource_cannot_be_multiplied_by_its_spans():
     group = {"resource": {"attributes": pairs({"notes": "x" * 2**20})}, "scopeSpans": [{"spans": spans}]}
     with pytest.raises(TooLarge, match="resource attributes"):
         read_traces(json.dumps({"resourceSpans": [group]}).encode(), JSON, RECEIVED_AT)
+
+
+def test_of_a_span_without_ai_only_its_user_is_kept():
+    request = span({"enduser.id": 7, "url.query": "private"})
+    query = span({"enduser.id": 7}, 2, parentSpanId=request["spanId"])
+    nobodys = span({"db.user": "shop", "user_agent.original": "curl"}, 3, traceId="cd" * 16)
+    (event,) = export(query, request, nobodys).batch.events
+    assert (event.event, event.distinct_id) == ("$assay_span_user", "7")
+    assert event.properties == {"$ai_trace_id": request["traceId"], "$ai_span_id": request["spanId"]}
+
+
+def test_every_span_that_names_a_user_of_a_shared_trace_is_kept():
+    spans = [span({"user.id": user}, number) for number, user in enumerate(["ann", "bob", "ann"], 1)]
+    assert [event.distinct_id for event in export(*spans).batch.events] == ["ann", "bob", "ann"]

@@ -10,7 +10,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from posthog import Posthog
 
 from tests.support.client import generation
-from tests.support.erasing import QUOTES, erase, said_by, users
+from tests.support.erasing import QUOTES, coverage, erase, said_by, users
 from tests.support.files import files_holding
 
 
@@ -49,6 +49,31 @@ def test_a_trace_goes_whole_where_only_its_root_span_names_the_user(server, assa
     assert files_holding(server, secret) == set()
 
 
+@pytest.mark.parametrize("key", ["user.id", "enduser.id", "app.user_id"])
+def test_a_trace_goes_where_only_a_span_without_ai_names_the_user(server, assay, secret, key):
+    evaluation, provider = assay.hog(QUOTES), TracerProvider()
+    exporter = OTLPSpanExporter(f"{assay.url}/v1/traces", headers={"Authorization": f"Bearer {assay.token}"})
+    provider.add_span_processor(SimpleSpanProcessor(exporter))  # each span in a request of its own
+    start = provider.get_tracer("shop").start_as_current_span
+    for user, text in ((f"{secret}@example.com", secret), ("dave", "Hello")):
+        said = json.dumps([{"role": "user", "parts": [{"type": "text", "content": text}]}])
+        call = {"gen_ai.operation.name": "chat", "gen_ai.input.messages": said}
+        with start("POST /chat", attributes={key: user}), start("handler"), start("chat", attributes=call):
+            pass
+    with start("GET /basket", attributes={key: "erin"}):
+        pass
+    assay.wait_until_stored()
+    listed = assay.post("query/", {"query": {"kind": "TracesQuery"}})["results"]
+    assert len(listed) == 2
+    assert coverage(assay, evaluation) == {"seen": 2, "scored": 2}
+
+    assert erase(assay, distinct_id=f"{secret}@example.com")["events"] == 2
+
+    assert assay.sql("SELECT count() FROM ai_events WHERE event = '$ai_generation'") == [[1]]
+    assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
+    assert files_holding(server, secret) == set()
+
+
 @pytest.mark.parametrize(
     ("id", "properties"),
     [
@@ -57,6 +82,7 @@ def test_a_trace_goes_whole_where_only_its_root_span_names_the_user(server, assa
         ("李", {"langfuse.user.id": "李"}),
         ("a@b.c", {"metadata": {"user": {"id": "a@b.c"}}}),
         ("ann", {"$ai_model_parameters": {"user": "ann"}}),
+        ("ann", {"trace_user_id": "ann"}),
         ("ann", {"ai.telemetry.metadata.user_id": " ann"}),
     ],
 )
@@ -123,3 +149,10 @@ def test_an_id_is_found_as_people_paste_it(assay, sent, asked):
     assay.send(said_by(sent), said_by("bob", properties={"$ai_trace_id": sent}), said_by("cy"))
     assert (erase(assay, trace_id=asked)["events"], erase(assay, distinct_id=asked)["events"]) == (1, 1)
     assert users(assay) == {"cy"}
+
+
+def test_every_kind_of_space_around_a_stored_id_is_ignored(assay):
+    spaces = [each for each in map(chr, range(0x10000)) if each.isspace()]
+    assay.send(*[said_by(f"{space}李à{space}") for space in spaces], said_by("李 à"))
+    assert erase(assay, distinct_id="李à")["events"] == len(spaces)
+    assert users(assay) == {"李 à"}

@@ -17,7 +17,7 @@ from assay.times import SECOND
 # The end of a property's path, such as `langfuse.user.id`, `metadata.user_id` or `$ai_model_parameters.user`.
 _NAMES_A_USER = re.compile(
     r"""(?: ^\$?(?:ai_)? | \. )
-        (?: (?:langfuse|langsmith|posthog|user_api_key)_ )?
+        (?: (?:langfuse|langsmith|posthog|trace|user_api_key)_ )?
         (?: (?:end_?)?user (?:[._-]?id)? | distinct_?id ) $""",
     re.IGNORECASE | re.VERBOSE,
 )

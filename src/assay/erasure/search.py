@@ -25,6 +25,9 @@ from assay.store.tombstones import Tombstone
 
 _TRACES_AT_ONCE = 2000
 _LONGEST_NEEDLE = 100
+_SPACE = r"[\t-\r\x1c-\x1f\x85\p{Z}]"
+"""For ClickHouse, the characters that Python's `strip` removes."""
+_SPACE_AROUND = f"^{_SPACE}+|{_SPACE}+$"
 # A ClickHouse server would keep the text of a query, and with it parts of the id.
 _UNLOGGED = "SETTINGS log_queries = 0"
 
@@ -80,7 +83,7 @@ class _Search:
         generation = f"if(target_type = {literal(TARGET_TYPES['generation'])}, target_id, '')"
         sql = f"""
             SELECT DISTINCT {generation}, trace_id, session_id FROM results
-            WHERE {self._ours(self._is_the_id(column))}
+            WHERE {self._ours(self._is_the_id(column))} {_UNLOGGED}
         """
         return self.store.clickhouse.rows(sql, tuple[str, str, str])
 
@@ -110,13 +113,17 @@ class _Search:
 
     def _is_the_id(self, column: str) -> str:
         digests = [hashlib.sha256(id.encode()).hexdigest().upper() for id in self.ids]
-        return f"hex(SHA256(trimBoth({column}, ' \\t\\r\\n'))) IN {literal(digests)}"
+        trimmed = f"replaceRegexpAll({column}, {literal(_SPACE_AROUND)}, '')"
+        return f"({self._may_hold_the_id(column)} AND hex(SHA256({trimmed})) IN {literal(digests)})"
+
+    def _may_hold_the_id(self, column: str) -> str:
+        # Metadata may be JSON text inside JSON, where only letters and digits are sure to stand unescaped.
+        needles = {max(re.findall("[A-Za-z0-9]*", id), key=len)[:_LONGEST_NEEDLE] for id in self.ids}
+        return f"multiSearchAny({column}, {literal(needles)})"
 
     def _may_name_the_user(self) -> str:
         """True for every event that names the user, and for a few more. `Step.names` has the last word."""
-        # Metadata may be JSON text inside JSON, where only letters and digits are sure to stand unescaped.
-        needles = [max(re.findall("[A-Za-z0-9]*", id), key=len)[:_LONGEST_NEEDLE] for id in self.ids]
-        in_metadata = f"""multiSearchAny(properties, {literal(set(needles))})
+        in_metadata = f"""{self._may_hold_the_id("properties")}
             AND multiSearchAnyCaseInsensitive(properties, ['user', 'distinct'])"""
         return f"({self._is_the_id('distinct_id')} OR ({in_metadata}))"
 

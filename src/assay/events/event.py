@@ -11,6 +11,8 @@ EMBEDDING = "$ai_embedding"
 SPAN = "$ai_span"
 TRACE = "$ai_trace"
 EVALUATION = "$ai_evaluation"
+SPAN_USER = "$assay_span_user"
+"""All that is kept of a span without AI that names a user. Only erasure reads it."""
 MODEL_CALLS = (GENERATION, EMBEDDING)
 TRACE_EVENTS = (TRACE, SPAN, *MODEL_CALLS, "$ai_metric", "$ai_feedback")
 

@@ -10,6 +10,7 @@ from assay.capture.otlp import json_encoding, protobuf
 from assay.capture.otlp.conventions import TEXT_SETTINGS
 from assay.capture.otlp.duplicate_spans import without_twins
 from assay.capture.otlp.mapping import MISSING_TEXT, event_name, to_event
+from assay.capture.otlp.span_users import span_user, without_repeats
 from assay.capture.room import Room
 from assay.capture.value_count import JSON_MARKERS, PROTOBUF_MARKERS, json_values
 from assay.events.event import Event
@@ -35,10 +36,10 @@ class Export(NamedTuple):
 
 
 def read_traces(body: bytes, content_type: str, received_at: int, room: Room | None = None) -> Export:
-    """Spans that have nothing to do with AI are passed over. Raises InvalidInput or TooLarge."""
+    """Of a span without AI, only the user that it names is kept. Raises InvalidInput or TooLarge."""
     is_json, room = _is_json(content_type), room or Room()
     _check_room(body, is_json, room)
-    batch, pairs, copied = Batch(), [], 0
+    batch, pairs, span_users, copied = Batch(), [], [], 0
     measured, resource_size = None, 0
     may_be_big, room_for_values = len(body) > limits.MAX_EVENT_BYTES, limits.MAX_VALUES
     for span in (json_encoding if is_json else protobuf).read_spans(body):
@@ -56,7 +57,9 @@ def read_traces(body: bytes, content_type: str, received_at: int, room: Room | N
                 if may_be_big:
                     room_for_values -= _fit_values(event, room_for_values)
                 pairs.append((span, event))
-    batch.events = without_twins(pairs)
+        elif named := span_user(span, received_at):
+            span_users.append(named)
+    batch.events = without_twins(pairs) + without_repeats(span_users)
     notes = [refusal.detail for refusal in batch.refusals]
     notes += [event.text(MISSING_TEXT) for event in batch.events if MISSING_TEXT in event.properties]
     message = " ".join(list(dict.fromkeys(notes))[:_MOST_NOTES])

@@ -48,10 +48,10 @@ def event_name(span: Span) -> str | None:
 
 
 def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
-    if not (span.trace_id.strip("0") and span.span_id.strip("0")):
+    if not has_ids(span):
         return unreadable("it has no trace id or no span id")
     if span.size > limits.MAX_EVENT_BYTES:
-        return too_big(_uuid(span), name, span.size)
+        return too_big(uuid_of(span), name, span.size)
     attributes = {**span.resource, **span.attributes}
     for _, details in span.events:  # older conventions put the text on events
         attributes |= {key: value for key, value in details.items() if key.startswith("gen_ai.")}
@@ -59,11 +59,11 @@ def to_event(span: Span, name: str, received_at: int) -> Event | Refusal:
         if key in attributes:
             del attributes[key]
     mapped = _call(attributes, name) if name in MODEL_CALLS else _states(attributes)
-    if session_id := _first_id(attributes, conventions.SESSION_ID):
+    if session_id := first_id(attributes, conventions.SESSION_ID):
         mapped["$ai_session_id"] = session_id
     properties = {**mapped, **_span_properties(span), **attributes}
-    distinct_id = _first_id(attributes, conventions.DISTINCT_ID) or span.trace_id
-    event = Event(_uuid(span), name, distinct_id, span.start // 1000, properties, received_at, "otlp")
+    distinct_id = first_id(attributes, conventions.DISTINCT_ID) or span.trace_id
+    event = Event(uuid_of(span), name, distinct_id, span.start // 1000, properties, received_at, "otlp")
     if not is_plausible(event.timestamp, received_at):
         event.timestamp, event.stamped_on_arrival = received_at, True
         span.repairs.add("unusable_timestamp")
@@ -87,13 +87,17 @@ def text_advice(scope: str) -> str:
     return f"The instrumentation put no text on its spans. In the application, set {setting}."
 
 
-def _uuid(span: Span) -> str:
+def has_ids(span: Span) -> bool:
+    return bool(span.trace_id.strip("0") and span.span_id.strip("0"))
+
+
+def uuid_of(span: Span) -> str:
     """The same for every retry. Shaped as version 8, which is for uuids of one's own making."""
     digits = hashlib.blake2s(f"{span.trace_id}/{span.span_id}".encode(), digest_size=15).hexdigest()
     return f"{digits[:8]}-{digits[8:12]}-8{digits[12:15]}-8{digits[15:18]}-{digits[18:]}"
 
 
-def _first_id(attributes: Attributes, keys: tuple[str, ...]) -> str:
+def first_id(attributes: Attributes, keys: tuple[str, ...]) -> str:
     for key in keys:
         if key in attributes and type(value := attributes[key]) in (str, int) and value != "":
             return str(value)
