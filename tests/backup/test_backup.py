@@ -128,6 +128,17 @@ def test_a_restore_that_falls_short_keeps_the_server_out_and_can_be_done_again(s
     assert "counts agree" in command("restore", saved.file, "--data", tmp_path).out
 
 
+def test_a_restore_onto_a_full_disk_asks_to_be_run_again(saved, tmp_path, monkeypatch):
+    def fill_up(parts, *_):
+        raise parts.database.disk.error()
+
+    with monkeypatch.context() as full:
+        full.setattr(restore, "_insert", fill_up)
+        told = command("restore", saved.file, "--data", tmp_path, code=3).err
+    assert "run the same command again" in told and "by itself" not in told
+    assert "counts agree" in command("restore", saved.file, "--data", tmp_path).out
+
+
 def test_an_empty_server_can_be_backed_up_and_sweeps_up_after_a_broken_backup(tmp_path):
     with closing(Store(Settings(data=tmp_path))) as store:
         manifest, _ = format.read(io.BytesIO(b"".join(snapshot.back_up(store))))

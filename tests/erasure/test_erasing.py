@@ -33,7 +33,7 @@ def test_erased_text_is_gone_from_every_file(server, assay, secret):
     assay.post(f"evaluations/{evaluation['id']}/labels/", {"labels": labels})
     assert files_holding(server, secret) >= {"data.bin", "inbox.db-wal", "assay.db-wal"}
 
-    counts = {"events": 1, "results": 1, "queued": 0, "labels": 1}
+    counts = {"events": 1, "results": 1, "queued": 0, "labels": 1, "notes": []}
     assert erase(assay, distinct_id=theirs["distinct_id"], dry_run=True) == counts | {"reports": None}
     assert len(users(assay)) == 2
     assert erase(assay, distinct_id=theirs["distinct_id"]) == counts | {"reports": 0}
@@ -217,7 +217,7 @@ def test_a_trace_keeps_what_is_its_own_when_an_erased_session_has_its_id(assay):
 
     erased = erase(assay, distinct_id="anna")
 
-    assert erased == {"events": 1, "results": 1, "queued": 1, "labels": 0, "reports": 1}
+    assert erased == {"events": 1, "results": 1, "queued": 1, "labels": 0, "reports": 1, "notes": []}
     assert (assay.get(labels)["count"], coverage(assay, slow)) == (1, {"seen": 1, "queued": 1})
     assert [each["trace_id"] for each in read_run(assay, run)["content"]["citations"]] == ["2"]
 
@@ -292,3 +292,58 @@ def test_what_a_frozen_node_writes_behind_an_erasures_back_goes_too(server, assa
     assay.wait_until_stored()
     eventually(lambda: users(assay) == {"bob"})
     assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
+
+
+@pytest.mark.parametrize("option", ["--dry-run", "--yes"])
+def test_one_that_matches_nothing_says_where_it_looked(assay, option):
+    told = commands_of(assay)("erase", "--distinct-id", "nobody", option)
+    assert ": nothing." in told.out
+    assert "holds nothing under that id" in told.err and "`enduser.id`" in told.err
+
+
+def test_discarding_takes_the_results_of_lost_events_and_no_others(server, assay, secret, monkeypatch):
+    store = server.services.store
+    single = assay.hog(QUOTES)
+    whole = assay.hog("return true", target="trace", target_config={"window_seconds": 1})
+    in_trace = {"$ai_trace_id": "cut"}
+    lost = said_by(None, secret, properties=in_trace | {"metadata": {"user_id": "ann"}})
+    assay.send(lost, said_by("bob", properties=in_trace), said_by("bob", properties={"$ai_trace_id": "kept"}))
+    assay.settled(whole)
+    lose = f"ALTER TABLE events DELETE WHERE uuid = '{lost['uuid']}' SETTINGS mutations_sync = 2"
+    store.clickhouse.execute(lose)
+
+    def without_events(table, rows, insert=store.clickhouse.insert):
+        if table == "events":
+            raise Unavailable("Its result is stored, and it stays in the inbox.")
+        insert(table, rows)
+
+    with monkeypatch.context() as stalled:
+        stalled.setattr(store.clickhouse, "insert", without_events)
+        assay.post("/batch/", {"api_key": assay.token, "batch": [said_by("carl")]})
+        eventually(lambda: "carl" in users(assay))
+        assert assay.post("problems/discard/", {})["results"] == 2
+    assay.wait_until_stored()
+
+    assert coverage(assay, single) == {"seen": 3, "scored": 3}
+    graded_traces = {result["target_id"] for result in assay.results(whole)}
+    assert "kept" in graded_traces and "cut" not in graded_traces
+    assert files_holding(server, secret) == set()
+
+
+@pytest.mark.one_machine
+@pytest.mark.parametrize("cause", ["no room for SQLite's copy", "full midway"])
+def test_a_full_disk_is_answered_with_the_room_that_is_needed(server, assay, monkeypatch, cause):
+    store = server.services.store
+    assay.send(said_by("ann"))
+
+    def fill_up(_):
+        raise store.clickhouse.disk.error()
+
+    with monkeypatch.context() as full:
+        if cause == "full midway":
+            full.setattr(StoredRows, "delete", fill_up)
+        else:
+            full.setattr("assay.erasure.room._free_bytes", lambda _: 1_500_000)
+        assert "MB of room" in assay.post("erasures/", {"distinct_id": "ann"}, 503)["detail"]
+    eventually(lambda: not store.deletions.is_under_way(assay.project_id))
+    assert users(assay) == set()

@@ -41,7 +41,7 @@ def test_a_trace_goes_whole_where_only_its_root_span_names_the_user(server, assa
     assay.wait_until_stored()
 
     preview = erase(assay, distinct_id="carla", dry_run=True)
-    assert preview == {"events": 3, "results": 1, "queued": 0, "labels": 0, "reports": None}
+    assert preview == {"events": 3, "results": 1, "queued": 0, "labels": 0, "reports": None, "notes": []}
     assert erase(assay, distinct_id="carla") == preview | {"reports": 0}
 
     assert assay.sql("SELECT count() FROM ai_events") == [[3]]

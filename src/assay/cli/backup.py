@@ -10,7 +10,7 @@ from assay.cli.client import DEFAULT, Client
 from assay.cli.files import read_text, replacing
 from assay.cli.output import say, warn
 from assay.cli.serve import read_settings
-from assay.errors import InvalidInput, Unavailable
+from assay.errors import DiskFull, InvalidInput, Unavailable
 
 if TYPE_CHECKING:
     from assay.backup.format import Manifest
@@ -77,8 +77,14 @@ def restore(
             "The backup holds secrets, and no key here opens them. Set ASSAY_SECRET_KEY as it was on the old"
             " server, or name its secret.key with --key-file. If the key is lost, add --without-secrets."
         )
-    with file.open("rb") as stream:
-        restoring.restore(settings, *format.read(stream), old, live=live, progress=warn)
+    try:
+        with file.open("rb") as stream:
+            restoring.restore(settings, *format.read(stream), old, live=live, progress=warn)
+    except DiskFull as full:  # its own words are for a running server, which goes on by itself
+        raise DiskFull(
+            "The disk that is being restored to has too little room, and the restore did not finish. Make"
+            " room, and run the same command again. The backup is unchanged."
+        ) from full
     say(f"Restored {_contents(manifest)}, as of {manifest.made_at:%Y-%m-%d %H:%M} UTC. The counts agree.")
     say(f"Start the server: assay serve --data {settings.data}")
     if not live:

@@ -1,9 +1,11 @@
 """`assay erase`."""
 
+from typing import Any
+
 from assay.cli import CHECK_FAILED
 from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client
-from assay.cli.output import counted, say
+from assay.cli.output import counted, say, warn
 from assay.errors import InvalidInput
 
 
@@ -31,14 +33,21 @@ def erase(
     whose = {"distinct_id": distinct_id or None, "trace_id": trace_id or None}
     if dry_run or not yes:
         found = client.post("erasures/", dry_run=True, **whose)
-        if dry_run:
-            client.show(found, lambda _: say(f"This would erase: {counted(found) or 'nothing'}."))
+        if dry_run or not _counts(found):
+            client.show(found, lambda _: _tell("This would erase", found))
             return 0
-        if not counted(found):
-            client.show(found, lambda _: say("This project holds nothing under that id."))
-            return 0
-        if not confirmed(f"Erase {counted(found)}? This cannot be undone."):
+        if not confirmed(f"Erase {_counts(found)}? This cannot be undone."):
             return CHECK_FAILED
     erased = client.post("erasures/", **whose)
-    client.show(erased, lambda _: say(f"Erased: {counted(erased) or 'nothing'}."))
+    client.show(erased, lambda _: _tell("Erased", erased))
     return 0
+
+
+def _counts(outcome: dict[str, Any]) -> str:
+    return counted({name: total for name, total in outcome.items() if name != "notes"})
+
+
+def _tell(verb: str, outcome: dict[str, Any]) -> None:
+    say(f"{verb}: {_counts(outcome) or 'nothing'}.")
+    for note in outcome["notes"]:
+        warn(note)

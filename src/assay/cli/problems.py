@@ -8,6 +8,7 @@ from assay.cli import CHECK_FAILED
 from assay.cli.asking import Yes, confirmed
 from assay.cli.client import DEFAULT, Client
 from assay.cli.output import say, warn
+from assay.wording import plural
 
 app = App(name="problems")
 
@@ -50,12 +51,17 @@ def acknowledge(*keys: str, yes: Yes = False, client: Client = DEFAULT) -> int:
 
 @app.command
 def discard(*, yes: Yes = False, client: Client = DEFAULT) -> int:
-    """Delete ClickHouse's detached parts for good. No erasure reaches their text."""
-    folders = client.post("problems/discard/", dry_run=True)["folders"]
-    if folders and not yes and not _agrees(folders, "Delete these folders? This cannot be undone."):
-        return CHECK_FAILED
-    reply = client.post("problems/discard/", dry_run=not folders)
-    client.show(reply, lambda _: say(f"Detached parts deleted: {len(reply['folders'])}."))
+    """Delete ClickHouse's detached parts, and the results of lost events. No erasure reaches their text."""
+    if not yes:
+        found = client.post("problems/discard/", dry_run=True)
+        lines = found["folders"]
+        if found["results"]:
+            lines.append(f"{plural(found['results'], 'result')} of events that are lost")
+        if lines and not _agrees(lines, "Delete these? This cannot be undone."):
+            return CHECK_FAILED
+    reply = client.post("problems/discard/")
+    told = f"Detached parts deleted: {len(reply['folders'])}. Results of lost events: {reply['results']:,}."
+    client.show(reply, lambda _: say(told))
     return 0
 
 

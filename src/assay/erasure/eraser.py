@@ -4,21 +4,33 @@ import threading
 from asyncio import to_thread
 
 from assay.erasure.clock import TrustedClock
+from assay.erasure.lost_events import ResultsOfLostEvents, targets_of_lost_events
 from assay.erasure.project_rows import delete_project_rows
 from assay.erasure.retention import Retention
 from assay.erasure.search import plan_erasure
+from assay.erasure.stored_rows import StoredRows
 from assay.erasure.sweep import Sweeper, problem_key
-from assay.errors import Unavailable
+from assay.errors import DiskFull, Unavailable
 from assay.evaluations.repository import Evaluations
+from assay.model import Model
 from assay.runtime.cancellation import cancellable
 from assay.scoring.queue.dispatcher import Dispatcher
+from assay.store import damage
 from assay.store.accounts.projects import TOKEN_CACHE_SECONDS, mark_deleted
+from assay.store.clickhouse import part_checks
 from assay.store.consumer import Consumer
 from assay.store.deletions import DELETE, Erased, ErasureKind
 from assay.store.store import Store
 from assay.times import SECOND
 
 _POLL_SECONDS = 0.05
+
+
+class Discarded(Model):
+    folders: list[str]
+    """Of the detached parts."""
+    results: int
+    """Those whose events are lost."""
 
 
 class Eraser:
@@ -35,10 +47,14 @@ class Eraser:
 
     def erase(self, project_id: int, kind: ErasureKind, id: str) -> Erased:
         store = self._store
-        with store.database.write() as connection:
-            number = store.deletions.request(
-                connection, project_id, kind, sealed_subject=store.vault.seal(id)
-            )
+        try:
+            with store.database.write() as connection:
+                sealed = store.vault.seal(id)
+                number = store.deletions.request(connection, project_id, kind, sealed_subject=sealed)
+        except DiskFull as full:
+            raise DiskFull(
+                f"The erasure could not be recorded, so ask for it again once there is room. {full.detail}"
+            ) from None
         self._wait_until_finished(number)
         done = store.deletions.get(number)
         assert done and done.counts
@@ -55,6 +71,26 @@ class Eraser:
             )
         self._dispatcher.interrupt(project_id)
         self._wait_until_finished(number)
+
+    def discard_damage(self, *, dry_run: bool) -> Discarded:
+        """Delete the text that damage has put out of every erasure's reach."""
+        store = self._store
+        lost = targets_of_lost_events(store)
+        results = sum(
+            StoredRows(store.clickhouse, project_id, ResultsOfLostEvents(targets)).count_results()
+            for project_id, targets in lost.items()
+        )
+        if dry_run:
+            return Discarded(folders=part_checks.detached_folders(store.clickhouse), results=results)
+        with store.database.write() as connection:
+            numbers = [
+                store.deletions.request(connection, project_id, "lost_events", plan=targets.encode())
+                for project_id, targets in lost.items()
+            ]
+        folders = damage.discard_detached(store)
+        for number in numbers:
+            self._wait_until_finished(number)
+        return Discarded(folders=folders, results=results)
 
     def close(self) -> None:
         self._closed = True

@@ -34,7 +34,7 @@ _UNLOGGED = "SETTINGS log_queries = 0"
 
 def plan_erasure(store: Store, project_id: int, kind: ErasureKind, id: str) -> Tombstone:
     search = _Search(store, project_id, frozenset({id.strip(), shortened_id(id), shortened_id(id.strip())}))
-    tombstone = Tombstone(set(), 0, {"trace": set(), "session": set()})
+    tombstone = Tombstone.empty()
     for step in search.steps_of_user() if kind == "user" else search.steps_of_trace():
         tombstone.received_until = max(tombstone.received_until, step.received_at)
         _add(tombstone, step.uuid, step.trace_id, step.session_id)

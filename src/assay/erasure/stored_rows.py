@@ -5,15 +5,14 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from assay.erasure.room import ROOM_FOR_EACH_BYTE, TooLittleRoom
 from assay.erasure.scope import Scope
-from assay.errors import DiskFull, Unavailable
+from assay.errors import Unavailable
 from assay.results.writing import IS_RESULT
 from assay.store.clickhouse import part_checks
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.clickhouse.schema import DATA_TABLES
 
-_ROOM_FOR_EACH_BYTE = 1.2
-"""ClickHouse does not start to rewrite a file without a tenth more than its size, and does not say so."""
 _WAIT_FOR_READERS_SECONDS = 5
 
 
@@ -46,12 +45,9 @@ class StoredRows:
         sizes = self._bytes_by_month()
         # The embedded engine gives back each month's old files before the next is begun. A server does not.
         rewritten = sizes.total() if self.clickhouse.shared else max(sizes.values(), default=0)
-        needed, free = int(rewritten * _ROOM_FOR_EACH_BYTE), self.clickhouse.free_bytes()
+        needed, free = int(rewritten * ROOM_FOR_EACH_BYTE), self.clickhouse.free_bytes()
         if needed > free:
-            raise DiskFull(
-                f"Deleting rewrites ClickHouse's files, which needs {needed / 1e6:,.1f} MB of room, and its"
-                f" disk has {free / 1e6:,.1f} MB."
-            )
+            raise TooLittleRoom("ClickHouse's files", needed, free)
         return sorted(sizes)
 
     def delete(self) -> None:

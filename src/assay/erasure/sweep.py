@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from assay.erasure.clock import TrustedClock
+from assay.erasure.lost_events import ResultsOfLostEvents
 from assay.erasure.project_rows import delete_project_rows
 from assay.erasure.quotations import forget_quotations
 from assay.erasure.references import References
 from assay.erasure.retention import cutoff_for
+from assay.erasure.room import require_room_for_sqlite, with_the_amount
 from assay.erasure.scope import Everything, Listed, OlderThan, Scope
 from assay.erasure.search import plan_erasure
 from assay.erasure.stored_rows import StoredRows
@@ -33,6 +35,7 @@ _NAMES = {
     "user": "The erasure of a user",
     "trace": "The erasure of a trace",
     "retention": "Retention",
+    "lost_events": "The deletion of lost events' results",
     "project": "The deletion of a project",
 }
 
@@ -93,6 +96,8 @@ class Sweeper:
                 self._expire(deletion)
             case "project":
                 self._delete_project(deletion.project_id)
+            case "lost_events":
+                self._delete_results_of_lost_events(deletion)
 
     def _erase(self, deletion: Deletion) -> None:
         store, project_id = self._store, deletion.project_id
@@ -157,6 +162,16 @@ class Sweeper:
         with self._rewriting:
             self._delete_rows(project_id, Everything())
 
+    def _delete_results_of_lost_events(self, deletion: Deletion) -> None:
+        assert deletion.plan
+        store, project_id = self._store, deletion.project_id
+        scope = ResultsOfLostEvents(Tombstone.decode(deletion.plan))
+        with self._rewriting:
+            # Labels stay: they are people's work, and hold again if the events are imported again.
+            forget_quotations(store.database, project_id, scope, self._refer(project_id, scope).kinds)
+            StoredRows(store.clickhouse, project_id, scope).delete()
+            self._clear_files(project_id, scope)
+
     def _withdraw_from_scoring(self, project_id: int, scope: Scope, *, only_set_aside: bool = False) -> None:
         inbox = self._store.inbox
         inbox.remove(project_id, lambda event: scope.covers(Arrival.of(event)), only_set_aside=only_set_aside)
@@ -178,7 +193,12 @@ class Sweeper:
         store.tombstones.wait_for_writes()
         rows.delete()
         self._refer(project_id, scope).delete_labels()  # someone may have labelled a target meanwhile
-        rows.clear_files()
+        self._clear_files(project_id, scope)
+
+    def _clear_files(self, project_id: int, scope: Scope) -> None:
+        store = self._store
+        StoredRows(store.clickhouse, project_id, scope).clear_files()
+        require_room_for_sqlite(store)
         store.database.scrub()
         rewrite_inbox(store.inbox.database)
 
@@ -187,6 +207,9 @@ class Sweeper:
         return References(self._store, project_id, scope, kinds)
 
     def _tell(self, deletion: Deletion, failure: Exception) -> None:
+        if isinstance(failure, DiskFull):
+            with suppress(Unavailable):
+                failure = with_the_amount(self._store, failure)
         cause = failure.detail if isinstance(failure, AssayError) else "The server's log says why."
         detail = f"{_NAMES[deletion.kind]} cannot finish yet. {cause} It goes on by itself once it can."
         project_id = None if deletion.kind == "project" else deletion.project_id

@@ -9,10 +9,21 @@ from assay.errors import InvalidInput
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
+from assay.store import damage
 from assay.store.deletions import Erased, ErasureKind
 
 # Whatever capture has ever taken as an id can be erased by it.
 Id = Annotated[str, Field(min_length=1, max_length=MAX_EVENT_BYTES, coerce_numbers_to_str=True)]
+
+
+_NOTHING_MATCHES: dict[ErasureKind, str] = {
+    "user": "This project holds nothing under that id. A user is looked for in `distinct_id`, in a span's"
+    " `user.id` or `enduser.id`, and in properties and metadata with a name such as `user_id`. Letter case"
+    " counts. Some integrations do not send the id that they were given (see docs/retention.md): then erase"
+    " by trace id.",
+    "trace": "This project holds nothing under that id. A trace is looked for in `$ai_trace_id`, and letter"
+    " case counts.",
+}
 
 
 class Erase(Model):
@@ -23,8 +34,13 @@ class Erase(Model):
     """Only count what would go."""
 
 
+class ErasureOutcome(Erased):
+    notes: list[str]
+    """Why text may remain: nothing matched, or damaged files are out of reach."""
+
+
 @operation("POST erasures/", scope="project:write", effect="destroy")
-def erase(context: Context, request: Erase) -> Erased:
+def erase(context: Context, request: Erase) -> ErasureOutcome:
     """Delete the events of one user or one trace for good, with their results, labels and report quotations.
 
     It answers when the text is gone. Once begun, it finishes by itself, also after a crash.
@@ -35,8 +51,12 @@ def erase(context: Context, request: Erase) -> Erased:
     kind: ErasureKind = "user" if request.distinct_id else "trace"
     if request.dry_run:
         context.catch_up()
-        return context.services.eraser.preview(context.project.id, kind, id)
-    return context.services.eraser.erase(context.project.id, kind, id)
+        erased = context.services.eraser.preview(context.project.id, kind, id)
+    else:
+        erased = context.services.eraser.erase(context.project.id, kind, id)
+    counts = erased.model_dump()
+    notes = [] if any(counts.values()) else [_NOTHING_MATCHES[kind]]
+    return ErasureOutcome(**counts, notes=notes + damage.out_of_reach(context.store))
 
 
 class DeleteProject(Model):

@@ -2,13 +2,13 @@
 
 from pydantic import Field
 
+from assay.erasure.eraser import Discarded
 from assay.errors import NotFound, PermissionDenied
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.store import damage
 from assay.store.accounts.api_keys import ApiKey
-from assay.store.clickhouse import part_checks
 from assay.store.problems import Problem
 
 
@@ -28,10 +28,6 @@ class Acknowledge(Model):
 class Discard(Model):
     dry_run: bool = False
     """Only list what would go."""
-
-
-class Discarded(Model):
-    folders: list[str]
 
 
 @operation(
@@ -71,10 +67,11 @@ def acknowledge_problems(context: Context, request: Acknowledge) -> None:
 
 @operation("POST problems/discard/", scope="organization:write", effect="destroy", whole_organization=True)
 def discard_detached_parts(context: Context, request: Discard) -> Discarded:
-    """Delete ClickHouse's detached parts for good. No query reads them, and no erasure reaches their text."""
-    if request.dry_run:
-        return Discarded(folders=part_checks.detached_folders(context.clickhouse))
-    return Discarded(folders=damage.discard_detached(context.store))
+    """Delete ClickHouse's detached parts for good, and the results whose events are lost.
+
+    No erasure reaches the text in either.
+    """
+    return context.services.eraser.discard_damage(dry_run=request.dry_run)
 
 
 def may_acknowledge(key: ApiKey, problem: Problem) -> bool:

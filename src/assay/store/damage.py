@@ -12,6 +12,11 @@ from assay.store.store import Store
 
 _SECONDS_BETWEEN_INSPECTIONS = 60
 _PART_KEY = "part:"
+_MISSING_EVENTS_KEY = "missing:events:"
+_RESULTS_REMAIN = (
+    " The events' results still count in summaries, and may quote them out of erasure's reach, until"
+    " `assay problems discard` deletes them."
+)
 
 
 def current_problems(store: Store) -> list[Problem]:
@@ -31,12 +36,34 @@ def acknowledge(store: Store, problem: Problem) -> None:
 
 def discard_detached(store: Store) -> list[str]:
     """Deletes the detached parts, and gives their folders."""
-    _report_detached(store)  # a loss is on record before its evidence goes
+    # A loss is on record before its evidence goes.
+    _report_missing(store)
+    _report_detached(store)
     found = part_checks.detached(store.clickhouse)
     for each in found:
         part_checks.delete_detached(store.clickhouse, each.part)
         _forget_if_acknowledged(store, each.part)
+    for problem in _missing_events(store):
+        if problem.acknowledged_at:
+            store.problems.clear(problem.key)
+    store.clickhouse.missing_parts = set()  # or the next inspection would report them anew
     return [each.folder for each in found]
+
+
+def out_of_reach(store: Store) -> list[str]:
+    """Sentences that say where damage may have left text that no erasure finds."""
+    folders = [each.folder for each in part_checks.detached(store.clickhouse) if each.may_be_a_loss]
+    notes = []
+    if folders:
+        more = f" and {len(folders) - 1:,} more" if len(folders) > 1 else ""
+        notes.append(f"Erasure does not reach the text in detached parts: {folders[0]}{more}.")
+    if _missing_events(store):
+        notes.append("Erasure may not reach the results of events whose files vanished.")
+    return [f"{note} `assay problems discard` deletes them." for note in notes]
+
+
+def _missing_events(store: Store) -> list[Problem]:
+    return [each for each in store.problems.all() if each.key.startswith(_MISSING_EVENTS_KEY)]
 
 
 class DamageWatch:
@@ -80,7 +107,8 @@ def _notice(store: Store) -> None:
 def _report_missing(store: Store) -> None:
     for part in store.clickhouse.missing_parts:
         folder = f"{store.clickhouse.folder_of(part.table)}/{part.name}"
-        detail = f"{folder} vanished while Assay was stopped. Its {part.contents} are lost. {part.way_back}"
+        detail = f"{folder} vanished while Assay was stopped. Its {part.contents} are lost."
+        detail += f" {part.way_back}{_of_results(part)}"
         # Under a key of its own, since ClickHouse may give the name to a new part.
         store.problems.report(Problem(key=f"missing:{part.table}:{part.name}", kind="damage", detail=detail))
 
@@ -90,11 +118,15 @@ def _report_detached(store: Store) -> None:
         if may_be_a_loss:
             unless = ", unless another replica holds them" if store.clickhouse.replicated else ""
             detail = (
-                f"{folder} is damaged or was detached. Its {part.contents} are missing from every"
-                f" figure{unless}. {part.way_back} Erasure and retention do not reach its text:"
-                " `assay problems discard` deletes it."
+                f"{folder} is damaged or was detached. Its {part.contents} are missing{unless}."
+                f" {part.way_back} Erasure and retention do not reach its text:"
+                f" `assay problems discard` deletes it.{_of_results(part)}"
             )
             _report(store, part, detail)
+
+
+def _of_results(part: Part) -> str:
+    return _RESULTS_REMAIN if part.table == "events" else ""
 
 
 def _report(store: Store, part: Part, detail: str) -> None:

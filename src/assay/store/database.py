@@ -137,6 +137,14 @@ class Database:
 
         return postgresql.insert(table)
 
+    def size_in_use(self) -> int:
+        """The bytes that a copy of SQLite's file takes. 0 for PostgreSQL."""
+        if not self.is_sqlite:
+            return 0
+        pragmas = "pragma_page_count, pragma_freelist_count, pragma_page_size"
+        [(size,)] = self.all(sa.text(f"SELECT (page_count - freelist_count) * page_size FROM {pragmas}"))
+        return int(size)
+
     def scrub(self) -> None:
         """Leave no trace of deleted rows in SQLite's free space or its log."""
         if self.is_sqlite:

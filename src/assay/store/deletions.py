@@ -16,7 +16,7 @@ DELETE = "delete"
 """The kind of job. Its key is the deletion's id."""
 
 ErasureKind = Literal["user", "trace"]
-DeletionKind = ErasureKind | Literal["retention", "project"]
+DeletionKind = ErasureKind | Literal["retention", "project", "lost_events"]
 
 
 class Erased(Model):

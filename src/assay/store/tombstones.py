@@ -47,6 +47,10 @@ class Tombstone(msgspec.Struct):
     group_digests: dict[str, set[int]]
     """By kind of target, the digests of the ids of the traces and sessions that hold one of the events."""
 
+    @classmethod
+    def empty(cls) -> "Tombstone":
+        return cls(set(), 0, {"trace": set(), "session": set()})
+
     def covers(self, event: Erasable) -> bool:
         return event.uuid in self.uuids and _is_the_erased_copy(event, self.received_until)
 

@@ -39,7 +39,7 @@ def fill(file):
 def test_a_full_disk_says_so_and_clears_by_itself(small_disk, caplog):
     with started(small_disk / "data") as assay:
         assay.send(generation())
-        clickhouse = assay.store.clickhouse.driver
+        clickhouse = assay.store.clickhouse
         fill(small_disk / "ballast")
         batch = {"api_key": assay.token, "batch": [generation("long " * 400_000)]}
         assert assay.post("/batch/", batch, 503)["code"] == "disk_full"

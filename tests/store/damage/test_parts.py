@@ -47,11 +47,13 @@ def test_a_cut_part_shows_everywhere_until_it_is_acknowledged(data, caplog):
         assert folder not in assay.http.get("/sql").text
     with started(data) as assay:
         assert health(assay).is_success
-        assert part_checks.detached_folders(assay.store.clickhouse.driver) == [folder]
-        commands_of(assay)("problems", "discard", code=1)
+        assert part_checks.detached_folders(assay.store.clickhouse) == [folder]
+        assert folder in commands_of(assay)("erase", "--distinct-id", "ann", "--yes").err
+        assert "100 results of events that are lost" in commands_of(assay)("problems", "discard", code=1).err
         assert (data / folder).exists()
         commands_of(assay)("problems", "discard", "--yes")
         assert not (data / folder).exists()
+        assert assay.sql("SELECT count() FROM events WHERE event = '$ai_evaluation'") == [[200]]
 
 
 def test_the_advised_backfill_scores_lost_results_again(data):
@@ -122,6 +124,11 @@ def test_a_part_that_vanished_from_a_stopped_server_is_reported(data):
     with started(data) as assay:
         [detail] = details(assay)
         assert f"events/{part.name} vanished" in detail
+        preview = {"distinct_id": "user-1", "dry_run": True}
+        assert "files vanished" in assay.post("erasures/", preview)["notes"][0]
+        commands_of(assay)("problems", "acknowledge", "--yes")
+        assert assay.post("problems/discard/", {}) == {"folders": [], "results": 100}
+        assert assay.post("erasures/", preview)["notes"] == []
 
 
 def test_it_starts_with_any_number_of_broken_parts_and_passes_over_spare_copies(data):
