@@ -19,7 +19,7 @@ from assay.operations.services import Services
 from assay.reports.alerts.rates import Hour, cannot_wait
 from assay.reports.configuration import ReportDefinition
 from assay.reports.messages import Brief
-from assay.results.writing import of_evaluation
+from assay.results.query import ResultQuery
 from assay.settings import Settings
 from assay.times import now
 from benchmarks.diagnosis import fill
@@ -52,7 +52,7 @@ def time_reports(services: Services, count: int) -> None:
             time.sleep(0.05)
         assert content.metrics.total_runs == count and content.diagnosis.cause == "segment", content
 
-    counting = f"SELECT countIf(result), count() FROM results FINAL WHERE {of_evaluation(evaluation)}"
+    counting = ResultQuery.of(evaluation).select("countIf(result), count()")
     floor = best_time(lambda: store.clickhouse.query(counting, "JSONCompact"), 9)
     ours = best_time(write, 3)
     tracemalloc.start()

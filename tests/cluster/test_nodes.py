@@ -6,7 +6,7 @@ import pytest
 
 from assay.errors import CannotStart
 from assay.settings import Settings
-from assay.store.jobs import NewJob
+from assay.store.new_job import NewJob
 from assay.store.store import Store
 from assay.store.tables.queues import jobs
 from assay.times import now_micros

@@ -6,7 +6,7 @@ import pytest
 
 from assay.erasure.stored_rows import StoredRows
 from assay.errors import Unavailable
-from assay.ingest.intake import Intakes
+from assay.ingest.intake import Intake
 from assay.store.tables.queues import jobs
 from tests.support.client import Client, eventually
 from tests.support.commands import commands_of
@@ -60,7 +60,7 @@ def test_another_project_keeps_the_same_user(assay):
 
 def test_events_in_the_inbox_are_never_stored(server, assay, secret, monkeypatch):
     with monkeypatch.context() as stalled:
-        stalled.setattr(server.services.store.inbox, "claim", lambda _: [])
+        stalled.setattr(server.services.store.inbox.leases, "claim", lambda *_: [])
         assay.post("imports/", {"events": [said_by("ann", secret * 500), said_by("bob", "ann")]})
         assert erase(assay, distinct_id="ann")["events"] == 1
         assert files_holding(server, secret) == set()
@@ -85,12 +85,12 @@ def test_a_batch_that_is_being_stored_is_waited_for(server, assay, monkeypatch):
 def test_a_run_that_was_under_way_does_not_land(server, assay):
     evaluation, scoring = assay.hog(QUOTES), server.services.scoring
     assay.send(event := said_by("ann"))
-    found = scoring.targets.load(assay.project_id, "generation", [event["uuid"]])[event["uuid"]]
+    found = scoring.targets.one(assay.project_id, "generation", event["uuid"])
 
     erase(assay, distinct_id="ann")
-    selection = scoring.selection(server.services.store.accounts.project(assay.project_id), "generation", [])
+    project = server.services.store.accounts.project(assay.project_id)
     saved = server.services.evaluations.get(assay.project_id, evaluation["id"])
-    scoring.on_demand.manual_run(saved, found, selection)
+    scoring.on_demand.manual_run(project, saved, found)
 
     assert users(assay) == set()
 
@@ -147,9 +147,7 @@ def test_a_session_loses_the_result_that_quotes_an_erased_trace(server, assay, s
     assert erase(assay, trace_id=erased["properties"]["$ai_trace_id"])["results"] == 1
 
     assert files_holding(server, secret) == set()
-    assert coverage(assay, evaluation) == {"seen": 1, "not_attempted": 1}
-    backfill(assay, evaluation)
-    assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
+    assert coverage(assay, evaluation) == {"seen": 1, "queued": 1}  # what remains is graded once it is quiet
 
 
 @pytest.mark.parametrize(
@@ -174,16 +172,16 @@ def test_the_command_asks_before_it_erases(assay, answer, code, left):
 
 
 def test_a_batch_that_is_slow_to_score_stores_nothing_erased_meanwhile(server, assay, secret, monkeypatch):
-    evaluation, prepare = assay.hog(QUOTES), Intakes.prepare
+    evaluation, confirmed = assay.hog(QUOTES), Intake.confirmed
     scored, go_on = threading.Event(), threading.Event()
 
     def slowly(*arguments):
-        intake = prepare(*arguments)
+        ready = confirmed(*arguments)
         scored.set()
         go_on.wait(60)
-        return intake
+        return ready
 
-    monkeypatch.setattr(Intakes, "prepare", slowly)
+    monkeypatch.setattr(Intake, "confirmed", slowly)
     assay.post("/batch/", {"api_key": assay.token, "batch": [said_by("ann", secret), said_by("bob")]})
     scored.wait()
     assert erase(assay, distinct_id="ann")["events"] == 1
@@ -196,7 +194,7 @@ def test_a_batch_that_is_slow_to_score_stores_nothing_erased_meanwhile(server, a
 
 def test_a_retry_of_an_erased_event_is_not_stored(server, assay, monkeypatch):
     with monkeypatch.context() as stalled:
-        stalled.setattr(server.services.store.inbox, "claim", lambda _: [])
+        stalled.setattr(server.services.store.inbox.leases, "claim", lambda *_: [])
         assay.post("/batch/", {"api_key": assay.token, "batch": [event := said_by("ann")]})
         erase(assay, distinct_id="ann")
     assay.send(event)

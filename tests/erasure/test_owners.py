@@ -134,7 +134,7 @@ def test_the_id_that_the_sdk_makes_up_for_a_step_is_nobody(assay):
 def test_a_root_span_that_still_waits_takes_its_stored_steps_along(server, assay, monkeypatch):
     assay.send(step("stored", "root"))
     with monkeypatch.context() as stalled:
-        stalled.setattr(server.services.store.inbox, "claim", lambda _: [])
+        stalled.setattr(server.services.store.inbox.leases, "claim", lambda *_: [])
         assay.post("imports/", {"events": [step("root", user="ann"), step("waiting", "root")]})
         assert erase(assay, distinct_id="ann")["events"] == 3
     assay.wait_until_stored()

@@ -1,3 +1,4 @@
+import threading
 import time
 from contextlib import closing
 from datetime import timedelta
@@ -15,6 +16,7 @@ from assay.times import DAY, MINUTE, SECOND, now, now_micros
 from tests.support.client import Client, eventually
 from tests.support.erasing import QUOTES, coverage, said_by, users
 from tests.support.files import files_holding
+from tests.support.providers import Provider, add_key, approved, create_judge
 from tests.support.servers import API_KEY, new_project, serving, settings_for
 
 HOUR, YEAR = 60 * MINUTE, 365 * DAY
@@ -32,6 +34,28 @@ def test_it_deletes_what_is_older_soon_after_it_is_set(server, assay, secret):
     eventually(lambda: users(assay) == {"new"} and not files_holding(server, secret))
     assert coverage(assay, evaluation) == {"seen": 1, "scored": 1}
     assert users(other) == {"old"}
+
+
+def test_a_backfill_that_it_overtakes_stores_no_result_for_what_is_gone(server, assay):
+    assay.send(said_by("old", ago=timedelta(40)), said_by("new"))
+    deleted = threading.Event()
+
+    def answer_afterwards(call):
+        deleted.wait(60)
+
+    with Provider(answer_afterwards) as provider, approved(assay):
+        judge = create_judge(assay, add_key(assay, provider))
+        path = f"evaluations/{judge['id']}/backfills/"
+        started = assay.post(path, {"window_start": "all"})
+        eventually(lambda: provider.calls)
+        assay.patch("", {"retention_days": 30})
+        eventually(lambda: users(assay) == {"new"})
+        eventually(lambda: not server.services.store.deletions.is_requested(assay.project_id, "retention"))
+        deleted.set()
+        eventually(lambda: assay.get(f"{path}{started['id']}/")["status"] == "completed")
+
+    assert users(assay) == {"new"}
+    assert coverage(assay, judge) == {"seen": 1, "scored": 1}
 
 
 def test_an_old_session_takes_no_label_from_a_new_trace_with_its_id(assay):

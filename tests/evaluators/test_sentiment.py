@@ -1,6 +1,5 @@
 """Sentiment, with the word list through a server and with a real ONNX model."""
 
-import asyncio
 import json
 import shutil
 
@@ -19,9 +18,7 @@ from tests.support.client import generation
 
 
 def ask(sentiment, text):
-    return asyncio.run(
-        sentiment.evaluate(Target.of(Event("id", "$ai_generation", "", 0, {"$ai_input": text}, 0)))
-    )
+    return sentiment.answer(Target.of(Event("id", "$ai_generation", "", 0, {"$ai_input": text}, 0)))
 
 
 @pytest.fixture(scope="module")

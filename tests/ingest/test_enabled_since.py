@@ -27,7 +27,7 @@ def test_what_waited_when_it_was_switched_on_is_not_attempted(assay, server, mon
 
     switched_on = assay.hog("return true", enabled=False)
     with monkeypatch.context() as stalled:
-        stalled.setattr(server.services.store.inbox, "claim", lambda *_: [])
+        stalled.setattr(server.services.store.inbox.leases, "claim", lambda *_: [])
         stalled.setattr(server.services.store.inbox, "catch_up", lambda *_: None)
         stalled.setattr("assay.evaluations.repository.now", lambda: now() - timedelta(hours=1))
         capture()

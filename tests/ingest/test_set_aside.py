@@ -6,6 +6,7 @@ import pytest
 
 from assay.events.event import Event
 from assay.ingest.held_entries import HeldEntries
+from assay.store.inbox.leases import BatchLimit
 from assay.store.store import Store
 from assay.store.tables.queues import inbox
 from assay.times import DAY, SECOND, now_micros
@@ -13,6 +14,8 @@ from tests.support.client import eventually, generation
 from tests.support.commands import commands_of
 from tests.support.erasing import erase, said_by, users
 from tests.support.servers import settings_for
+
+ONE = BatchLimit(size=1, events=1)
 
 
 @pytest.fixture
@@ -35,7 +38,7 @@ def test_a_request_that_always_fails_is_set_aside_shown_and_tried_again(server, 
     traces = assay.hog("return true", target="trace", target_config={"window_seconds": 1})
     store, run = server.services.store, commands_of(assay)
     with pytest.MonkeyPatch.context() as stalled:  # so that they all land in one batch
-        stalled.setattr(store.inbox, "claim", lambda _: [])
+        stalled.setattr(store.inbox.leases, "claim", lambda *_: [])
         for reply in ("a", "b", "poison", "c", "d"):
             assay.post("/batch/", {"api_key": assay.token, "batch": [generation(reply)]})
     assay.wait_until_stored()
@@ -71,17 +74,16 @@ def store(tmp_path):
         yield opened
 
 
-def test_the_lease_on_a_slow_batch_is_renewed(store, monkeypatch):
-    monkeypatch.setattr("assay.ingest.held_entries.RENEW_SECONDS", 0.01)
+def test_the_lease_on_a_slow_batch_is_renewed(store):
     with closing(HeldEntries(store)) as held:
-        assert held.next_batch(1)
+        assert held.next_batch(1, ONE)
         store.inbox.database.change(inbox.update().values(available_at=now_micros() - SECOND))
-        eventually(lambda: store.inbox.database.first(inbox.select()).available_at > now_micros())
-        assert store.inbox.claim(1) == []
+        held.renew()
+        assert store.inbox.leases.claim(1, ONE) == []
 
 
 @pytest.mark.parametrize("leased", [False, True])
 def test_a_request_from_when_the_clock_was_ahead_is_not_left_waiting(store, leased):
     ahead = now_micros() + 365 * DAY
     store.inbox.database.change(inbox.update().values(received_at=ahead, available_at=ahead + leased))
-    assert [entry.retried for entry in store.inbox.claim(1)] == [leased]
+    assert [entry.retried for entry in store.inbox.leases.claim(1, ONE)] == [leased]

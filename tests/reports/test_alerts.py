@@ -4,7 +4,7 @@ import pytest
 
 from assay.reports.alerts.watch import Watch
 from assay.reports.watermark import Pacer
-from assay.scoring.jobs import SCORE
+from assay.scoring.score_job import SCORE
 from assay.store.tables.queues import jobs
 from assay.times import now
 from tests.support.client import eventually, generation

@@ -65,14 +65,14 @@ def test_a_period_waits_for_a_slow_insert(assay, services, monkeypatch, target):
     settling = {"window_seconds": 1} if target == "trace" else None
     check = assay.hog("return true", target=target, target_config=settling)
     report = add_report(assay, check, rrule="FREQ=DAILY")
-    insert, horizons = services.results.insert, []
+    insert, horizons = services.results.inserts.insert, []
 
-    def slow(rows):
+    def slow(rows, **options):
         saved = services.reporting.reports.get(assay.project_id, report["id"])
         horizons.append(closed_until(services.store, saved, now() + timedelta(minutes=5)))
-        return insert(rows)
+        return insert(rows, **options)
 
-    monkeypatch.setattr(services.results, "insert", slow)
+    monkeypatch.setattr(services.results.inserts, "insert", slow)
     assay.send(generation("ok"))
     [result] = eventually(lambda: assay.results(check))
     assert horizons[0] < datetime.fromisoformat(result["created_at"])

@@ -20,8 +20,6 @@ MAY_NAME_THE_TABLES = (
     "store/migrations/",
     "backup/",
 )
-# Temporary: readers that are still to be converted. Delete this list with its last entry.
-NOT_YET_CONVERTED = ("scoring/", "ingest/", "erasure/", "insights/diagnosis/replay.py")
 
 NAMES_A_TABLE = re.compile(
     r"\b(FROM|JOIN|INTO|TABLE)\s+results\b|\bresults\s+(FINAL|WHERE|PREWHERE)\b|\bresult_history\b"
@@ -40,7 +38,7 @@ def test_no_other_package_names_the_tables_in_sql():
     found = [
         f"{name}:{line}"
         for name, path in files.items()
-        if not name.startswith(MAY_NAME_THE_TABLES + NOT_YET_CONVERTED)
+        if not name.startswith(MAY_NAME_THE_TABLES)
         for line in lines_that_name_a_table(path.read_text("utf-8"))
     ]
     assert found == [], "Build the SQL with assay.results.query.ResultQuery."

@@ -63,7 +63,7 @@ def test_switching_off_between_two_attempts_at_a_batch_counts_nothing_twice(assa
 def test_a_full_inbox_answers_503_and_recovers(tmp_path, monkeypatch):
     with serving(tmp_path, max_backlog_mb=1) as server, monkeypatch.context() as stalled:
         client = Client(server.settings.url, API_KEY)
-        stalled.setattr(server.services.store.inbox, "claim", lambda size: [])
+        stalled.setattr(server.services.store.inbox.leases, "claim", lambda *_: [])
 
         def send():
             body = {"api_key": client.token, "batch": [generation("x" * 600_000)]}

@@ -10,10 +10,13 @@ from assay.events.event import Event
 from assay.store.database import Database
 from assay.store.inbox import rewrite as inbox_rewrite
 from assay.store.inbox.entries import Inbox
+from assay.store.inbox.leases import BatchLimit
 from assay.store.inbox.rewrite import rewrite_inbox
 from assay.store.tables.queues import inbox as table
 
 pytestmark = pytest.mark.one_machine
+
+ONE = BatchLimit(size=1, events=1)
 
 
 @pytest.fixture
@@ -42,8 +45,8 @@ def test_capture_and_the_drain_go_on_while_the_copy_is_made(inbox, tmp_path, mon
     def after_other_work(*arguments):
         monkeypatch.undo()
         changed = catch_up(*arguments)
-        inbox.finish(inbox.claim(1))
-        inbox.claim(1)
+        inbox.leases.finish(inbox.leases.claim(1, ONE))
+        inbox.leases.claim(1, ONE)
         inbox.remove(1, lambda event: event.distinct_id == "edited", only_set_aside=False)
         for user in ("new", "gone again"):
             append(inbox, user)
@@ -55,7 +58,7 @@ def test_capture_and_the_drain_go_on_while_the_copy_is_made(inbox, tmp_path, mon
 
     append(inbox, "later")
     assert users(inbox) == ["claimed", "kept", "new", "later"]
-    assert [entry.id for entry in inbox.claim(1 << 20)] == [3, 5, 7]
+    assert [entry.id for entry in inbox.leases.claim(1, BatchLimit(size=1 << 20, events=100))] == [3, 5, 7]
     assert inbox.database.all(sa.text("PRAGMA auto_vacuum")) == [(2,)]
     assert not any(b"private" in file.read_bytes() for file in tmp_path.iterdir())
 

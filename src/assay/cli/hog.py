@@ -66,8 +66,8 @@ def _on_globals(path: File | None) -> tuple[list[str], list[dict[str, Any]]]:
 
 
 def _on_events(given: list[dict[str, Any]], kind: Kind) -> tuple[list[str], list[dict[str, Any]]]:
-    from assay.evaluators.hog import TIME_LIMIT
     from assay.evaluators.hog_globals import GLOBALS
+    from assay.evaluators.protocol import TIME_LIMIT
     from assay.evaluators.target import Target
 
     events = [_event(fields, kind) for fields in given]

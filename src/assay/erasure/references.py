@@ -7,12 +7,12 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from assay.erasure.scope import IDS_AT_ONCE, Scope, in_chunks
-from assay.evaluations.kinds import TargetKind
+from assay.chunks import in_chunks
+from assay.erasure.scope import IDS_AT_ONCE, Scope
+from assay.evaluations.kinds import KINDS, Kind, TargetKind
 from assay.events.arrival import Arrival
-from assay.events.event import GENERATION, Origin
-from assay.scoring.jobs import SCORE
-from assay.scoring.stored_targets import ID_COLUMNS, IS_GENERATION
+from assay.events.event import Origin
+from assay.scoring.score_job import SCORE
 from assay.store.clickhouse.events import text_set
 from assay.store.store import Store
 from assay.store.tables.labels import labels
@@ -44,7 +44,7 @@ class References:
         columns = sa.select(jobs.c.subject, sa.func.coalesce(jobs.c.long_key, jobs.c.key), jobs.c.key)
         needless = []
         for kind, found in self._affected(columns.where(_IS_A_RUN, jobs.c.subject.in_(self.kinds))).items():
-            remaining = self._with_remains(kind, {job.target_id for job in found})
+            remaining = self._with_remains(KINDS[kind], {job.target_id for job in found})
             needless += [job for job in found if job.target_id not in remaining]
         return needless
 
@@ -66,20 +66,21 @@ class References:
             found[:] = [each for each in found if each.target_id in affected]
         return by_kind
 
-    def _with_remains(self, kind: TargetKind, ids: Collection[str]) -> set[str]:
+    def _with_remains(self, kind: Kind, ids: Collection[str]) -> set[str]:
         """Those of the traces or sessions that keep a generation."""
-        if kind == "generation":
+        if not kind.is_group:
             return set()
         remaining = set()
         for some in in_chunks(ids, IDS_AT_ONCE):
             sql = f"""
-                SELECT {ID_COLUMNS[kind]} AS id, uuid, toUnixTimestamp64Micro(timestamp),
+                SELECT {kind.column} AS id, uuid, toUnixTimestamp64Micro(timestamp),
                     toUnixTimestamp64Micro(received_at), origin
-                FROM events WHERE project = {self.project_id} AND {IS_GENERATION} AND id IN {text_set(some)}
+                FROM events
+                WHERE project = {self.project_id} AND {kind.trigger_sql} AND id IN {text_set(some)}
             """
             rows = self.store.clickhouse.rows(sql, tuple[str, str, int, int, Origin])
             for id, uuid, timestamp, received_at, origin in rows:
-                if not self.scope.covers(Arrival(uuid, GENERATION, timestamp, received_at, origin, False)):
+                if not self.scope.covers(Arrival(uuid, kind.trigger, timestamp, received_at, origin, False)):
                     remaining.add(id)
         return remaining
 

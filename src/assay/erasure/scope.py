@@ -1,20 +1,16 @@
 """What a deletion takes: the events on a tombstone, those before an instant, or a whole project."""
 
 import hashlib
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from dataclasses import dataclass
-from itertools import islice
-from typing import Protocol, TypeVar
+from typing import Protocol
 
-from assay.evaluations.kinds import TargetKind
+from assay.chunks import in_chunks
+from assay.evaluations.kinds import KINDS, TargetKind
 from assay.events.arrival import Arrival
-from assay.results.rows import TARGET_TYPES
-from assay.scoring.stored_targets import ID_COLUMNS
 from assay.store.clickhouse.driver import ClickHouse, instant, literal
 from assay.store.clickhouse.events import text_set
 from assay.store.tombstones import Tombstone
-
-Item = TypeVar("Item")
 
 IDS_AT_ONCE = 10_000
 """Of any length, within the limit on a query's size."""
@@ -51,7 +47,9 @@ class Listed:
         ]
 
     def result_conditions(self) -> list[str]:
-        keys: list[tuple[str, str | int]] = [("generation", uuid) for uuid in self.tombstone.uuids]
+        keys: list[tuple[str, str | int]] = [
+            (kind.name, uuid) for kind in KINDS.values() if not kind.is_group for uuid in self.tombstone.uuids
+        ]
         keys += [
             (kind, digest) for kind, digests in self.tombstone.group_digests.items() for digest in digests
         ]
@@ -61,7 +59,7 @@ class Listed:
         return self.tombstone.covers(event)
 
     def affected(self, kind: TargetKind, ids: Collection[str]) -> set[str]:
-        if kind == "generation":
+        if not KINDS[kind].is_group:
             return self.tombstone.uuids.intersection(ids)
         return {id for id in ids if digest_of(id) in self.tombstone.group_digests[kind]}
 
@@ -85,7 +83,7 @@ class OlderThan:
         found: set[str] = set()
         for some in in_chunks(ids, IDS_AT_ONCE):
             sql = f"""
-                SELECT DISTINCT toString({ID_COLUMNS[kind]}) AS id FROM events
+                SELECT DISTINCT toString({KINDS[kind].column}) AS id FROM events
                 WHERE project = {self.project_id} AND timestamp < {instant(self.cutoff)}
                     AND id IN {text_set(some)}
             """
@@ -118,14 +116,8 @@ _DIGEST_OF_TARGET_ID = "reinterpretAsUInt64(substring(SHA256(target_id), 1, 8))"
 def _is_among(keys: Collection[tuple[str, str | int]]) -> str:
     """A target is its kind and its id together: with counters, a trace and a session are both called 2."""
     tests = []
-    for kind, target_type in TARGET_TYPES.items():
-        if ids := [id for its_kind, id in keys if its_kind == kind]:
-            column = "target_id" if kind == "generation" else _DIGEST_OF_TARGET_ID
-            tests.append(f"(target_type = {literal(target_type)} AND {column} IN {literal(ids)})")
+    for kind in KINDS.values():
+        if ids := [id for its_kind, id in keys if its_kind == kind.name]:
+            column = _DIGEST_OF_TARGET_ID if kind.is_group else "target_id"
+            tests.append(f"(target_type = {literal(kind.wire_name)} AND {column} IN {literal(ids)})")
     return " OR ".join(tests)
-
-
-def in_chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
-    remaining = iter(items)
-    while chunk := list(islice(remaining, size)):
-        yield chunk

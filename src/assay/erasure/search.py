@@ -12,11 +12,13 @@ from dataclasses import dataclass
 
 import msgspec
 
+from assay.chunks import in_chunks
 from assay.erasure.owners import Step, steps_of_user
-from assay.erasure.scope import digest_of, in_chunks
+from assay.erasure.scope import digest_of
+from assay.evaluations.kinds import KINDS
 from assay.events.event import Event
 from assay.events.ids import shortened_id
-from assay.results.rows import TARGET_TYPES
+from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import literal
 from assay.store.clickhouse.events import text_set
 from assay.store.deletions import ErasureKind
@@ -80,11 +82,12 @@ class _Search:
 
     def targets_of_results(self, column: str) -> list[tuple[str, str, str]]:
         """A result may quote an event that is no longer there to be found, as after damage to its file."""
-        generation = f"if(target_type = {literal(TARGET_TYPES['generation'])}, target_id, '')"
-        sql = f"""
-            SELECT DISTINCT {generation}, trace_id, session_id FROM results
-            WHERE {self._ours(self._is_the_id(column))} {_UNLOGGED}
-        """
+        single_events = [kind.wire_name for kind in KINDS.values() if not kind.is_group]
+        uuid = f"if(target_type IN {literal(single_events)}, target_id, '')"
+        every_row = ResultQuery.of_project(self.project_id).unmerged().including_closing_rows()
+        sql = every_row.where(self._is_the_id(column)).select(
+            f"DISTINCT {uuid}, trace_id, session_id", _UNLOGGED
+        )
         return self.store.clickhouse.rows(sql, tuple[str, str, str])
 
     def _traces(self, trace_ids: set[str]) -> Iterator[list[Step]]:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from assay.erasure.room import ROOM_FOR_EACH_BYTE, TooLittleRoom
 from assay.erasure.scope import Scope
 from assay.errors import Unavailable
-from assay.results.writing import IS_RESULT
+from assay.results.query import ResultQuery
 from assay.store.clickhouse import part_checks
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.clickhouse.schema import DATA_TABLES
@@ -23,10 +23,8 @@ class StoredRows:
     scope: Scope
 
     def count_results(self) -> int:
-        return sum(
-            self._count("results FINAL", f"{IS_RESULT} AND ({condition})")
-            for condition in self.scope.result_conditions()
-        )
+        results = ResultQuery.of_project(self.project_id)
+        return sum(results.where(each).count(self.clickhouse) for each in self.scope.result_conditions())
 
     def event_uuids(self) -> set[str]:
         return {

@@ -85,6 +85,7 @@ class Selector:
             for condition in sorted(conditions, key=lambda condition: -condition.rollout_percentage)
         ]
         self.gates = gates_of(conditions)
+        self.reads_properties = any(branch.tests for branch in self._branches)
 
     def choose(self, event: Event, target_id: str, grades: Mapping[str, Mapping[str, str]]) -> Choice:
         """`grades` holds each gate's grade, or WAITING, by evaluation id and then by generation."""

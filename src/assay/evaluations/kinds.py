@@ -107,3 +107,8 @@ else:
 def single_event_kinds() -> str:
     """For messages, in the plural."""
     return " or ".join(f"{kind.name}s" for kind in KINDS.values() if not kind.is_group)
+
+
+def single_kind_of(event: str) -> Kind:
+    """The kind whose targets are single events of this name."""
+    return next(kind for kind in KINDS.values() if kind.trigger == event and not kind.is_group)

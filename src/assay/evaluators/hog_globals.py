@@ -5,10 +5,12 @@ from typing import Any
 
 import msgspec
 
-from assay.evaluations.kinds import TargetKind
+from assay.evaluations.kinds import KINDS, Kind, TargetKind
 from assay.events.event import HEAVY_PROPERTIES, MODEL_CALLS, TRACE, Event
 from assay.events.exchange import Exchange
 from assay.times import from_micros
+
+SINGLE_KINDS = frozenset(name for name, kind in KINDS.items() if not kind.is_group)
 
 
 class HogGlobals(dict[str, Any]):
@@ -17,7 +19,7 @@ class HogGlobals(dict[str, Any]):
     def __init__(self, kind: TargetKind, id: str, events: Sequence[Event]) -> None:
         self.kind, self.id, self.events = kind, id, events
         self._exchange: Exchange | None = None
-        if kind == "generation":
+        if kind in SINGLE_KINDS:
             self["properties"] = events[0].properties
 
     def __missing__(self, name: str) -> Any:
@@ -96,27 +98,27 @@ def _target(scope: HogGlobals) -> dict[str, Any]:
     }
 
 
-def _whole(scope: HogGlobals) -> dict[str, Any]:
+def _group(scope: HogGlobals) -> dict[str, Any]:
     return {"id": scope.id, "event_count": len(scope["evaluation_events"])}
 
 
 Reader = Callable[[HogGlobals], object]
 
 
-def _of_the_generation(read: Callable[[Exchange], object]) -> Reader:
+def _of_the_event(read: Callable[[Exchange], object]) -> Reader:
     return lambda scope: read(scope.exchange)
 
 
-_COMMON: dict[str, Reader] = {"target": _target, "evaluation_events": _evaluation_events}
-_SEVERAL: dict[str, Reader] = _COMMON | {"events": lambda scope: scope["evaluation_events"]}
-
-GLOBALS: dict[TargetKind, dict[str, Reader]] = {
-    "generation": {
-        **_COMMON,
+def _globals_of(kind: Kind) -> dict[str, Reader]:
+    common: dict[str, Reader] = {"target": _target, "evaluation_events": _evaluation_events}
+    if kind.is_group:
+        return {**common, "events": lambda scope: scope["evaluation_events"], kind.name: _group}
+    return {
+        **common,
         "properties": lambda scope: scope.events[0].properties,
         "event": _event,
-        **{name: _of_the_generation(read) for name, read in _OF_EXCHANGE.items()},
-    },
-    "trace": _SEVERAL | {"trace": _whole},
-    "session": _SEVERAL | {"session": _whole},
-}
+        **{name: _of_the_event(read) for name, read in _OF_EXCHANGE.items()},
+    }
+
+
+GLOBALS = {name: _globals_of(kind) for name, kind in KINDS.items()}

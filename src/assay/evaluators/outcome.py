@@ -1,4 +1,4 @@
-"""The one runner: any evaluator's answer or failure becomes an outcome, and an error never a verdict."""
+"""Any evaluator's answer or failure becomes an outcome, and an error never a verdict."""
 
 import logging
 from collections.abc import Mapping
@@ -7,8 +7,15 @@ from typing import Any, Literal
 import msgspec
 
 from assay.evaluations.outputs import BadVerdict, Grade, Output, Verdict
-from assay.evaluators.hog import HogEvaluator, OutOfTime
-from assay.evaluators.protocol import Answer, Blocked, Evaluator, Skip, TryLater
+from assay.evaluators.protocol import (
+    Answer,
+    Blocked,
+    LocalEvaluator,
+    ModelEvaluator,
+    OutOfTime,
+    Skip,
+    TryLater,
+)
 from assay.evaluators.target import Target
 
 log = logging.getLogger(__name__)
@@ -32,7 +39,7 @@ class Outcome(msgspec.Struct, gc=False):
         return output.grade(self.verdict) if self.state == "scored" else "skipped"
 
 
-async def run(evaluator: Evaluator, output: Output, target: Target) -> Outcome:
+async def run_model(evaluator: ModelEvaluator, output: Output, target: Target) -> Outcome:
     """Raises TryLater or Blocked where the target should stay queued."""
     try:
         return _checked(output, await evaluator.evaluate(target))
@@ -42,19 +49,21 @@ async def run(evaluator: Evaluator, output: Output, target: Target) -> Outcome:
         return skipped(failure)
 
 
-def run_hog(evaluator: HogEvaluator, output: Output, target: Target) -> Outcome:
-    """As `run`, in the calling thread."""
+def run_local(evaluator: LocalEvaluator, output: Output, target: Target) -> Outcome:
+    """Raises Blocked where the target should stay queued."""
     try:
         return _checked(output, evaluator.answer(target))
+    except Blocked:
+        raise
     except Exception as failure:
         return skipped(failure)
 
 
-def try_hog(evaluator: HogEvaluator, output: Output, target: Target, seconds: float) -> Outcome | None:
-    """None if it needs more than these seconds, which are less than its full time."""
+def try_local(evaluator: LocalEvaluator, output: Output, target: Target, seconds: float) -> Outcome | None:
+    """None if it must run from the queue, as when it needs more than these seconds."""
     try:
         return _checked(output, evaluator.answer(target, seconds))
-    except OutOfTime:
+    except (OutOfTime, Blocked):
         return None
     except Exception as failure:
         return skipped(failure)

@@ -1,13 +1,19 @@
 """What every evaluator does: it answers, or says in one of three ways why it cannot."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import msgspec
 
+from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluators.target import Target
 
 Trigger = Literal["live", "manual", "backfill"]
+
+TIME_LIMIT = 1.0
+"""Seconds of CPU for one target."""
+LIMIT_HIT = "hog_limit"
+WORKER_DIED = "worker_died"
 
 
 class Answer(msgspec.Struct, gc=False):
@@ -35,6 +41,10 @@ class Skip(Exception):
         self.reason, self.cost_usd, self.properties = reason, cost_usd, properties
 
 
+class OutOfTime(Skip):
+    """With more time the evaluator may still finish."""
+
+
 class TryLater(Exception):
     """A passing failure. The target stays queued."""
 
@@ -56,8 +66,31 @@ class Blocked(Exception):
         self.transient = transient
         """It mends itself and may come back often, so people hear of it once a day."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that it can come back from a worker."""
+        return Blocked, (self.reason, str(self)), vars(self)
 
-class Evaluator(Protocol):
+
+class LocalOptions(NamedTuple):
+    """The server's settings that local evaluators read."""
+
+    sentiment_model: str | None = None
+
+
+class LocalEvaluator(Protocol):
+    """Computes its answer, in a worker."""
+
+    @classmethod
+    def build(cls, spec: EvaluatorSpec, options: LocalOptions) -> "LocalEvaluator":
+        """Raises InvalidInput for what could not run. The owner calls it too, so it must be quick."""
+
+    def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
+        """May raise Skip or Blocked."""
+
+
+class ModelEvaluator(Protocol):
+    """Asks a model for its answer, from the owner."""
+
     @property
     def concurrency(self) -> int:
         """How many targets it can usefully work on at once. Reading it may ask the database."""

@@ -1,142 +1,112 @@
-"""Moves events from the inbox to ClickHouse, scoring them on the way.
+"""Gives each project that has events in the inbox a drain of its own, so that none waits behind another."""
 
-Jobs are written first, then results, then events, and the inbox rows go last. A stored event therefore
-implies its results and jobs, and a batch that was cut short at any point can simply be done again.
-"""
-
+import asyncio
 import logging
-import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-from assay.errors import NotFound, Unavailable
+from assay.errors import Unavailable
+from assay.ingest.duplicates import Duplicates
 from assay.ingest.held_entries import HeldEntries
-from assay.ingest.intake import Intake, Intakes, Portion
+from assay.ingest.intake import IntakeParts
+from assay.ingest.project_drain import DrainParts, ProjectDrain
 from assay.results.writing import Results
-from assay.runtime.background import POLL_SECONDS
+from assay.runtime.background import POLL_SECONDS, Loop
+from assay.runtime.holds import Holds
+from assay.runtime.memory import Allowance, give_back_free_memory
+from assay.runtime.workers import Workers
 from assay.scoring.compiled import CompiledEvaluations
-from assay.scoring.jobs import SCORE
-from assay.scoring.right_of_way import right_of_way
-from assay.store.inbox.entries import Entry
+from assay.store.clickhouse.inserts import Inserts
 from assay.store.store import Store
 
 log = logging.getLogger(__name__)
 
-BATCH_SIZE = 32 << 20
+_PROJECTS_AT_ONCE = 32
 _PACE_SECONDS = 0.2
 """Each batch makes new parts that ClickHouse must merge, so light traffic gathers this long."""
 
 
 class Drain:
     def __init__(
-        self, store: Store, roster: CompiledEvaluations, results: Results, on_jobs: Callable[[], None]
+        self,
+        store: Store,
+        workers: Workers,
+        allowance: Allowance,
+        compiled: CompiledEvaluations,
+        results: Results,
+        on_jobs: Callable[[], None],
     ) -> None:
-        self._store, self._results, self._on_jobs = store, results, on_jobs
-        self._intakes = Intakes(store, roster, results)
-        self._held = HeldEntries(store)
-        # ClickHouse releases the interpreter, so one batch is written while the next is scored.
-        self._writer = ThreadPoolExecutor(1, thread_name_prefix="drain-writer")
-        self._writing: list[Future[None]] = []
-        self._stopping = threading.Event()
-        self._thread = threading.Thread(target=self._run, name="drain", daemon=True)
-        self._thread.start()
+        self._inbox = store.inbox
+        self._threads = ThreadPoolExecutor(_PROJECTS_AT_ONCE, thread_name_prefix="drain")
+        self.held = HeldEntries(store)
+        self._parts = DrainParts(
+            store,
+            IntakeParts(workers, compiled, results, store.jobs, Duplicates(store)),
+            self.held,
+            allowance,
+            Holds(allowance),
+            Inserts(store.clickhouse, "events", results.inserts.at_once),
+            ThreadPoolExecutor(_PROJECTS_AT_ONCE, thread_name_prefix="drain-writer"),
+            on_jobs,
+        )
+        self._drains: dict[int, ProjectDrain] = {}
+        self._draining: dict[int, asyncio.Task[None]] = {}
+        self._polled_at = 0.0
+        self._has_worked = False
+        self._closed = False
+        self.loop = Loop("drain the inbox", self._start_drains, POLL_SECONDS)
+        self._inbox.arrivals.on_first = self.loop.wake
 
     def close(self) -> None:
-        self._stopping.set()
-        self._store.inbox.arrived.set()
-        self._thread.join()
-        self._writer.shutdown()
-        self._intakes.close()
-        self._held.close()
-        self._shrink()
+        """The batches that are under way are stored first."""
+        self._closed = True
+        parts = self._parts
+        parts.holds.close()
+        self._threads.shutdown(cancel_futures=True)
+        parts.writers.shutdown()
+        parts.event_inserts.close()
+        parts.intake.duplicates.close()
+        self.held.close()
+        self._tidy_up()
 
-    def _run(self) -> None:
-        inbox = self._store.inbox
-        while not self._stopping.is_set():
-            inbox.arrived.clear()
-            started = time.monotonic()
-            try:
-                entries = self._held.next_batch(BATCH_SIZE)
-                if entries:
-                    self._attempt(entries, self._take)
-            except Exception:
-                log.exception("Could not use the inbox")
-                self._stopping.wait(POLL_SECONDS)
-                continue
-            if not entries:
-                if not inbox.arrived.wait(POLL_SECONDS):
-                    self._shrink()
-            elif not entries[0].retried and sum(len(entry.body) for entry in entries) < BATCH_SIZE:
-                self._stopping.wait(started + _PACE_SECONDS - time.monotonic())
+    async def _start_drains(self) -> None:
+        projects = self._inbox.arrivals.projects()
+        if time.monotonic() - self._polled_at >= POLL_SECONDS / 2:
+            # For what other nodes have accepted, and for entries whose lease or pause has ended.
+            self._polled_at = time.monotonic()
+            projects |= await asyncio.to_thread(self._inbox.leases.projects)
+            if not projects and not self._draining and self._has_worked:
+                self._has_worked = False
+                await asyncio.to_thread(self._tidy_up)
+        for project_id in projects - self._draining.keys():
+            self._draining[project_id] = asyncio.create_task(self._drain(project_id))
 
-    def _shrink(self) -> None:
-        """Once traffic has paused."""
-        if self._writing and self._writing[0].done():
-            self._writing = []
-            with suppress(Unavailable):
-                self._store.inbox.database.shrink()
-
-    def _attempt(self, entries: Sequence[Entry], step: Callable[[Sequence[Entry]], None]) -> None:
+    async def _drain(self, project_id: int) -> None:
+        """Until the project has no entry that can be claimed."""
+        if project_id not in self._drains:
+            self._drains[project_id] = ProjectDrain(self._parts, project_id)
+        take_batch, arrivals = self._drains[project_id].take_batch, self._inbox.arrivals
         try:
-            step(entries)
-        except Unavailable as outage:
-            log.warning("%d requests stay in the inbox. %s", len(entries), outage)
-            self._held.give_back(entries)
-            self._stopping.wait(POLL_SECONDS)
-        except Exception as failure:
-            log.exception("Could not store %d requests. They stay in the inbox", len(entries))
-            self._held.failed(entries, failure)
+            while not self._closed:
+                arrivals.forget(project_id)
+                began = time.monotonic()
+                found, was_full = await asyncio.wrap_future(self._threads.submit(take_batch))
+                if not found and project_id not in arrivals.projects():
+                    return
+                self._has_worked = True
+                if found and not was_full:
+                    await asyncio.sleep(began + _PACE_SECONDS - time.monotonic())
+        except Exception:
+            if not self._closed:
+                log.exception("Could not use the inbox")
+                await asyncio.sleep(POLL_SECONDS)
+        finally:
+            del self._draining[project_id]
 
-    def _take(self, entries: Sequence[Entry]) -> None:
-        by_project: dict[int, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            by_project[entry.project_id].append(entry)
-        intakes = {}
-        for project_id, its_entries in by_project.items():
-            try:
-                with right_of_way():
-                    intakes[project_id] = self._intakes.prepare(project_id, its_entries)
-            except NotFound:
-                if not self._store.tombstones.of(project_id).project_is_deleted:
-                    raise
-        wait(self._writing)
-        self._writing = [self._writer.submit(self._attempt, entries, lambda _: self._write(entries, intakes))]
-
-    def _write(self, entries: Sequence[Entry], intakes: Mapping[int, Intake]) -> None:
-        tombstones = self._store.tombstones
-        while True:
-            # Leaving events out may mean scoring the others again, which no erasure should have to wait for.
-            known = {project_id: tombstones.of(project_id) for project_id in intakes}
-            portions = [
-                portion
-                for project_id, intake in intakes.items()
-                if not (erasures := known[project_id]).project_is_deleted
-                for portion in intake.confirmed(erasures.covers if erasures else None)
-            ]
-            with tombstones.writing(intakes) as current:
-                if current == known:
-                    self._insert(portions)
-                    break
-        self._intakes.stored(list(intakes.values()))
-        self._release_jobs(portions)
-        self._held.finish(entries)
-
-    def _insert(self, portions: Sequence[Portion]) -> None:
-        if jobs := [job for portion in portions for job in portion.live.jobs]:
-            self._store.jobs.add(jobs)
-        if results := b"".join([row for portion in portions for row in portion.live.rows]):
-            self._results.insert(results).result()
-        if events := [portion.event_rows for portion in portions if portion.event_rows]:
-            self._store.clickhouse.insert("events", events)
-
-    def _release_jobs(self, portions: Sequence[Portion]) -> None:
-        """They were held back until their events were stored."""
-        if jobs := [job for portion in portions for job in portion.live.jobs]:
-            # A trace or session may have been read for grading just before these events were stored.
-            self._store.jobs.add([job for job in jobs if job.reopens])
-            for held_until in {portion.live.held_until for portion in portions}:
-                self._store.jobs.bring_forward(SCORE, {job.subject for job in jobs}, held_until)
-            self._on_jobs()
+    def _tidy_up(self) -> None:
+        """Once traffic has paused, the disk and memory that a backlog took are given back."""
+        with suppress(Unavailable):
+            self._inbox.database.shrink()
+        give_back_free_memory()

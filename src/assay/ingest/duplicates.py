@@ -9,13 +9,14 @@
 An import is held only to the first, so it may bring back what retention or erasure has deleted.
 """
 
+import threading
 from collections.abc import Sequence
 
 from assay.events.arrival import Arrival
 from assay.ingest.claims import LocalClaims, SharedClaims
 from assay.ingest.recent_uuids import RecentUuids
 from assay.store.clickhouse.driver import instant, literal
-from assay.store.clickhouse.events import timestamp_among, uuid_in
+from assay.store.clickhouse.events import stored_uuids, timestamp_among, uuid_in
 from assay.store.store import Store
 from assay.times import DAY
 
@@ -23,12 +24,13 @@ _UNTIMED_WINDOW = 7 * DAY
 
 
 class Duplicates:
-    """Of all projects. Only the thread that writes events may call it."""
+    """Of all projects. For each, one thread at a time may call it."""
 
     def __init__(self, store: Store) -> None:
         self._clickhouse, self._alone = store.clickhouse, store.alone
         self._claims = LocalClaims() if store.alone else SharedClaims(store.database, store.inbox)
         self._recent: RecentUuids | None = None
+        self._using_recent = threading.Lock()
 
     def close(self) -> None:
         if self._recent:
@@ -38,12 +40,14 @@ class Duplicates:
         """Those to store, in order and one for each uuid. Tell `stored` once they are."""
         new = _without(arrivals, self._stored_under_same_key(project_id, arrivals))
         if sent := _not_imported(new):
-            new = _without(new, self.recent.stored(project_id, sent))
+            with self._using_recent:
+                new = _without(new, self.recent.stored(project_id, sent))
         if sent := _not_imported(new):
             if gave_way := set(map(id, self._claims.claim(project_id, sent))):
                 new = [arrival for arrival in new if id(arrival) not in gave_way]
             if self._alone:
-                self.recent.add(project_id, sent)
+                with self._using_recent:
+                    self.recent.add(project_id, sent)
         return _first_copies(new)
 
     def stored(self, project_id: int, arrivals: Sequence[Arrival]) -> None:
@@ -73,13 +77,11 @@ class Duplicates:
         return found
 
     def _find(self, project_id: int, arrivals: Sequence[Arrival], when: str, use_indexes: bool) -> set[str]:
-        sql = f"""
-            SELECT uuid FROM events
-            WHERE project = {project_id} AND event IN {literal({arrival.event for arrival in arrivals})}
-                AND {when} AND {uuid_in([arrival.uuid for arrival in arrivals])}
-            SETTINGS use_skip_indexes = {use_indexes:d}, use_query_condition_cache = 0
+        where = f"""
+            project = {project_id} AND event IN {literal({arrival.event for arrival in arrivals})}
+            AND {when} AND {uuid_in([arrival.uuid for arrival in arrivals])}
         """
-        return {uuid for (uuid,) in self._clickhouse.rows(sql, tuple[str])}
+        return stored_uuids(self._clickhouse, where, f"use_skip_indexes = {use_indexes:d}")
 
 
 def _not_imported(arrivals: Sequence[Arrival]) -> list[Arrival]:

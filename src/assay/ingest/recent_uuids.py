@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 from assay.events.arrival import Arrival
 from assay.store.clickhouse.driver import ClickHouse, instant
-from assay.store.clickhouse.events import uuid_in
+from assay.store.clickhouse.events import read_sound_events, stored_uuids, uuid_in
 from assay.times import DAY, MINUTE, SECOND, now_micros
 
 log = logging.getLogger(__name__)
@@ -90,12 +90,10 @@ class RecentUuids:
             self._note(self._hour, _Period(min(times), max(times)))
 
     def _search(self, project_id: int, uuids: Sequence[str], period: _Period) -> set[str]:
-        ignored = "" if len(uuids) <= _FEW_UUIDS else ", ignore_data_skipping_indices = 'by_uuid'"
-        sql = f"""
-            SELECT uuid FROM events WHERE project = {project_id} AND {_sent_in(period)} AND {uuid_in(uuids)}
-            SETTINGS use_query_condition_cache = 0 {ignored}
-        """
-        return {uuid for (uuid,) in self._clickhouse.rows(sql, tuple[str])}
+        is_few = len(uuids) <= _FEW_UUIDS
+        indexes = "use_skip_indexes = 1" if is_few else "ignore_data_skipping_indices = 'by_uuid'"
+        where = f"project = {project_id} AND {_sent_in(period)} AND {uuid_in(uuids)}"
+        return stored_uuids(self._clickhouse, where, indexes)
 
     def _note(self, hour: int, period: _Period) -> None:
         """Record when the fingerprints that were just added arrived, and keep within the cap."""
@@ -139,8 +137,9 @@ class RecentUuids:
 
     def _load_hour(self, hour: int, period: _Period) -> None:
         room = MAX_REMEMBERED - len(self._fingerprints)
-        sql = f"SELECT {self._fingerprints.sql} FROM events WHERE {_sent_in(period)} LIMIT {room + 1}"
-        values = self._fingerprints.decode(self._clickhouse.query(sql, "RowBinary"))
+        columns, limit = self._fingerprints.sql, f"LIMIT {room + 1}"
+        rows = read_sound_events(self._clickhouse, columns, _sent_in(period), limit, "RowBinary")
+        values = self._fingerprints.decode(rows)
         with self._lock:
             if len(values) > room:
                 self._leave_to_clickhouse(period)
@@ -157,9 +156,7 @@ def _newest_arrival(clickhouse: ClickHouse) -> int:
     """The day is counted back from here, so neither a long stop nor a clock that is ahead shortens it."""
     now = now_micros()
     for since in (now - HOUR, 0):  # the first look is quick, and nearly always enough
-        where = _sent_in(_Period(since, now))
-        sql = f"SELECT toUnixTimestamp64Micro(max(received_at)) FROM events WHERE {where}"
-        [(newest,)] = clickhouse.rows(sql, tuple[int])
-        if newest:
+        column, where = "toUnixTimestamp64Micro(max(received_at))", _sent_in(_Period(since, now))
+        if newest := int(read_sound_events(clickhouse, column, where, "", "TabSeparated")):
             return newest
     return now

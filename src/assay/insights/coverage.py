@@ -9,7 +9,8 @@ from assay.evaluators.outcome import RESULT_STATES
 from assay.model import Model
 from assay.results.period import Period
 from assay.results.query import ResultQuery
-from assay.scoring.jobs import SCORE, count_queued, queued_among
+from assay.scoring.jobs import count_queued, queued_among
+from assay.scoring.score_job import SCORE
 from assay.store.clickhouse.driver import ClickHouse
 from assay.store.clickhouse.events import Decision, decision_sql, text_set
 from assay.store.jobs import JobQueue

@@ -18,11 +18,10 @@ from assay.insights.trace_model import Trace, TraceResult, build_trace
 from assay.results.period import Period
 from assay.results.query import ResultQuery
 from assay.results.reading import read_results
-from assay.scoring.stored_targets import IS_IN_A_TRACE
 from assay.sql.run import events_condition, run_guarded
 from assay.store.accounts.projects import Project
 from assay.store.clickhouse.driver import ClickHouse, instant, literal
-from assay.store.clickhouse.events import read_events, timestamp_among, uuid_in
+from assay.store.clickhouse.events import IS_IN_A_TRACE, read_events, timestamp_among, uuid_in
 
 MAX_EVENTS = 10_000
 MAX_BYTES = 64 << 20

@@ -72,7 +72,7 @@ def test_judge(context: Context, request: TestJudge) -> JudgeTrials:
     samples = [_Runs(outcomes[position :: len(found)], spec) for position in range(len(found))]
     results = [
         JudgeTrial(
-            **dict(Trial.of_outcome(context, each.target, runs.usual, spec.output_config)),
+            **dict(Trial.of_outcome(context, each, runs.usual, spec.output_config)),
             repeats=[Graded.of(run, spec.output_config) for run in runs.all if request.repeats > 1],
             flips=runs.flips,
         )
@@ -112,12 +112,11 @@ def default_model(context: Context) -> ModelConfiguration | None:
 
 
 def _judge(context: Context, spec: EvaluatorSpec) -> Judge:
-    judge = context.services.evaluators.build(context.project.id, spec, "manual")
-    if not isinstance(judge, Judge):
+    if not spec.evaluator_type.asks_a_model:
         raise InvalidInput(
             f"This is a {spec.evaluation_type} evaluation, and only an llm_judge has a prompt."
         )
-    return judge
+    return context.services.evaluators.build_model(context.project.id, spec, "manual")
 
 
 class ShowPrompt(OfEvaluation):
@@ -148,7 +147,7 @@ def get_judge_prompt(context: Context, request: ShowPrompt) -> JudgePrompt:
     try:
         if found.problem:
             raise found.problem
-        prompt = judge.prompt(context.project, found.target)
+        prompt = judge.prompt(context.project, found.decoded())
     except Skip as skip:
         return JudgePrompt(skip_reason=skip.reason, message=str(skip))
     return JudgePrompt(

@@ -1,6 +1,6 @@
 """Labelling what an evaluation graded, and measuring the evaluator against the labels."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -9,11 +9,11 @@ from pydantic import Field
 from assay.calibration.calibrate import Agreement, Calibration, agreement, calibrate, verdicts
 from assay.calibration.labels import Label, Labels, LabelValue, NewLabel
 from assay.calibration.sheet import read_sheet
+from assay.chunks import in_chunks
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.kinds import KINDS
 from assay.evaluations.outputs import BooleanOutput, Grade
-from assay.evaluators.target import Target
 from assay.events.exchange import Exchange
 from assay.model import Editable, Model
 from assay.operations.context import Context
@@ -30,7 +30,8 @@ from assay.times import from_micros
 MAX_LABELS = 50_000
 """In one request."""
 _LONGEST_TEXT = 20_000
-_LOADED_AT_ONCE = 100
+_RUN_AT_ONCE = 100
+"""A dry run has a time limit, which this many calls of a judge stay within."""
 
 
 class Item(Model):
@@ -63,11 +64,11 @@ def draw_label_queue(context: Context, request: DrawItems) -> Queue:
     """
     evaluation, labels = _open(context, request)
     drawn = labels.draw(context.clickhouse, request.period(context), request.limit)
-    found = context.services.scoring.targets.load(
+    found = context.services.scoring.targets.each(
         context.project.id, evaluation.target, drawn, drawn.values()
     )
     return Queue(
-        results=[_item(context, found[id].target) for id in drawn if id in found],
+        results=[_item(context, target) for target in found],
         labelled=sum(label.is_random for label in labels.all()),
     )
 
@@ -100,15 +101,17 @@ def list_disagreements(context: Context, request: ListDisagreements) -> Page[Dis
         each for each in results if {each.outcome, by_id[each.target_id].label} == {"pass", "fail"}
     ]
     page = page_of(contradicted, request)
-    found = _load(context, evaluation, [result.target_id for result in page.results])
+    ids = _possible(evaluation, [result.target_id for result in page.results])
+    found = context.services.scoring.targets.each(context.project.id, evaluation.target, ids)
+    items = {target.id: _item(context, target) for target in found}
     shown = [
         Disagreement(
-            **dict(_item(context, found[result.target_id].target)),
+            **dict(items[result.target_id]),
             **by_id[result.target_id].model_dump(include={"label", "note"}),
             **result.model_dump(include={"outcome", "reasoning", "version"}),
         )
         for result in page.results
-        if result.target_id in found
+        if result.target_id in items
     ]
     return Page(count=page.count, results=shown)
 
@@ -249,18 +252,18 @@ def test_on_labels(context: Context, request: TestOnLabels) -> LabelComparison:
     if not expected:
         raise InvalidInput("This evaluation has no labels yet. Label some of the random queue first.")
     stored = {each.target_id: each.grade for each in verdicts(context.clickhouse, evaluation, expected)}
-    ids, trials = list(expected), list[LabelledTrial]()
-    for start in range(0, len(ids), _LOADED_AT_ONCE):
-        found = list(_load(context, evaluation, ids[start : start + _LOADED_AT_ONCE]).values())
-        outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found)
-        trials += [
-            LabelledTrial(
-                **dict(Trial.of_outcome(context, each.target, outcome, spec.output_config)),
-                expected=expected[each.target.id],
-                saved_outcome=stored.get(each.target.id),
-            )
-            for each, outcome in zip(found, outcomes, strict=True)
-        ]
+    scoring, trials = context.services.scoring, list[LabelledTrial]()
+    for some in in_chunks(_possible(evaluation, expected), _RUN_AT_ONCE):
+        for batch in scoring.targets.in_batches(context.project.id, evaluation.target, some):
+            outcomes = scoring.on_demand.dry_run(context.project.id, spec, batch)
+            trials += [
+                LabelledTrial(
+                    **dict(Trial.of_outcome(context, target, outcome, spec.output_config)),
+                    expected=expected[target.id],
+                    saved_outcome=stored.get(target.id),
+                )
+                for target, outcome in zip(batch, outcomes, strict=True)
+            ]
     return _compare(trials)
 
 
@@ -287,10 +290,9 @@ def _open(context: Context, request: OfEvaluation) -> tuple[Evaluation, Labels]:
     return evaluation, Labels(context.store.database, evaluation)
 
 
-def _load(context: Context, evaluation: Evaluation, ids: Sequence[str]) -> dict[str, StoredTarget]:
-    """Ids from before an edit of the evaluation's target are of another kind, and are not found."""
-    valid = [id for id in ids if canonical_id(evaluation.target, id)]
-    return context.services.scoring.targets.load(context.project.id, evaluation.target, valid)
+def _possible(evaluation: Evaluation, ids: Iterable[str]) -> list[str]:
+    """Ids from before an edit of the evaluation's target are of another kind."""
+    return [id for id in ids if canonical_id(evaluation.target, id)]
 
 
 def _resolve(
@@ -314,7 +316,8 @@ def _resolve(
     return list(known.values()), [id for id, canonical in ids.items() if canonical not in stored]
 
 
-def _item(context: Context, target: Target) -> Item:
+def _item(context: Context, stored: StoredTarget) -> Item:
+    target = stored.decoded()
     triggers = [event for event in target.events if event.event == KINDS[target.kind].trigger]
     last = Exchange(triggers[-1].properties)
     return Item(

@@ -8,6 +8,7 @@ from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
 from assay.evaluations.gates import gate_warning
+from assay.events.event import GENERATION
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
@@ -17,7 +18,7 @@ from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
 from assay.operations.requests import InPeriod, OfEvaluation, Page, Paged, QueryList
-from assay.operations.runs import find_generation
+from assay.operations.runs import find_event
 from assay.results.query import ResultQuery
 from assay.results.reading import Result, read_results
 from assay.scoring.jobs import queued_among
@@ -210,8 +211,8 @@ _EXPLANATIONS = {
 )
 def explain_generation(context: Context, request: OfGeneration) -> GenerationExplained:
     """What happened to one generation under each evaluation: its result, or why it has none."""
-    found = find_generation(context, request.generation_id, "generation_id")
-    event = found.target.event
+    found = find_event(context, GENERATION, request.generation_id, "generation_id")
+    event = found.decoded().event
     evaluations = [
         evaluation
         for evaluation in context.services.evaluations.all(context.project.id)

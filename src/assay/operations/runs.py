@@ -7,8 +7,7 @@ from pydantic import AliasChoices, Field
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluators.target import target_id
-from assay.events.event import GENERATION
+from assay.evaluations.kinds import single_kind_of
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -56,38 +55,43 @@ def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
     """
     evaluation = context.evaluation(request.evaluation_id)
     found = find_target(context, evaluation, request.target_event_id)
-    scoring = context.services.scoring
-    selection = scoring.selection(context.project, evaluation.target, evaluation.conditions, evaluation.id)
-    outcome, counted = scoring.on_demand.manual_run(evaluation, found, selection)
-    target = found.target
+    outcome, counted = context.services.scoring.on_demand.manual_run(context.project, evaluation, found)
+    trace_id = found.decoded().event.trace_id
     return ManualRun(
-        workflow_id=f"llma-eval-{evaluation.id}-{target.id}-manual-{now_micros() // 1000}",
+        workflow_id=f"llma-eval-{evaluation.id}-{found.id}-manual-{now_micros() // 1000}",
         evaluation=Named(id=evaluation.id, name=evaluation.name),
         target_event_id=request.target_event_id,
         result=Graded.of(outcome, evaluation.output_config),
         version=evaluation.version,
         counted=counted,
-        url=context.links.target(target.kind, target.id, target.event.trace_id),
+        url=context.links.target(evaluation.target, found.id, trace_id),
     )
 
 
-def find_generation(context: Context, id: str, attr: str) -> StoredTarget:
-    if uuid := canonical_id("generation", id):
+def find_event(context: Context, event: str, id: str, attr: str) -> StoredTarget:
+    """`event` is the name of an event that can be a target by itself."""
+    kind = single_kind_of(event).name
+    if uuid := canonical_id(kind, id):
         context.catch_up()
-        if found := context.services.scoring.targets.load(context.project.id, "generation", [uuid]):
-            return found[uuid]
-    raise NotFound(f"This project has no {GENERATION} event with the uuid {id[:40]!r}.", attr=attr)
+        if found := context.services.scoring.targets.one(context.project.id, kind, uuid):
+            return found
+    raise NotFound(f"This project has no {event} event with the uuid {id[:40]!r}.", attr=attr)
 
 
 def find_target(context: Context, evaluation: Evaluation, target_event_id: str) -> StoredTarget:
-    """The generation itself, or the trace or session that it is in."""
-    generation = find_generation(context, target_event_id, "target_event_id")
-    kind, event = evaluation.target, generation.target.event
-    if kind == "generation":
-        return generation
-    if not (id := target_id(kind, event)):
-        raise InvalidInput(f"This evaluation grades a {kind}, and the generation has no `$ai_{kind}_id`.")
-    return context.services.scoring.targets.load(context.project.id, kind, [id], [event.timestamp])[id]
+    """The event itself, or the trace or session that it is in."""
+    kind = evaluation.kind
+    single = find_event(context, kind.trigger, target_event_id, "target_event_id")
+    if not kind.is_group:
+        return single
+    if not (id := kind.id_of(single.decoded().event)):
+        raise InvalidInput(
+            f"This evaluation grades a {kind.name}, and the generation has no `$ai_{kind.column}`."
+        )
+    group = context.services.scoring.targets.one(context.project.id, kind.name, id, [single.timestamp])
+    if group is None:
+        raise NotFound(f"The {kind.name} has just been deleted.", attr="target_event_id")
+    return group
 
 
 class TestHog(Sampling):
@@ -125,7 +129,7 @@ def test_hog(context: Context, request: TestHog) -> Trials:
     found, message = pick(context, request)
     outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found)
     results = [
-        Trial.of_outcome(context, each.target, outcome, spec.output_config)
+        Trial.of_outcome(context, each, outcome, spec.output_config)
         for each, outcome in zip(found, outcomes, strict=True)
     ]
     return Trials(results=results, message=message)
@@ -144,4 +148,4 @@ class Samples(Model):
 def sample_traffic(context: Context, request: SampleTraffic) -> Samples:
     """Show the newest targets that a set of conditions takes."""
     found, message = pick(context, request)
-    return Samples(results=[Sample.of_target(context, each.target) for each in found], message=message)
+    return Samples(results=[Sample.of_target(context, each) for each in found], message=message)

@@ -11,19 +11,17 @@ from assay.capture.batch import Refusal
 from assay.capture.posthog import read_event
 from assay.errors import InvalidInput
 from assay.evaluations.conditions import Condition
-from assay.evaluations.kinds import TargetKind
+from assay.evaluations.kinds import KINDS, Kind, TargetKind
 from assay.evaluations.outputs import Output
 from assay.evaluators.outcome import Outcome
-from assay.evaluators.target import Target
-from assay.events.event import GENERATION, Event
+from assay.events.event import Event
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.model import Model
 from assay.operations.context import Context
 from assay.results.period import Period
 from assay.results.reading import Graded
-from assay.scoring.history import Cursor
-from assay.scoring.stored_targets import StoredTarget
-from assay.store.clickhouse.events import Decisions
+from assay.runtime.memory import MEGABYTE
+from assay.scoring.stored_targets import MAX_SIZE, StoredTarget
 from assay.times import DAY, from_micros, now_micros, to_micros
 
 MAX_SAMPLES = 100
@@ -57,8 +55,10 @@ class Sample(Model):
     url: str
 
     @classmethod
-    def of_target(cls, context: Context, target: Target) -> "Sample":
-        last = next((each for each in reversed(target.events) if each.event == GENERATION), target.event)
+    def of_target(cls, context: Context, stored: StoredTarget) -> "Sample":
+        target = stored.decoded()
+        trigger = KINDS[target.kind].trigger
+        last = next((each for each in reversed(target.events) if each.event == trigger), target.event)
         return Sample(
             sample_id=target.id,
             sample_type=target.kind,
@@ -76,7 +76,7 @@ class Trial(Graded, Sample):
     """Why the sample was skipped."""
 
     @classmethod
-    def of_outcome(cls, context: Context, target: Target, outcome: Outcome, output: Output) -> "Trial":
+    def of_outcome(cls, context: Context, target: StoredTarget, outcome: Outcome, output: Output) -> "Trial":
         error = outcome.reasoning if outcome.state == "skipped" else None
         return Trial(
             **dict(Sample.of_target(context, target)), **dict(Graded.of(outcome, output)), error=error
@@ -84,9 +84,9 @@ class Trial(Graded, Sample):
 
 
 def pick(context: Context, request: Sampling) -> tuple[list[StoredTarget], str | None]:
-    """The targets, and a message where none was found, or a named one is missing."""
+    """The targets, and a message where there are fewer than were asked for."""
     if request.events is not None:
-        return _given(request.target, request.events), None
+        return _given(KINDS[request.target], request.events), None
     context.catch_up()
     if request.sample_ids is not None:
         return _named(context, request.target, request.sample_ids)
@@ -94,54 +94,81 @@ def pick(context: Context, request: Sampling) -> tuple[list[StoredTarget], str |
 
 
 def canonical_id(kind: TargetKind, id: str) -> str | None:
-    """None for text that cannot be a generation's uuid."""
+    """None for text that cannot be the id of such a target."""
     try:
-        return str(uuid.UUID(id)) if kind == "generation" else id
+        return str(uuid.UUID(id)) if KINDS[kind].id_type == "UUID" else id
     except ValueError:
         return None
 
 
+class _Picked:
+    """A dry run holds all its targets at once, so it takes no more after a certain size."""
+
+    def __init__(self) -> None:
+        self.targets: dict[str, StoredTarget] = {}
+        self._size = 0
+
+    def add(self, target: StoredTarget) -> None:
+        self.targets[target.id] = target
+        self._size += target.size
+
+    @property
+    def is_full(self) -> bool:
+        return self._size >= MAX_SIZE
+
+    def cut_short(self) -> tuple[list[StoredTarget], str]:
+        return list(self.targets.values()), (
+            f"Only {len(self.targets)} were taken, since they hold {MAX_SIZE // MEGABYTE} MB together."
+            " Name the others in `sample_ids`."
+        )
+
+
 def _newest(context: Context, request: Sampling) -> tuple[list[StoredTarget], str | None]:
-    selection = context.services.scoring.selection(context.project, request.target, request.conditions)
     start = to_micros(Period.parse(request.date_from, None, context.project.zone).start)
-    cursor: Cursor | None = Cursor(now_micros() + DAY)
-    found: dict[str, StoredTarget] = {}
-    looked_at = 0
-    while cursor and len(found) < request.sample_count and looked_at < MAX_LOOKED_AT:
-        page = selection.page(start, cursor, limit=request.sample_count + 4 * looked_at)
-        found |= {each.target.id: each for each, _ in page.take()}
-        cursor, looked_at = page.next, looked_at + page.looked_at
-    if found:
-        return list(found.values())[: request.sample_count], None
-    if looked_at:
-        return [], f"No {request.target} matches, among the newest {looked_at:,} generations."
+    picked = _Picked()
+    with context.services.scoring.history(context.project, request.target, request.conditions) as history:
+        for batch in history.batches(start, now_micros() + DAY):
+            for target in batch:
+                if picked.is_full:
+                    return picked.cut_short()
+                picked.add(target)
+                if len(picked.targets) == request.sample_count:
+                    return list(picked.targets.values()), None
+            if history.looked_at >= MAX_LOOKED_AT:
+                break
+    if picked.targets:
+        return list(picked.targets.values()), None
+    if history.looked_at:
+        return [], f"No {request.target} matches, among the newest {history.looked_at:,} generations."
     return [], "There are no generations to sample. Send some, or give `events` to try."
 
 
 def _named(context: Context, kind: TargetKind, ids: Sequence[str]) -> tuple[list[StoredTarget], str | None]:
-    wanted = {id: canonical_id(kind, id) or "" for id in ids}
-    found = context.services.scoring.targets.load(
-        context.project.id, kind, set(filter(None, wanted.values()))
-    )
-    missing = [id for id, canonical in wanted.items() if canonical not in found]
+    canonical = {id: canonical_id(kind, id) or "" for id in ids}
+    wanted = dict.fromkeys(filter(None, canonical.values()))
+    picked = _Picked()
+    for target in context.services.scoring.targets.each(context.project.id, kind, wanted):
+        if picked.is_full:
+            return picked.cut_short()
+        picked.add(target)
+    missing = [id for id in canonical if canonical[id] not in picked.targets]
     message = f"Not found in this project: {', '.join(missing)}." if missing else None
-    return [found[id] for id in wanted.values() if id in found], message
+    return [picked.targets[id] for id in canonical.values() if id in picked.targets], message
 
 
-def _given(kind: TargetKind, fields: Sequence[dict[str, Any]]) -> list[StoredTarget]:
-    events = [_event(each, position) for position, each in enumerate(fields)]
-    if kind == "generation" or not events:
-        return [StoredTarget(Target.of(event), [Decisions()]) for event in events]
-    first = next((event for event in events if event.event == GENERATION), events[0])
-    id = first.trace_id if kind == "trace" else first.session_id
-    return [StoredTarget(Target(kind, id or first.uuid, first, events), [Decisions()])]
+def _given(kind: Kind, fields: Sequence[dict[str, Any]]) -> list[StoredTarget]:
+    events = [_event(kind, each, position) for position, each in enumerate(fields)]
+    if not kind.is_group or not events:
+        return [StoredTarget.of_given(kind.name, event.uuid, [event]) for event in events]
+    first = next((event for event in events if event.event == kind.trigger), events[0])
+    return [StoredTarget.of_given(kind.name, kind.id_of(first) or first.uuid, events)]
 
 
-def _event(fields: dict[str, Any], position: int) -> Event:
+def _event(kind: Kind, fields: dict[str, Any], position: int) -> Event:
     attr = f"events__{position}"
     if "properties" not in fields:
         raise InvalidInput('Give each event as {"properties": {"$ai_input": ...}}.', attr=attr)
-    event = read_event({"event": GENERATION} | fields, now_micros())
+    event = read_event({"event": kind.trigger} | fields, now_micros())
     if isinstance(event, Refusal):
         raise InvalidInput(event.detail, attr=attr)
     return event

@@ -9,7 +9,6 @@ import msgspec
 
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.repository import Evaluations
-from assay.evaluators.factory import Evaluators
 from assay.reports.addresses import AddressBook
 from assay.reports.alerts.configuration import Alerts
 from assay.reports.alerts.watch import Watch
@@ -31,6 +30,7 @@ from assay.reports.writer import Writer, blank_content
 from assay.results.period import Period
 from assay.runtime.background import Background, Loop
 from assay.scoring.engine import Scoring
+from assay.scoring.evaluators import Evaluators
 from assay.scoring.notices import NOTICE, Notice
 from assay.settings import Settings
 from assay.store.consumer import Consumer

@@ -13,7 +13,7 @@ from assay.errors import NotFound
 from assay.model import Model
 from assay.reports.content import Content, Kind
 from assay.reports.subscriptions import SavedSubscription
-from assay.store.jobs import NewJob
+from assay.store.new_job import NewJob
 from assay.store.store import Store
 from assay.store.tables.reports import deliveries, messages
 from assay.times import now, now_micros

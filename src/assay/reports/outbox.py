@@ -21,7 +21,8 @@ from assay.reports.standby import held_on_standby, refuse_on_standby
 from assay.reports.subscriptions import SavedSubscription
 from assay.runtime.background import Background
 from assay.store.consumer import Consumer
-from assay.store.jobs import Job, NewJob
+from assay.store.jobs import Job
+from assay.store.new_job import NewJob
 from assay.store.store import Store
 from assay.store.tables.queues import jobs
 from assay.store.tables.reports import deliveries, messages

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from assay.reports.subscriptions import SavedSubscription
 from assay.results.query import ResultQuery
-from assay.scoring.jobs import SCORE
+from assay.scoring.score_job import SCORE
 from assay.store.store import Store
 from assay.times import from_micros
 

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple, get_args
 import msgspec
 
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.kinds import TargetKind
+from assay.evaluations.kinds import KINDS
 from assay.evaluations.outputs import GradedOutput, NumericOutput
-from assay.evaluators.outcome import Outcome, State
+from assay.evaluators.outcome import RESULT_STATES, Outcome, State
 from assay.evaluators.protocol import Trigger
 from assay.evaluators.target import Target
 from assay.store.clickhouse.events import Decision
@@ -24,24 +24,66 @@ from assay.store.clickhouse.row_binary import (
     uint32,
 )
 
-TARGET_TYPES: dict[TargetKind, str] = {
-    "generation": "generation_uuid",
-    "trace": "trace_id",
-    "session": "session_id",
-}
 _STATES = {state: bytes([code]) for code, state in enumerate(get_args(State))}
 _COPIED_PROPERTIES = ("$session_id", "$ai_prompt_name", "$ai_prompt_version")
 
 
-class Provenance(NamedTuple):
+class CurrentResult(NamedTuple):
+    """A target's current row."""
+
+    target_id: str
+    timestamp: int
+    state: State
+    grade: str
     trigger: Trigger
+    counted: bool
+    sampling_rate: float
+    backfill_id: str
     created_at: int
+    first_scored_at: int
+
+    @property
+    def is_result(self) -> bool:
+        return self.state in RESULT_STATES
+
+
+class Provenance(NamedTuple):
+    """Why a target is scored, which its row records."""
+
+    trigger: Trigger
     sampling_rate: float = 100
     live_decision: Decision = Decision.SELECTED
     counted: bool = True
     backfill_id: str = ""
     first_scored_at: int | None = None
-    """Where this is not the target's first result."""
+    """Where it is not the time of this result."""
+    replaces: CurrentResult | None = None
+
+    def cells(self, created_at: int) -> bytes:
+        first_scored_at = self.first_scored_at or created_at
+        if old := self.replaces:
+            # The newer row wins, and this one is newer, whatever the clock said at the time of the old one.
+            created_at = max(created_at, old.created_at + 1)
+            if old.counted:
+                first_scored_at = old.first_scored_at
+        return b"".join(
+            (
+                string(self.trigger),
+                string(self.backfill_id),
+                float64(self.sampling_rate),
+                bytes([self.live_decision, self.counted]),
+                int64(created_at),
+                int64(first_scored_at),
+            )
+        )
+
+    def superseded_by(self, outcome: Outcome) -> CurrentResult | None:
+        """The result that goes into the history. A row that only closes queued work is none."""
+        is_a_new_result = outcome.state in RESULT_STATES
+        return self.replaces if is_a_new_result and self.replaces and self.replaces.is_result else None
+
+
+_provenance_cells = lru_cache(maxsize=64)(Provenance.cells)
 
 
 class TargetCells(msgspec.Struct, gc=False):
@@ -52,10 +94,11 @@ class TargetCells(msgspec.Struct, gc=False):
 
     @classmethod
     def of(cls, target: Target, timestamp: int | None = None) -> "TargetCells":
-        event, properties = target.event, None
+        event, kind = target.event, KINDS[target.kind]
+        properties = None
         if not event.properties.keys().isdisjoint(_COPIED_PROPERTIES):
             properties = {key: event.properties[key] for key in _COPIED_PROPERTIES if key in event.properties}
-        if target.kind != "generation":
+        if kind.is_group:
             extent = {
                 "$ai_evaluation_event_count": len(target.events),
                 "$ai_evaluation_partial": target.partial,
@@ -64,7 +107,7 @@ class TargetCells(msgspec.Struct, gc=False):
         cells = (
             int64(event.timestamp if timestamp is None else timestamp),
             string(target.id),
-            string("" if target.kind == "session" else event.text("$ai_trace_id")),
+            string("" if kind.spans_traces else event.text("$ai_trace_id")),
             string(event.text("$ai_session_id")),
             string(event.distinct_id),
         )
@@ -82,7 +125,7 @@ class ResultEncoder:
                 uint32(evaluation.version),
                 string(evaluation.evaluation_type),
                 string(evaluation.output_type),
-                string(TARGET_TYPES[evaluation.target]),
+                string(evaluation.kind.wire_name),
             )
         )
         self._states_applicability = output.takes_na or evaluation.output_type == "categorical"
@@ -100,7 +143,13 @@ class ResultEncoder:
         self._usual_properties = blob(msgspec.json.encode(self._verdict_properties))
         self._booleans = {value: self._verdict_cells(Outcome("scored", value)) for value in (False, True)}
 
-    def row(self, target: TargetCells, outcome: Outcome, provenance: Provenance) -> bytes:
+    def encode(self, target: Target, outcome: Outcome, provenance: Provenance, created_at: int) -> bytes:
+        # A group's row keeps its time, or it would not replace the old one.
+        cells = TargetCells.of(target, provenance.replaces.timestamp if provenance.replaces else None)
+        return self.row(cells, outcome, _provenance_cells(provenance, created_at))
+
+    def row(self, target: TargetCells, outcome: Outcome, provenance_cells: bytes) -> bytes:
+        """From cells that many rows share."""
         verdict, properties = outcome.verdict, self._usual_properties
         if verdict is None or target.properties or outcome.properties:
             own = self._properties if verdict is None else self._verdict_properties
@@ -115,7 +164,7 @@ class ResultEncoder:
                 string(outcome.reasoning) if outcome.reasoning else b"\0",
                 NULL if outcome.cost_usd is None else nullable_float(outcome.cost_usd),
                 properties,
-                _provenance_cells(provenance),
+                provenance_cells,
             )
         )
 
@@ -133,17 +182,3 @@ class ResultEncoder:
                 string(outcome.skip_reason),
             )
         )
-
-
-@lru_cache(maxsize=64)
-def _provenance_cells(provenance: Provenance) -> bytes:
-    return b"".join(
-        (
-            string(provenance.trigger),
-            string(provenance.backfill_id),
-            float64(provenance.sampling_rate),
-            bytes([provenance.live_decision, provenance.counted]),
-            int64(provenance.created_at),
-            int64(provenance.first_scored_at or provenance.created_at),
-        )
-    )

@@ -1,71 +1,26 @@
 """Stores results so that each evaluation and target has one current result, and a history of the others."""
 
 from collections.abc import Collection, Sequence
-from concurrent.futures import Future
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import msgspec
 
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluators.outcome import RESULT_STATES, Outcome, State
-from assay.evaluators.protocol import Trigger
-from assay.evaluators.target import Target
 from assay.events.arrival import Arrival
-from assay.results.rows import Provenance, ResultEncoder, TargetCells
-from assay.runtime.group_commit import GroupCommit
+from assay.results.query import ResultQuery
+from assay.results.rows import CurrentResult
 from assay.store.clickhouse.driver import ClickHouse, literal
-from assay.store.clickhouse.events import text_set, timestamp_among
-from assay.store.tombstones import Tombstones
-
-IS_RESULT = "state IN ('scored', 'skipped')"
-
-
-class CurrentResult(NamedTuple):
-    """A target's current row."""
-
-    target_id: str
-    timestamp: int
-    state: State
-    grade: str
-    trigger: Trigger
-    counted: bool
-    sampling_rate: float
-    backfill_id: str
-    created_at: int
-    first_scored_at: int
-
-    @property
-    def is_result(self) -> bool:
-        return self.state in RESULT_STATES
+from assay.store.clickhouse.events import timestamp_among, uuid_in
+from assay.store.clickhouse.inserts import Inserts
+from assay.store.tombstones import Erasable, Tombstones
 
 
 class EncodedResult(msgspec.Struct, gc=False):
-    """Ready to be stored, without holding its target's text."""
-
     target_id: str
     row: bytes
     supersedes: CurrentResult | None
-    events: list[Arrival]
-
-
-class NewResult(NamedTuple):
-    target: Target
-    outcome: Outcome
-    provenance: Provenance
-    replaces: CurrentResult | None = None
-
-    def encoded(self, encoder: ResultEncoder) -> EncodedResult:
-        target, outcome, provenance, old = self
-        if old and old.created_at >= provenance.created_at:
-            # The newer row wins, and this one is newer, whatever the clock said at the time of the old one.
-            provenance = provenance._replace(created_at=old.created_at + 1)
-        if old and old.counted:
-            provenance = provenance._replace(first_scored_at=old.first_scored_at)
-        row = encoder.row(TargetCells.of(target, old.timestamp if old else None), outcome, provenance)
-        supersedes = old and old.is_result and outcome.state in RESULT_STATES
-        return EncodedResult(
-            target.id, row, old if supersedes else None, list(map(Arrival.of, target.events))
-        )
+    events: Sequence[Erasable]
+    """It is stored only if none of them has been erased."""
 
 
 class Located(Protocol):
@@ -78,94 +33,101 @@ class Located(Protocol):
     def timestamp(self) -> int: ...
 
 
-def of_evaluation(evaluation: Evaluation) -> str:
-    return f"project = {evaluation.project_id} AND evaluation_id = {literal(evaluation.id)}"
-
-
 class Results:
-    def __init__(self, clickhouse: ClickHouse, tombstones: Tombstones) -> None:
+    def __init__(self, clickhouse: ClickHouse, tombstones: Tombstones, inserts_at_once: int = 1) -> None:
         self._clickhouse, self._tombstones = clickhouse, tombstones
-        # Each insert makes a part, so the many small writes of queued work share theirs.
-        self._inserts = GroupCommit[bytes]("results", lambda rows: clickhouse.insert("results", rows))
+        self.inserts = Inserts(clickhouse, "results", inserts_at_once)
 
-    def standings(self, evaluation: Evaluation, targets: Collection[Located]) -> dict[str, CurrentResult]:
+    def current(self, evaluation: Evaluation, targets: Collection[Located]) -> dict[str, CurrentResult]:
         if not targets:
             return {}
-        where = f"{of_evaluation(evaluation)} AND target_id IN {text_set(target.id for target in targets)}"
-        if evaluation.target == "generation":  # a trace's time can move when an earlier event comes late
-            where += f" AND {timestamp_among(target.timestamp for target in targets)}"
-        sql = f"""
-            SELECT target_id, toUnixTimestamp64Micro(timestamp), state,
-                {evaluation.output_config.grade_sql()}, trigger, counted, sampling_rate, backfill_id,
-                toUnixTimestamp64Micro(created_at), toUnixTimestamp64Micro(first_scored_at)
-            FROM results FINAL WHERE {where}
-        """
-        return {standing.target_id: standing for standing in self._clickhouse.rows(sql, CurrentResult)}
+        # A group's time can move when an earlier event comes late.
+        times = [] if evaluation.kind.is_group else [target.timestamp for target in targets]
+        rows = ResultQuery.of(evaluation).including_closing_rows()
+        sql = rows.for_targets((target.id for target in targets), times).select(f"""
+            target_id, toUnixTimestamp64Micro(timestamp), state, {evaluation.output_config.grade_sql()},
+            trigger, counted, sampling_rate, backfill_id,
+            toUnixTimestamp64Micro(created_at), toUnixTimestamp64Micro(first_scored_at)
+        """)
+        return {current.target_id: current for current in self._clickhouse.rows(sql, CurrentResult)}
+
+    def events_graded(self, evaluation: Evaluation, currents: Collection[CurrentResult]) -> dict[str, int]:
+        """How many events each of these groups had when it got its result."""
+        if not currents:
+            return {}
+        columns = "target_id, JSONExtractUInt(properties, '$ai_evaluation_event_count')"
+        return dict(self._clickhouse.rows(_rows_of(evaluation, currents).select(columns), tuple[str, int]))
 
     def scored_before(self, project_id: int, events: Collection[Arrival]) -> dict[str, set[str]]:
-        """By evaluation, the generations that an interrupted attempt left results for."""
-        sql = f"""
-            SELECT evaluation_id, groupArray(target_id) FROM results
-            WHERE project = {project_id} AND {timestamp_among(event.timestamp for event in events)}
-                AND target_id IN {text_set(event.uuid for event in events)}
-            GROUP BY evaluation_id
-        """
-        return dict(self._clickhouse.rows(sql, tuple[str, set[str]]))
+        """By evaluation, the events that an interrupted attempt left results for."""
+        rows = ResultQuery.of_project(project_id).unmerged().including_closing_rows()
+        theirs = rows.for_targets((event.uuid for event in events), [event.timestamp for event in events])
 
-    def insert(self, rows: bytes) -> Future[None]:
-        return self._inserts.submit(rows)
+        def read(is_sound: str) -> dict[str, set[str]]:
+            sql = theirs.where(is_sound).select("evaluation_id, groupArray(target_id)", "GROUP BY 1")
+            return dict(self._clickhouse.rows(sql, tuple[str, set[str]]))
 
-    def store(self, evaluation: Evaluation, results: Sequence[NewResult]) -> set[str]:
-        """Returns the targets whose results were turned back, because some of their events are erased."""
-        if not results:
-            return set()
-        encoder = ResultEncoder(evaluation)
-        return self.store_encoded(evaluation, [result.encoded(encoder) for result in results])
+        return self._clickhouse.around_damage("results", read)
 
-    def store_encoded(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> set[str]:
+    def count_of_backfill(self, evaluation: Evaluation, backfill_id: str) -> int:
+        return (
+            ResultQuery.of(evaluation).where(f"backfill_id = {literal(backfill_id)}").count(self._clickhouse)
+        )
+
+    def store(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> set[str]:
+        """Returns the targets whose results were turned back, because some of their events are deleted."""
         if not results:
             return set()
         with self._tombstones.writing([evaluation.project_id]) as current:
             erasures = current[evaluation.project_id]
-            erased = {result.target_id for result in results if erasures.covers_any(result.events)}
-            self._store(evaluation, [result for result in results if result.target_id not in erased])
+            erased = self._expired(evaluation.project_id, results, erasures.expired_before)
+            if erasures:
+                erased |= {result.target_id for result in results if erasures.covers_any(result.events)}
+            results = [result for result in results if result.target_id not in erased]
+            self._keep_history(evaluation, results)
+            self.inserts.insert([b"".join([result.row for result in results])])
         return erased
 
-    def _store(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
-        again = {result.row: result.supersedes for result in results if result.supersedes}
-        if again:
-            # With old and new both in the history, two runs at once cannot lose either.
-            current = _rows_of(evaluation, again.values())
-            self._clickhouse.execute(f"INSERT INTO result_history SELECT * FROM {current}")
-            self._clickhouse.insert("result_history", [b"".join(again)])
-        if results:
-            self.insert(b"".join([result.row for result in results])).result()
-
     def set_sampling_rate(
-        self, evaluation: Evaluation, standings: Collection[CurrentResult], rate: float
+        self, evaluation: Evaluation, currents: Collection[CurrentResult], rate: float
     ) -> None:
-        self._amend(evaluation, standings, f"{rate} AS sampling_rate")
+        self._amend(evaluation, currents, f"{rate} AS sampling_rate")
 
-    def mark_partial(self, evaluation: Evaluation, standings: Collection[CurrentResult]) -> None:
+    def mark_partial(self, evaluation: Evaluation, currents: Collection[CurrentResult]) -> None:
         mark = """replaceOne(properties, '"$ai_evaluation_partial":false', '"$ai_evaluation_partial":true')"""
-        self._amend(evaluation, standings, f"{mark} AS properties")
+        self._amend(evaluation, currents, f"{mark} AS properties")
 
-    def _amend(self, evaluation: Evaluation, standings: Collection[CurrentResult], column: str) -> None:
+    def close(self) -> None:
+        self.inserts.close()
+
+    def _expired(self, project_id: int, results: Sequence[EncodedResult], cutoff: int) -> set[str]:
+        """The targets that have lost an event to retention since they were read."""
+        old = [event for result in results for event in result.events if event.timestamp < cutoff]
+        if not old:
+            return set()
+        uuids = [event.uuid for event in old]
+        sql = f"""
+            SELECT uuid FROM events WHERE project = {project_id}
+                AND {timestamp_among(event.timestamp for event in old)} AND {uuid_in(uuids)}
+        """
+        gone = set(uuids) - {uuid for (uuid,) in self._clickhouse.rows(sql, tuple[str])}
+        return {result.target_id for result in results if any(event.uuid in gone for event in result.events)}
+
+    def _keep_history(self, evaluation: Evaluation, results: Sequence[EncodedResult]) -> None:
+        """With old and new both in the history, two runs at once cannot lose either."""
+        if again := {result.row: result.supersedes for result in results if result.supersedes}:
+            old = _rows_of(evaluation, again.values()).select("*")
+            self._clickhouse.execute(f"INSERT INTO result_history {old}")
+            self._clickhouse.insert("result_history", [b"".join(again)])
+
+    def _amend(self, evaluation: Evaluation, currents: Collection[CurrentResult], column: str) -> None:
         """Of two rows with the same precedence, the one inserted later wins."""
-        if standings:
-            amended = f"SELECT * REPLACE ({column}) FROM {_rows_of(evaluation, standings)}"
+        if currents:
+            amended = _rows_of(evaluation, currents).select(f"* REPLACE ({column})")
             with self._tombstones.writing([evaluation.project_id]):
                 self._clickhouse.execute(f"INSERT INTO results {amended}")
 
-    def count_of_backfill(self, evaluation: Evaluation, backfill_id: str) -> int:
-        its_rows = f"{of_evaluation(evaluation)} AND backfill_id = {literal(backfill_id)}"
-        return self._clickhouse.rows(f"SELECT count() FROM results FINAL WHERE {its_rows}", tuple[int])[0][0]
 
-    def close(self) -> None:
-        self._inserts.close()
-
-
-def _rows_of(evaluation: Evaluation, standings: Collection[CurrentResult]) -> str:
-    return f"""results FINAL WHERE {of_evaluation(evaluation)}
-        AND {timestamp_among(standing.timestamp for standing in standings)}
-        AND target_id IN {text_set(standing.target_id for standing in standings)}"""
+def _rows_of(evaluation: Evaluation, currents: Collection[CurrentResult]) -> ResultQuery:
+    ids, times = [each.target_id for each in currents], [each.timestamp for each in currents]
+    return ResultQuery.of(evaluation).including_closing_rows().for_targets(ids, times)

@@ -18,15 +18,25 @@ POLL_SECONDS = 1.0
 class Loop:
     """A step that is repeated for as long as the server runs. Making one does not start it."""
 
-    def __init__(self, name: str, step: Callable[[], Awaitable[object]], seconds: float) -> None:
+    def __init__(
+        self,
+        name: str,
+        step: Callable[[], Awaitable[object]],
+        seconds: float,
+        *,
+        starts_with_a_pause: bool = False,
+    ) -> None:
         self.name, self._step, self._seconds = name, step, seconds
+        self._starts_with_a_pause = starts_with_a_pause
         self._woken = asyncio.Event()
         self._event_loop: asyncio.AbstractEventLoop | None = None
 
     @classmethod
-    def in_thread(cls, name: str, step: Callable[[], object], seconds: float) -> "Loop":
+    def in_thread(
+        cls, name: str, step: Callable[[], object], seconds: float, *, starts_with_a_pause: bool = False
+    ) -> "Loop":
         """For a step that blocks."""
-        return cls(name, lambda: asyncio.to_thread(step), seconds)
+        return cls(name, lambda: asyncio.to_thread(step), seconds, starts_with_a_pause=starts_with_a_pause)
 
     def wake(self) -> None:
         """Run the step now and not when it is due. Any thread may call this."""
@@ -36,6 +46,8 @@ class Loop:
 
     async def run_forever(self) -> None:
         self._event_loop = asyncio.get_running_loop()
+        if self._starts_with_a_pause:
+            await asyncio.sleep(self._seconds)
         while True:
             self._woken.clear()
             try:

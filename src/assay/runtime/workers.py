@@ -139,9 +139,8 @@ class Workers:
 
     def _workers_lacking(self) -> int:
         waiting = self._turns.waiting()
-        needs_one_to_spare = any(task.length == "long" for task in waiting) and not self._count(
-            "idle", "short"
-        )
+        has_long_ones = any(task.length == "long" for task in waiting)
+        needs_one_to_spare = has_long_ones and not self._count("idle", "short")
         return max(0, len(waiting) + needs_one_to_spare - self._count("starting"))
 
     def _count(self, *states: str) -> int:
@@ -207,9 +206,8 @@ class Workers:
                 return None
             log.warning("%s That was try %d of %d.", death, task.deaths, len(PATIENCE_SECONDS))
             return None if task.deaths < len(PATIENCE_SECONDS) else Reply(None, death, 0)
-        except (
-            Exception
-        ) as failure:  # on our side: the task or its reply did not fit in memory, or in a pickle
+        except Exception as failure:
+            # On our side: the task or its reply did not fit in memory, or in a pickle.
             self._stop(slot)
             return Reply(None, failure, 0)
 

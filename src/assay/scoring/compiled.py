@@ -1,20 +1,17 @@
-"""Evaluations made ready to run, and kept so until they are edited."""
+"""The owner's saved evaluations, made ready to run and kept so until they are edited."""
+
+import time
 
 import sqlalchemy as sa
 
-from assay.errors import Unavailable
-from assay.evaluations.conditions import Selector
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.gates import in_gate_order
 from assay.evaluations.repository import Evaluations
-from assay.evaluators.factory import Evaluators
-from assay.evaluators.hog import LIMIT_HIT
 from assay.evaluators.outcome import Outcome
-from assay.evaluators.protocol import Blocked, Evaluator
-from assay.results.rows import ResultEncoder
+from assay.evaluators.protocol import LIMIT_HIT, WORKER_DIED, Blocked, LocalOptions
+from assay.scoring.blueprint import INVALID_DEFINITION, blueprint_of, build
 from assay.scoring.jobs import retry_time
 from assay.scoring.notices import notice_job
-from assay.scoring.unbuilt import INVALID_DEFINITION, UnbuiltEvaluator, UnbuiltSelector, cannot_be_built
 from assay.store.accounts.projects import Project
 from assay.store.store import Store
 
@@ -28,41 +25,79 @@ class Runaway:
         self._limit_hits = 0
 
     def check(self, outcome: Outcome) -> Blocked | None:
-        self._limit_hits = self._limit_hits + 1 if outcome.skip_reason == LIMIT_HIT else 0
+        self._limit_hits = self._limit_hits + 1 if outcome.skip_reason in (LIMIT_HIT, WORKER_DIED) else 0
         if self._limit_hits < LIMIT_HITS_TO_PAUSE:
             return None
         detail = f"{LIMIT_HITS_TO_PAUSE} runs in a row hit a limit ({outcome.reasoning}). Edit the source."
         return Blocked("hog_error", detail, retry_seconds=None)
 
 
-class Ready:
-    def __init__(
-        self, evaluation: Evaluation, evaluator: Evaluator, selector: Selector, project: Project
-    ) -> None:
-        self.evaluation = evaluation
-        self.evaluator = evaluator
-        self.timezone = project.timezone
-        self.selector = selector
-        self.encoder = ResultEncoder(evaluation)
-        self.inline_from = 0.0
-        """After it overran its time share, it gets none until this `time.monotonic()`."""
+class InlineCredit:
+    """The CPU time that an evaluation may spend on new events, beyond what each of them is allowed.
+
+    While it runs, its project's events wait to be stored. So one that uses up its credit goes through the
+    queue for a while, where only its own results wait.
+    """
+
+    _MOST_SECONDS = 0.1
+    _EARNED_EACH_SECOND = 0.05
+    _REST_SECONDS = 5
+
+    def __init__(self) -> None:
+        self._seconds = self._MOST_SECONDS
+        self._counted_at = self._rests_until = time.monotonic()
+
+    def available(self) -> float | None:
+        """None while it rests."""
+        now = time.monotonic()
+        self._add((now - self._counted_at) * self._EARNED_EACH_SECOND)
+        self._counted_at = now
+        return self._seconds if now >= self._rests_until else None
+
+    def charge(self, excess_seconds: float) -> None:
+        """The excess is negative for runs that took less than they were allowed."""
+        self._add(-excess_seconds)
+        if self._seconds < 0:
+            self.rest()
+
+    def rest(self) -> None:
+        self._seconds = 0
+        self._rests_until = time.monotonic() + self._REST_SECONDS
+
+    def _add(self, seconds: float) -> None:
+        self._seconds = min(self._MOST_SECONDS, self._seconds + seconds)
+
+
+class CompiledEvaluation:
+    def __init__(self, evaluation: Evaluation, timezone: str, options: LocalOptions) -> None:
+        self.evaluation, self.timezone = evaluation, timezone
+        self.blueprint = blueprint_of(evaluation, timezone, options)
+        self.obstacle = build(self.blueprint).obstacle
+        """Why it cannot run as it was saved."""
         self.runaway = Runaway()
+        self.inline_credit = InlineCredit()
+
+    @property
+    def may_run_inline(self) -> bool:
+        evaluation = self.evaluation
+        is_quick = evaluation.evaluator_type.place == "inline" and not evaluation.kind.is_group
+        return is_quick and not evaluation.status_reason and not self.obstacle
 
 
 class CompiledEvaluations:
-    def __init__(self, store: Store, evaluations: Evaluations, evaluators: Evaluators) -> None:
-        self._store, self.evaluations, self.evaluators = store, evaluations, evaluators
-        self._ready: dict[str, Ready] = {}
+    def __init__(self, store: Store, evaluations: Evaluations, options: LocalOptions) -> None:
+        self._store, self.evaluations, self._options = store, evaluations, options
+        self._compiled: dict[str, CompiledEvaluation] = {}
 
-    def enabled(self, project_id: int) -> list[Ready]:
+    def enabled(self, project_id: int) -> list[CompiledEvaluation]:
         """Each after its gates."""
         project = self._store.accounts.project(project_id)
         enabled = {each.id: each for each in self.evaluations.all(project_id) if each.enabled}
-        return [self._prepare(enabled[id], project) for id in in_gate_order(enabled)]
+        return [self._compile(enabled[id], project) for id in in_gate_order(enabled)]
 
-    def get(self, project_id: int, id: str) -> Ready:
+    def get(self, project_id: int, id: str) -> CompiledEvaluation:
         evaluation = self.evaluations.get(project_id, id, deleted=True)
-        return self._prepare(evaluation, self._store.accounts.project(project_id))
+        return self._compile(evaluation, self._store.accounts.project(project_id))
 
     def pause(self, evaluation: Evaluation, cause: Blocked) -> None:
         def notify(connection: sa.Connection) -> None:
@@ -72,33 +107,15 @@ class CompiledEvaluations:
         retry_at = None if cause.retry_seconds is None else retry_time(cause.retry_seconds)
         self.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, notify)
 
-    def _prepare(self, evaluation: Evaluation, project: Project) -> Ready:
-        ready = self._ready.get(evaluation.id)
-        if not ready or (ready.evaluation.revision, ready.timezone) != (
-            evaluation.revision,
-            project.timezone,
-        ):
-            ready = self._build(evaluation, project)
-            self._record_whether_it_builds(ready)
-            self._ready[evaluation.id] = ready
-        return ready
-
-    def _build(self, evaluation: Evaluation, project: Project) -> Ready:
-        """What was saved may no longer compile, as after an upgrade. That must stop this evaluation alone."""
-        selector: Selector = UnbuiltSelector()
-        try:
-            selector = Selector(evaluation.conditions, evaluation.id, project.zone)
-            evaluator = self.evaluators.build(project.id, evaluation, "live")
-        except Unavailable:
-            raise
-        except Exception as failure:
-            evaluator = UnbuiltEvaluator(cannot_be_built(failure))
-        return Ready(evaluation, evaluator, selector, project)
-
-    def _record_whether_it_builds(self, ready: Ready) -> None:
-        evaluation, evaluator = ready.evaluation, ready.evaluator
-        if isinstance(evaluator, UnbuiltEvaluator):
-            if evaluation.enabled and evaluation.status_reason_detail != str(evaluator.cause):
-                self.pause(evaluation, evaluator.cause)
+    def _compile(self, evaluation: Evaluation, project: Project) -> CompiledEvaluation:
+        known = self._compiled.get(evaluation.id)
+        if known and known.evaluation.revision == evaluation.revision and known.timezone == project.timezone:
+            return known
+        compiled = CompiledEvaluation(evaluation, project.timezone, self._options)
+        if compiled.obstacle:
+            if evaluation.enabled and evaluation.status_reason_detail != str(compiled.obstacle):
+                self.pause(evaluation, compiled.obstacle)
         elif evaluation.status_reason == INVALID_DEFINITION:
             self.evaluations.resume(evaluation)
+        self._compiled[evaluation.id] = compiled
+        return compiled

@@ -1,110 +1,145 @@
-"""Applies conditions to stored traffic, newest first, for dry runs and backfills."""
+"""The one walk over stored traffic: newest first, in pages that grow, taking what some conditions choose."""
 
-import math
-from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
-from assay.evaluations.conditions import Choice, Condition, Selector
-from assay.evaluations.kinds import TargetKind
-from assay.evaluations.repository import Evaluations
-from assay.evaluators.target import target_id
-from assay.scoring.stored_targets import StoredTarget, Targets
+from assay.evaluations.conditions import Choice, Condition
+from assay.evaluations.kinds import Kind
+from assay.runtime.holds import Holds
+from assay.runtime.memory import MEGABYTE, Hold
+from assay.scoring.choosing import Chooser
+from assay.scoring.stored_targets import BATCH_SIZE, StoredTarget, StoredTargets, fitting, memory_for
+from assay.scoring.tasks import RawTarget
 from assay.store.accounts.projects import Project
 from assay.store.clickhouse.driver import instant, literal
-from assay.store.clickhouse.events import Decision
+from assay.store.clickhouse.events import Decision, RawStoredEvent
 
-_PAGE_SIZE = 24 << 20
+_FIRST_PAGE, _LARGEST_PAGE = 16, 8192
+_FIRST_PAGE_SIZE = MEGABYTE
+_MEMORY_FOR_A_BYTE = 2
+"""Less than a target needs, since only a few of a page's events are being scored at a time."""
 _REMEMBERED = 200_000
 
 
 class Cursor(NamedTuple):
-    """The last generation looked at. A walk goes on with the ones before it."""
+    """The last event looked at. A walk goes on with the ones before it."""
 
     timestamp: int
     uuid: str = "00000000-0000-0000-0000-000000000000"
 
 
-@dataclass
-class Page:
-    candidates: deque[StoredTarget]
-    choose: Callable[[StoredTarget], Choice]
-    looked_at: int
-    """Generations."""
-    next: Cursor | None
+@dataclass(frozen=True)
+class HistoryPage:
+    chosen: list[tuple[StoredTarget, Choice]]
+    end: Cursor
+    memory: Hold
 
-    def take(self) -> Iterator[tuple[StoredTarget, Choice]]:
-        """The chosen candidates. It uses them up, so that each is freed once the caller is done with it."""
-        while self.candidates:
-            found = self.candidates.popleft()
-            if (choice := self.choose(found)).decision is Decision.SELECTED:
-                yield found, choice
+    @property
+    def targets(self) -> list[StoredTarget]:
+        return [target for target, _ in self.chosen]
 
 
 class HistoryWalk:
-    """Serves one walk."""
+    """Close it to give back the memory of its pages."""
 
     def __init__(
         self,
-        targets: Targets,
-        evaluations: Evaluations,
+        targets: StoredTargets,
+        chooser: Chooser,
         project: Project,
-        kind: TargetKind,
+        kind: Kind,
         conditions: Sequence[Condition],
         salt: str,
     ) -> None:
-        self._targets, self._project_id, self._kind = targets, project.id, kind
-        self._selector = Selector(conditions, salt, project.zone)
-        self._gates = [evaluations.get(project.id, id, deleted=True) for id in self._selector.gates]
+        self._targets, self._chooser, self._project = targets, chooser, project
+        self._kind, self._conditions, self._salt = kind, conditions, salt
+        self._holds = Holds(targets.allowance)
+        self._most_events, self._most_bytes = _FIRST_PAGE, _FIRST_PAGE_SIZE
         self._given: set[str] = set()
-        """Traces and sessions, which would else be read again for each page that they reach into."""
+        """Groups, which would else be read again for each page that they reach into."""
+        self.looked_at = 0
+        """Events that could set off a target."""
 
-    def page(self, start: int, before: Cursor, limit: int) -> Page:
-        """The targets chosen among up to `limit` generations. In a long walk a trace may come twice."""
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._holds.close()
+
+    def batches(self, start: int, end: int) -> Iterator[list[StoredTarget]]:
+        """Some are empty, which lets the caller look at the clock while nothing matches."""
+        cursor = Cursor(end)
+        while page := self.page(start, cursor):
+            yield page.targets
+            cursor = page.end
+            self.release(page)
+
+    def page(self, start: int, before: Cursor, largest: int = BATCH_SIZE) -> HistoryPage | None:
+        """None at the end. In a very long walk a group may come twice."""
+        size = min(self._most_bytes, largest)
+        memory = self._holds.take(_MEMORY_FOR_A_BYTE * size)
+        rows = self._triggers(start, before, size)
+        if not rows:
+            self._holds.release(memory)
+            return None
+        # Pages start small for whoever wants only a few targets, and grow for whoever wants them all.
+        self._most_events = min(_LARGEST_PAGE, 2 * self._most_events, 4 * len(rows))
+        self._most_bytes = min(BATCH_SIZE, 2 * self._most_bytes)
+        choices = self.choose(rows)
+        if not self._kind.is_group:
+            self.looked_at += len(rows)
+            name = self._kind.name
+            chosen = [
+                (StoredTarget.of_row(name, row), choice)
+                for row, choice in zip(rows, choices, strict=True)
+                if choice.decision is Decision.SELECTED
+            ]
+            return HistoryPage(chosen, _cursor_at(rows[-1]), memory)
+        id_of = self._kind.id_of
+        looked_at = [(id_of(row), _cursor_at(row), choice) for row, choice in zip(rows, choices, strict=True)]
+        del rows
+        self._holds.release(memory)
+        return self._page_of_groups(looked_at, largest)
+
+    def release(self, page: HistoryPage) -> None:
+        page.chosen.clear()
+        self._holds.release(page.memory)
+
+    def choose(self, rows: Sequence[RawStoredEvent]) -> list[Choice]:
+        name, id_of = self._kind.name, self._kind.id_of
+        targets = [RawTarget(name, id_of(row), [row.event]) for row in rows]
+        project = self._project
+        return self._chooser.choose(project.id, project.timezone, self._conditions, self._salt, targets)
+
+    def _triggers(self, start: int, before: Cursor, size: int) -> list[RawStoredEvent]:
         end = instant(before.timestamp)
         where = f"""
             timestamp >= {instant(start)} AND timestamp <= {end}
             AND (timestamp < {end} OR uuid < toUUID({literal(before.uuid)}))
         """
-        order = f"ORDER BY timestamp DESC, uuid DESC LIMIT {limit}"
-        generations = self._targets.generations(self._project_id, where, order, _PAGE_SIZE)
-        return self._page_of(generations, _PAGE_SIZE)
+        order = f"ORDER BY timestamp DESC, uuid DESC LIMIT {self._most_events}"
+        return self._targets.triggers(self._project.id, self._kind, where, order, size)
 
-    def choose(self, generations: Sequence[StoredTarget]) -> list[tuple[StoredTarget, Choice]]:
-        return list(self._page_of(generations).take())
-
-    def _page_of(self, generations: Sequence[StoredTarget], max_size: float = math.inf) -> Page:
-        grades = self._targets.gate_grades(self._gates, generations)
-
-        def choose(generation: StoredTarget) -> Choice:
-            event = generation.target.event
-            return self._selector.choose(event, target_id(self._kind, event), grades)
-
-        cursor = _cursor_at(generations[-1]) if generations else None
-        page = Page(deque(generations), choose, len(generations), cursor)
-        return page if self._kind == "generation" else self._as_wholes(page, max_size)
-
-    def _as_wholes(self, page: Page, max_size: float) -> Page:
-        """The traces or sessions of the chosen generations. The page ends where they reach `max_size`."""
-        positions = {generation.id: position for position, generation in enumerate(page.candidates, start=1)}
-        newest: dict[str, Cursor] = {}
-        choices: dict[str, Choice] = {}
-        for generation, choice in page.take():
-            if (id := target_id(self._kind, generation.target.event)) not in self._given:
-                newest.setdefault(id, _cursor_at(generation))
-                choices[id] = choice
-        near = [cursor.timestamp for cursor in newest.values()]
-        wholes = self._targets.load(self._project_id, self._kind, newest.keys(), near, max_size)
-        candidates = deque(wholes[id] for id in newest if id in wholes)
+    def _page_of_groups(self, looked_at: Sequence[tuple[str, Cursor, Choice]], size: int) -> HistoryPage:
+        """The groups of the chosen events. The page ends where they reach `size`."""
+        positions: dict[str, int] = {}
+        for position, (id, _, choice) in enumerate(looked_at):
+            if choice.decision is Decision.SELECTED and id not in self._given:
+                positions.setdefault(id, position)
+        near = [looked_at[position][1].timestamp for position in positions.values()]
+        extents = self._targets.measure(self._project.id, self._kind, positions.keys(), near)
+        taken = fitting(extents.values(), size)
+        last = positions[taken[-1].id] if len(taken) < len(extents) else len(looked_at) - 1
+        self.looked_at += last + 1
         if len(self._given) > _REMEMBERED:
             self._given.clear()
-        self._given.update(wholes)
-        if 0 < len(candidates) < len(newest):
-            page.next = newest[candidates[-1].id]
-            page.looked_at = positions[page.next.uuid]
-        return Page(candidates, lambda whole: choices[whole.id], page.looked_at, page.next)
+        self._given.update(extent.id for extent in taken)
+        memory = self._holds.take(memory_for(taken))
+        groups = self._targets.read(self._project.id, self._kind, taken)
+        chosen = [(group, looked_at[positions[group.id]][2]) for group in groups]
+        return HistoryPage(chosen, looked_at[last][1], memory)
 
 
-def _cursor_at(generation: StoredTarget) -> Cursor:
-    return Cursor(generation.timestamp, generation.id)
+def _cursor_at(row: RawStoredEvent) -> Cursor:
+    return Cursor(row.event.timestamp, row.event.uuid)

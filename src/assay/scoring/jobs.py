@@ -1,65 +1,20 @@
-"""A queued target."""
+"""Which targets are queued, and how long scoring waits at most."""
 
 from collections.abc import Collection
 from datetime import datetime
 
-import msgspec
 import sqlalchemy as sa
 
-from assay.evaluations.conditions import Choice
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.kinds import TargetKind
-from assay.events.event import Event
-from assay.store.jobs import JobQueue, NewJob
+from assay.scoring.score_job import SCORE
+from assay.store.jobs import JobQueue
 from assay.store.tables.queues import jobs
-from assay.times import MINUTE, SECOND, from_micros, now_micros, to_micros
+from assay.times import MINUTE, SECOND, from_micros, now_micros
 
-SCORE = "score"
-"""The kind of job. Its subject is the evaluation, and its key the target's id."""
 LONGEST_RETRY = MINUTE
 """Scoring looks again at least this often, so that a longer wait gives away a wrong clock."""
 CLOCK_SLACK = MINUTE
 """By how much the clocks of nodes may differ before a time ahead of ours counts as wrong."""
-
-
-class Work(msgspec.Struct, array_like=True):
-    kind: TargetKind
-    timestamp: int
-    """Of the generation that set it off."""
-    received_at: int
-    sampling_rate: float
-    waits_for_gate: bool
-    """Or for conditions that do not compile to be mended."""
-    edition: int = 0
-    """The evaluation's `updated_at` when it selected the target."""
-
-
-def job_for(
-    evaluation: Evaluation, target_id: str, generation: Event, choice: Choice, held_until: int
-) -> NewJob:
-    """A generation's job is held until its event is stored. A trace or session has its time to settle."""
-    settling = evaluation.target_config.least_seconds * SECOND
-    run_at = generation.received_at + settling if settling else held_until
-    work = Work(
-        evaluation.target,
-        generation.timestamp,
-        generation.received_at,
-        choice.sampling_rate,
-        choice.waits,
-        edition_of(evaluation),
-    )
-    payload = msgspec.json.encode(work)
-    # A trace or session that gains a generation while it is being graded needs another look.
-    return NewJob(
-        SCORE, evaluation.id, target_id, evaluation.project_id, payload, run_at, reopens=settling > 0
-    )
-
-
-read_work = msgspec.json.Decoder(Work).decode
-
-
-def edition_of(evaluation: Evaluation) -> int:
-    return to_micros(evaluation.updated_at)
 
 
 def retry_delay(seconds: float) -> int:
@@ -81,7 +36,7 @@ def queued_among(queue: JobQueue, evaluation: Evaluation, target_ids: Collection
 
 
 def count_queued(queue: JobQueue, evaluation: Evaluation, start: int, end: int | None) -> int:
-    """The jobs whose `Work.timestamp` is from `start` and before `end`."""
+    """The jobs whose `ScoreJob.timestamp` is from `start` and before `end`."""
     database = queue.database
     if database.is_sqlite:
         field = sa.func.json_extract(sa.cast(jobs.c.payload, sa.Text), "$[1]")

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from assay.evaluations.evaluation import Evaluation
 from assay.llm.budget import today
-from assay.store.jobs import NewJob
+from assay.store.new_job import NewJob
 from assay.store.store import Store
 from assay.store.tables.providers import daily_notices
 from assay.times import now_micros

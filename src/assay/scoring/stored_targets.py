@@ -1,62 +1,77 @@
-"""Reads stored generations, traces and sessions as targets."""
+"""Reads stored generations, traces and sessions as targets, within the memory budget.
 
-import math
+A session may hold 64 MB. So targets are measured first, and read only once there is room for them.
+"""
+
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from assay.evaluations.conditions import WAITING
+import msgspec
+
 from assay.evaluations.evaluation import Evaluation
-from assay.evaluations.kinds import TargetKind
+from assay.evaluations.kinds import KINDS, Kind, TargetKind
 from assay.evaluators.protocol import Skip
-from assay.evaluators.target import Target, target_id
-from assay.events.event import GENERATION, TRACE_EVENTS, Event, RawEvent
-from assay.results.writing import CurrentResult, Results, of_evaluation
-from assay.scoring.jobs import queued_among
-from assay.store.clickhouse.driver import ClickHouse, instant, literal
+from assay.evaluators.target import Target
+from assay.events.event import Event, RawEvent
+from assay.runtime.holds import Holds
+from assay.runtime.memory import MEGABYTE, Allowance
+from assay.scoring.jobs import CLOCK_SLACK
+from assay.scoring.tasks import RawTarget
+from assay.store.clickhouse.driver import ClickHouse, instant
 from assay.store.clickhouse.events import (
+    IS_IN_A_TRACE,
     Decision,
     Decisions,
-    read_events,
+    RawStoredEvent,
     read_raw_events,
     text_set,
     timestamp_among,
     uuid_in,
 )
-from assay.store.jobs import JobQueue
-from assay.times import DAY
+from assay.times import now_micros
 
 MAX_EVENTS = 2500
 """In one trace or session."""
-MAX_SIZE = 64 << 20
-REACH: dict[TargetKind, int] = {"generation": 0, "trace": DAY, "session": 30 * DAY}
-"""How far apart in time the events of one target are looked for."""
-ID_COLUMNS: dict[TargetKind, str] = {"generation": "uuid", "trace": "trace_id", "session": "session_id"}
-IS_GENERATION = f"event = {literal(GENERATION)}"
-IS_IN_A_TRACE = f"event IN {literal(TRACE_EVENTS)}"
+MAX_SIZE = 64 * MEGABYTE
+BATCH_SIZE = 24 * MEGABYTE
+MEMORY_FOR_A_BYTE = 4
+"""A target's text is held as it was read, on its way to a worker, as it arrives there, and decoded."""
+_SIZE_OF_A_ROW = "byteSize(properties, input, output, output_choices, input_state, output_state, tools) + 500"
 
 
 class StoredTarget:
-    """A stored target. A generation is decoded when `target` is first read."""
-
-    __slots__ = ("_source", "decisions", "id", "problem", "timestamp")
+    __slots__ = ("decisions", "id", "problem", "raw", "timestamp")
 
     def __init__(
-        self, source: Target | RawEvent, decisions: Sequence[Decisions], problem: Skip | None = None
+        self, raw: RawTarget, timestamp: int, decisions: Sequence[Decisions], problem: Skip | None = None
     ) -> None:
-        self._source = source
-        self.id = source.uuid if isinstance(source, RawEvent) else source.id
-        self.timestamp = source.timestamp
+        self.raw = raw
+        self.id = raw.id
+        self.timestamp = timestamp
         self.decisions = decisions
-        """Of each of its generations."""
+        """Of each of its events."""
         self.problem = problem
         """Why it cannot be graded."""
 
+    @classmethod
+    def of_row(cls, kind: TargetKind, row: RawStoredEvent) -> "StoredTarget":
+        return cls(RawTarget(kind, row.event.uuid, [row.event]), row.event.timestamp, (row.decisions,))
+
+    @classmethod
+    def of_given(cls, kind: TargetKind, id: str, events: Sequence[Event]) -> "StoredTarget":
+        """For a dry run on events that a user has typed."""
+        raw = msgspec.json.decode(msgspec.json.encode(events), type=list[RawEvent])
+        return cls(RawTarget(kind, id, raw), events[0].timestamp, [Decisions()])
+
     @property
-    def target(self) -> Target:
-        if isinstance(self._source, RawEvent):
-            self._source = Target.of(self._source.decoded())
-        return self._source
+    def size(self) -> int:
+        events = self.raw.events
+        return len(events[0].properties) if len(events) == 1 else sum(len(each.properties) for each in events)
+
+    def decoded(self) -> Target:
+        """Anew each time, since it takes several times the memory."""
+        return self.raw.decoded()
 
     def live_decision(self, evaluation: Evaluation) -> Decision:
         if len(self.decisions) == 1:
@@ -64,134 +79,149 @@ class StoredTarget:
         return max(decisions.of(evaluation.number) for decisions in self.decisions)
 
 
-class _Extent(NamedTuple):
+class Extent(NamedTuple):
+    """What is known of a target without reading its text."""
+
     id: str
+    timestamp: int
+    first_trigger: str
+    """The uuid of the first event that set it off."""
     events: int
     size: int
-    first_generation: str
+    earliest: int
+    latest: int
+    """The timestamps between which its events lie."""
+    first_arrival: int
+    last_arrival: int
+    """Of the events that did not arrive by a clock that was fast. 0 if all did."""
+
+    @property
+    def is_too_large(self) -> bool:
+        return self.events > MAX_EVENTS or self.size > MAX_SIZE
+
+    @property
+    def size_to_read(self) -> int:
+        return self.size // self.events if self.is_too_large else self.size
+
+    def first_event_only(self) -> "Extent":
+        """Enough to write a row for a target that is not graded."""
+        return self._replace(events=1, size=self.size // self.events)
 
 
-class Targets:
-    def __init__(self, clickhouse: ClickHouse, jobs: JobQueue, results: Results) -> None:
-        self._clickhouse, self._jobs, self._results = clickhouse, jobs, results
+class StoredTargets:
+    def __init__(self, clickhouse: ClickHouse, allowance: Allowance) -> None:
+        self._clickhouse, self.allowance = clickhouse, allowance
 
-    def generations(
-        self, project_id: int, where: str, tail: str = "", max_size: int = 0
-    ) -> list[StoredTarget]:
-        stored = read_raw_events(
-            self._clickhouse, project_id, f"{IS_GENERATION} AND {where}", tail, max_size=max_size
-        )
-        return [StoredTarget(each.event, (each.decisions,)) for each in stored]
+    def triggers(
+        self, project_id: int, kind: Kind, where: str, tail: str = "", max_size: int = 0
+    ) -> list[RawStoredEvent]:
+        """Events that set off a target of this kind. `where` and `tail` are our own SQL."""
+        where = f"{kind.trigger_sql} AND {where}"
+        return read_raw_events(self._clickhouse, project_id, where, tail, max_size=max_size)
 
-    def load(
-        self,
-        project_id: int,
-        kind: TargetKind,
-        ids: Collection[str],
-        near: Collection[int] = (),
-        max_size: float = math.inf,
-    ) -> dict[str, StoredTarget]:
-        """`near` holds a generation's timestamp for each target, where that is known.
-
-        Of traces and sessions, only the first `ids` are read, up to about `max_size` bytes.
-        """
+    def measure(
+        self, project_id: int, kind: Kind, ids: Collection[str], near: Collection[int] = ()
+    ) -> dict[str, Extent]:
+        """In the order of `ids`. `near` holds a timestamp of each target, where that is known."""
         if not ids:
             return {}
-        if kind == "generation":
-            found = self.generations(
-                project_id, f"{uuid_in(ids)} AND {timestamp_among(near) if near else 'true'}"
-            )
-        else:
-            reach = REACH[kind]
-            when = (
-                f"timestamp BETWEEN {instant(min(near) - reach)} AND {instant(max(near) + reach)}"
-                if near
-                else "true"
-            )
-            scope = f"{IS_IN_A_TRACE} AND {when}"
-            extents = self._extents(project_id, kind, ids, scope)
-            found = self._wholes(project_id, kind, _fitting(ids, extents, max_size), scope)
-        return {each.id: each for each in found}
-
-    def gate_grades(
-        self, gates: Iterable[Evaluation], found: Collection[StoredTarget]
-    ) -> dict[str, dict[str, str]]:
-        """What a Selector needs to know of its gates, for stored generations."""
-        grades: dict[str, dict[str, str]] = defaultdict(dict)
-        for gate in gates:
-            if gate.target != "generation":  # its grade of a generation would never come
-                continue
-            queued = queued_among(self._jobs, gate, [each.id for each in found])
-            standings = self._results.standings(gate, found).values()
-            grades[gate.id] = dict.fromkeys(queued, WAITING) | {
-                standing.target_id: standing.grade if standing.is_result else "" for standing in standings
-            }
-        return grades
-
-    def events_graded(self, evaluation: Evaluation, standings: Collection[CurrentResult]) -> dict[str, int]:
-        """How many events each of these traces or sessions had when it got its result."""
-        if not standings:
-            return {}
+        is_trigger = kind.trigger_sql
+        arrival = f"toUnixTimestamp64Micro(received_at), received_at <= {instant(now_micros() + CLOCK_SLACK)}"
         sql = f"""
-            SELECT target_id, JSONExtractUInt(properties, '$ai_evaluation_event_count') FROM results FINAL
-            WHERE {of_evaluation(evaluation)} AND {timestamp_among(each.timestamp for each in standings)}
-                AND target_id IN {text_set(each.target_id for each in standings)}
-        """
-        return dict(self._clickhouse.rows(sql, tuple[str, int]))
-
-    def _extents(self, project_id: int, kind: TargetKind, ids: Collection[str], scope: str) -> list[_Extent]:
-        column = ID_COLUMNS[kind]
-        return self._clickhouse.rows(
-            f"""
-            SELECT {column}, count(),
-                sum(byteSize(properties, input, output, output_choices, input_state, output_state, tools)),
-                argMinIf(uuid, (timestamp, uuid), {IS_GENERATION})
+            SELECT {kind.column}, minIf(toUnixTimestamp64Micro(timestamp) AS time, {is_trigger}),
+                argMinIf(uuid, (timestamp, uuid), {is_trigger}), count(), sum({_SIZE_OF_A_ROW}),
+                min(time), max(time), minIf({arrival}), maxIf({arrival})
             FROM {self._clickhouse.events}
-            WHERE project = {project_id} AND {scope} AND {column} IN {text_set(ids)}
-            GROUP BY {column} HAVING countIf({IS_GENERATION}) > 0
-            """,
-            _Extent,
-        )
+            WHERE project = {project_id} AND {_events_of(kind, ids)} AND {_around(kind, near)}
+            GROUP BY {kind.column} HAVING countIf({is_trigger}) > 0
+        """
+        found = {extent.id: extent for extent in self._clickhouse.rows(sql, Extent)}
+        return {id: found[id] for id in ids if id in found}
 
-    def _wholes(
-        self, project_id: int, kind: TargetKind, extents: list[_Extent], scope: str
-    ) -> list[StoredTarget]:
-        column = ID_COLUMNS[kind]
-        too_large = {each.id: each for each in extents if each.events > MAX_EVENTS or each.size > MAX_SIZE}
-        # Of one that is too large, only the generation that its skipped result needs is read.
-        stand_ins = uuid_in(each.first_generation for each in too_large.values())
-        wanted = f"""{scope} AND {column} IN {text_set(each.id for each in extents)}
-            AND ({column} NOT IN {text_set(too_large)} OR {stand_ins})"""
-        events: dict[str, list[Event]] = defaultdict(list)
-        decisions: dict[str, list[Decisions]] = defaultdict(list)
-        for stored in read_events(self._clickhouse, project_id, wanted, "ORDER BY timestamp, uuid"):
-            events[id := target_id(kind, stored.event)].append(stored.event)
-            decisions[id].append(stored.decisions)
-        return [
-            StoredTarget(
-                _whole(kind, id, events[id]), decisions[id], _too_large(kind) if id in too_large else None
-            )
-            for id in events
-        ]
+    def read(self, project_id: int, kind: Kind, extents: Sequence[Extent]) -> list[StoredTarget]:
+        """In their order, without those that are gone. The caller holds the memory for them."""
+        if not extents:
+            return []
+        rows: dict[str, list[RawStoredEvent]] = defaultdict(list)
+        id_of = kind.id_of
+        for row in read_raw_events(self._clickhouse, project_id, _rows_of(kind, extents)):
+            rows[id_of(row)].append(row)
+        return [_assembled(kind, extent, rows[extent.id]) for extent in extents if extent.id in rows]
 
+    def in_batches(
+        self, project_id: int, kind: TargetKind, ids: Collection[str], near: Collection[int] = ()
+    ) -> Iterator[list[StoredTarget]]:
+        """Those that exist, in the order of `ids`. Let go of each batch before taking the next."""
+        extents = list(self.measure(project_id, KINDS[kind], ids, near).values())
+        while batch := fitting(extents, BATCH_SIZE):
+            with Holds(self.allowance) as holds:
+                holds.take(memory_for(batch))
+                yield self.read(project_id, KINDS[kind], batch)
+            del extents[: len(batch)]
 
-def _fitting(ids: Iterable[str], extents: Iterable[_Extent], room: float) -> list[_Extent]:
-    by_id = {each.id: each for each in extents}
-    fitting = []
-    for id in ids:
-        if id in by_id and room > 0:
-            fitting.append(by_id[id])
-            room -= by_id[id].size
-    return fitting
+    def each(
+        self, project_id: int, kind: TargetKind, ids: Collection[str], near: Collection[int] = ()
+    ) -> Iterator[StoredTarget]:
+        for batch in self.in_batches(project_id, kind, ids, near):
+            yield from batch
 
-
-def _whole(kind: TargetKind, id: str, events: list[Event]) -> Target:
-    first = next(event for event in events if event.event == GENERATION)
-    known = {"", *(event.trace_id for event in events), *(event.text("$ai_span_id") for event in events)}
-    # A session holds only the events that name it, which parents often do not.
-    lacks_a_parent = kind == "trace" and any(event.text("$ai_parent_id") not in known for event in events)
-    return Target(kind, id, first, events, partial=lacks_a_parent)
+    def one(
+        self, project_id: int, kind: TargetKind, id: str, near: Collection[int] = ()
+    ) -> StoredTarget | None:
+        found = list(self.each(project_id, kind, [id], near))
+        return found[0] if found else None
 
 
-def _too_large(kind: TargetKind) -> Skip:
-    return Skip(f"{kind}_too_large", f"The {kind} has over {MAX_EVENTS} events or {MAX_SIZE >> 20} MB.")
+def fitting(extents: Iterable[Extent], room: int) -> list[Extent]:
+    """The first ones, and at least one."""
+    chosen: list[Extent] = []
+    for extent in extents:
+        room -= extent.size_to_read
+        if chosen and room < 0:
+            break
+        chosen.append(extent)
+    return chosen
+
+
+def memory_for(extents: Iterable[Extent]) -> int:
+    return MEMORY_FOR_A_BYTE * sum(extent.size_to_read for extent in extents)
+
+
+def _events_of(kind: Kind, ids: Iterable[str]) -> str:
+    if kind.is_group:
+        return f"{IS_IN_A_TRACE} AND {kind.column} IN {text_set(ids)}"
+    return f"{kind.trigger_sql} AND {uuid_in(ids)}"
+
+
+def _around(kind: Kind, near: Collection[int]) -> str:
+    if not near:
+        return "true"
+    if not kind.is_group:
+        return timestamp_among(near)
+    return f"timestamp BETWEEN {instant(min(near) - kind.reach)} AND {instant(max(near) + kind.reach)}"
+
+
+def _rows_of(kind: Kind, extents: Sequence[Extent]) -> str:
+    """Of a group that is too large, only the event that its skipped result needs."""
+    whole = [extent for extent in extents if extent.events > 1 and not extent.is_too_large]
+    single = [extent for extent in extents if extent.events == 1 or extent.is_too_large]
+    parts = []
+    if whole:
+        earliest, latest = min(each.earliest for each in whole), max(each.latest for each in whole)
+        when = f"timestamp BETWEEN {instant(earliest)} AND {instant(latest)}"
+        parts.append(f"({_events_of(kind, (each.id for each in whole))} AND {when})")
+    if single:
+        which = f"{uuid_in(each.first_trigger for each in single)} AND {kind.trigger_sql}"
+        parts.append(f"({which} AND {timestamp_among(each.timestamp for each in single)})")
+    return " OR ".join(parts)
+
+
+def _assembled(kind: Kind, extent: Extent, rows: list[RawStoredEvent]) -> StoredTarget:
+    # Sorted here, since ClickHouse would hold all their text twice to do it.
+    rows.sort(key=lambda row: (row.event.timestamp, row.event.uuid))
+    problem = None
+    if extent.is_too_large:
+        detail = f"The {kind.name} has over {MAX_EVENTS} events or {MAX_SIZE // MEGABYTE} MB."
+        problem = Skip(f"{kind.name}_too_large", detail)
+    raw = RawTarget(kind.name, extent.id, [row.event for row in rows])
+    return StoredTarget(raw, extent.timestamp, [row.decisions for row in rows], problem)

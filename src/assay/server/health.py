@@ -12,7 +12,7 @@ from starlette.responses import Response
 
 from assay.errors import AssayError, Unavailable
 from assay.operations.services import Services
-from assay.scoring.jobs import SCORE
+from assay.scoring.score_job import SCORE
 from assay.server.replies import json_response
 from assay.store.damage import current_problems
 from assay.store.database import Database

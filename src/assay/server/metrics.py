@@ -15,7 +15,7 @@ from starlette.responses import Response
 from assay.errors import Damaged, Unavailable
 from assay.operations.services import Services
 from assay.results.query import ResultQuery
-from assay.scoring.jobs import SCORE
+from assay.scoring.score_job import SCORE
 from assay.server.health import queues
 from assay.store.damage import current_problems
 from assay.store.problems import ProblemKind

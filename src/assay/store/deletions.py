@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from assay.model import Model
 from assay.store.database import Database
-from assay.store.jobs import JobQueue, NewJob
+from assay.store.jobs import JobQueue
+from assay.store.new_job import NewJob
 from assay.store.tables.deletions import deletions
 from assay.times import now, now_micros
 

@@ -10,6 +10,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from assay.store.database import Database
+from assay.store.new_job import NewJob
 from assay.store.tables.queues import jobs
 from assay.times import SECOND, now_micros
 
@@ -22,20 +23,6 @@ _REOPENED = 0
 _REOPENED_DELAY = 2 * SECOND
 """For whoever added it again to store what it is about."""
 _ONE_ATTEMPT_LESS = sa.case((jobs.c.attempts > 0, jobs.c.attempts - 1), else_=0)
-
-
-@dataclass(frozen=True, slots=True)
-class NewJob:
-    kind: str
-    subject: str
-    """What the job belongs to, such as an evaluation. Jobs are claimed by kind and subject."""
-    key: str
-    """Adding a job whose kind, subject and key are waiting already does nothing."""
-    project_id: int
-    payload: bytes
-    run_at: int
-    reopens: bool = False
-    """If the same job is running, it gets another turn when it finishes."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -70,7 +70,7 @@ class Store:
 
     def end_leases(self) -> None:
         self.jobs.end_leases()
-        self.inbox.end_leases()
+        self.inbox.leases.end_all()
 
     def _begin(self, settings: Settings) -> NewApiKey | None:
         if self.alone:

@@ -9,7 +9,7 @@ write is thus either over before the deletion begins, or knows of it.
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Protocol, get_args
 
 import msgspec
@@ -30,6 +30,9 @@ class Erasable(Protocol):
 
     @property
     def uuid(self) -> str: ...
+
+    @property
+    def timestamp(self) -> int: ...
 
     @property
     def received_at(self) -> int: ...
@@ -75,6 +78,8 @@ class Erasures:
     project_is_deleted: bool = False
     received_until: Mapping[str, int] = field(default_factory=dict, compare=False)
     """By uuid."""
+    expired_before: int = field(default=0, compare=False)
+    """Retention may have deleted an event that is older. It lists none, so only ClickHouse can tell."""
 
     def __bool__(self) -> bool:
         return bool(self.ids) or self.project_is_deleted
@@ -149,11 +154,12 @@ class Tombstones:
 
     def _read(self, connection: sa.Connection, project_id: int) -> Erasures:
         rows = connection.execute(_LISTING, {"project": project_id}).all()
-        ids = frozenset(row.id for row in rows if row.id is not None)
+        ids = frozenset(row.id for row in rows if row.kind in get_args(ErasureKind))
+        expired_before = max((int(row.cutoff) for row in rows if row.cutoff), default=0)
         is_deleted = any(row.deleted_at for row in rows)
         known = self._latest.get(project_id, Erasures())
         if (ids, is_deleted) == (known.ids, known.project_is_deleted):
-            return known
+            return replace(known, expired_before=expired_before)
         if not known.ids <= ids:  # some have expired
             known = Erasures()
         received_until = dict(known.received_until)
@@ -161,17 +167,14 @@ class Tombstones:
             if plan := connection.scalar(sa.select(deletions.c.plan).where(deletions.c.id == id)):
                 tombstone = Tombstone.decode(plan)
                 received_until |= dict.fromkeys(tombstone.uuids, tombstone.received_until)
-        self._latest[project_id] = erasures = Erasures(ids, is_deleted, received_until)
+        self._latest[project_id] = erasures = Erasures(ids, is_deleted, received_until, expired_before)
         return erasures
 
 
-_IS_ITS_TOMBSTONE = sa.and_(
-    deletions.c.project_id == projects.c.id,
-    deletions.c.kind.in_(get_args(ErasureKind)),
-    deletions.c.plan.is_not(None),
-)
+_IS_ITS_PLAN = sa.and_(deletions.c.project_id == projects.c.id, deletions.c.plan.is_not(None))
+_CUTOFF = sa.case((deletions.c.kind == "retention", deletions.c.plan)).label("cutoff")
 _LISTING = (
-    sa.select(projects.c.deleted_at, deletions.c.id)
-    .select_from(projects.outerjoin(deletions, _IS_ITS_TOMBSTONE))
+    sa.select(projects.c.deleted_at, deletions.c.id, deletions.c.kind, _CUTOFF)
+    .select_from(projects.outerjoin(deletions, _IS_ITS_PLAN))
     .where(projects.c.id == sa.bindparam("project"))
 )

@@ -1,7 +1,5 @@
-import time
 from datetime import timedelta
 
-from assay.scoring.right_of_way import right_of_way
 from tests.support.client import eventually, generation
 
 SOURCE = "return reply_text == 'good'"
@@ -114,13 +112,3 @@ def test_a_comparison_lists_the_verdicts_that_would_flip(assay):
         ("fail", "pass")
     ] * 3
     assert assay.summary(check)["counts"]["fail"] == 10
-
-
-def test_hog_in_the_background_waits_while_the_drain_scores(assay):
-    assay.send(*history(4))
-    check = assay.hog(SOURCE)
-    with right_of_way():
-        running = start(assay, check)
-        time.sleep(0.5)
-        assert assay.summary(check)["total"] == 0
-    assert finished(assay, check, running)["dispatched_count"] == 4

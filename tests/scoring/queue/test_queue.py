@@ -10,11 +10,12 @@ import pytest
 from assay.errors import Unavailable
 from assay.insights import coverage
 from assay.results.writing import Results
-from assay.scoring.jobs import SCORE, read_work
 from assay.scoring.queue.clock_repair import ClockRepair
-from assay.scoring.queue.triage import Admitter
+from assay.scoring.queue.triage import Triage
+from assay.scoring.score_job import SCORE, read_score_job
 from assay.store import consumer
-from assay.store.jobs import LEASE, NewJob
+from assay.store.jobs import LEASE
+from assay.store.new_job import NewJob
 from assay.store.tables.queues import jobs
 from assay.times import DAY, MINUTE, from_micros, now_micros
 from tests.scoring.backfill.test_backfill import backfill, finished, start
@@ -140,7 +141,7 @@ def test_a_job_whose_request_is_passed_over_is_dropped_and_returns_with_the_requ
     monkeypatch.setattr(store.clickhouse, "insert", refuse_events)
     assay.post("/batch/", {"api_key": assay.token, "batch": [generation()]})
     eventually(lambda: jobs_of(store, check))
-    monkeypatch.setattr(store.inbox, "claim", lambda *_: [])
+    monkeypatch.setattr(store.inbox.leases, "claim", lambda *_: [])
     monkeypatch.setattr(store.inbox, "oldest", lambda *_: None)
     eventually(lambda: not jobs_of(store, check))
     assert buckets(assay, check) == {}
@@ -150,7 +151,7 @@ def test_a_job_whose_request_is_passed_over_is_dropped_and_returns_with_the_requ
 
 
 def test_a_backfill_waits_for_events_that_were_accepted_before_it(assay, store, monkeypatch):
-    monkeypatch.setattr(store.inbox, "claim", lambda *_: [])
+    monkeypatch.setattr(store.inbox.leases, "claim", lambda *_: [])
     monkeypatch.setattr(store.inbox, "catch_up", lambda *_: None)
     batch = [generation(ago=timedelta(hours=1)) for _ in range(3)]
     assay.post("/batch/", {"api_key": assay.token, "batch": batch})
@@ -215,7 +216,7 @@ def test_work_that_a_fast_clock_put_off_runs_once_the_clock_is_right(assay, serv
     hold(server, assay, check)
     assay.send(step("t"))
     [job] = jobs_of(store, check)
-    payload = msgspec.json.encode(msgspec.structs.replace(read_work(job.payload), received_at=wrong_now))
+    payload = msgspec.json.encode(msgspec.structs.replace(read_score_job(job.payload), received_at=wrong_now))
     store.database.change(jobs.update().where(jobs.c.id == job.id).values(run_at=wrong_now, payload=payload))
     hold(server, assay, check, retry_at=from_micros(wrong_now))
     kind = f"kind of {check['id']}"
@@ -235,13 +236,13 @@ def test_conditions_that_were_narrowed_apply_to_a_job_from_a_fast_clock(assay, s
     hold(server, assay, check)
     assay.send(generation())
     [job] = jobs_of(store, check)
-    work = msgspec.structs.replace(read_work(job.payload), received_at=now_micros() + HOUR)
+    work = msgspec.structs.replace(read_score_job(job.payload), received_at=now_micros() + HOUR)
     store.database.change(jobs.update().where(jobs.c.id == job.id).values(payload=msgspec.json.encode(work)))
     assay.edit(check, conditions=[{"properties": [{"key": "plan", "value": "pro"}]}], enabled=True)
     assert assay.settled(check)["coverage"]["filtered_out"] == 1
 
 
-@pytest.mark.parametrize(("owner", "method"), [(Admitter, "admit"), (Results, "store")])
+@pytest.mark.parametrize(("owner", "method"), [(Triage, "sort"), (Results, "store")])
 def test_leases_are_renewed_during_a_slow_step(assay, server, store, monkeypatch, owner, method):
     check = assay.hog("return true")
     hold(server, assay, check)
@@ -249,7 +250,7 @@ def test_leases_are_renewed_during_a_slow_step(assay, server, store, monkeypatch
     step_itself, renewed = getattr(owner, method), threading.Event()
 
     def slow(self, of, items):
-        if items and getattr(of, "evaluation", of).id == check["id"]:
+        if items and of.id == check["id"]:
             [before] = jobs_of(store, check)
             eventually(lambda: jobs_of(store, check)[0].run_at > before.run_at)
             assert store.jobs.held_since(SCORE, check["id"]) <= before.run_at - LEASE  # reports wait for it

@@ -1,8 +1,8 @@
 import time
 from datetime import timedelta
 
-from assay.scoring import history as selection
 from assay.scoring import stored_targets as targets
+from assay.scoring.history import Cursor
 from assay.times import now_micros
 from tests.scoring.backfill.test_backfill import backfill
 from tests.support.client import eventually, generation
@@ -61,16 +61,15 @@ def test_a_backfill_grades_each_session_once_across_pages(assay):
     assert backfill(assay, check)["skipped_count"] == 7
 
 
-def test_a_page_ends_where_its_sessions_fill_it_and_the_next_has_the_rest(assay, server, monkeypatch):
+def test_a_page_ends_where_its_sessions_fill_it_and_the_next_has_the_rest(assay, server):
     old_turns = [step("t", timedelta(hours=2), session_id=f"s{n}", input="x" * 30_000) for n in range(6)]
     assay.send(*old_turns, *(step("t", timedelta(minutes=n), session_id=f"s{n}") for n in range(6)))
-    monkeypatch.setattr(selection, "_PAGE_SIZE", 50_000)
     project = server.services.store.accounts.project(assay.project_id)
-    walk = server.services.scoring.selection(project, "session", [])
-    cursor, pages = selection.Cursor(now_micros()), []
-    while cursor:
-        page = walk.page(0, cursor, limit=6)
-        cursor, pages = page.next, [*pages, [found.id for found, _ in page.take()]]
+    cursor, pages = Cursor(now_micros()), []
+    with server.services.scoring.history(project, "session", []) as walk:
+        while page := walk.page(0, cursor, largest=70_000):
+            cursor = page.end
+            pages.append([target.id for target in page.targets])
     assert list(filter(None, pages)) == [["s0", "s1"], ["s2", "s3"], ["s4", "s5"]]
 
 

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from datetime import UTC, datetime
 
 import pytest
 
@@ -9,7 +10,7 @@ from assay.errors import CannotStart
 from assay.runtime.memory import Allowance
 from assay.store.clickhouse import part_checks
 from assay.store.clickhouse.embedded import EmbeddedClickHouse
-from tests.support.client import eventually
+from tests.support.client import eventually, generation
 from tests.support.commands import commands_of
 from tests.support.damage import cut_in_half, details, health, overwrite, part_of, started
 
@@ -89,6 +90,16 @@ def test_a_query_names_the_damaged_part_and_works_once_that_is_acknowledged(data
         assert details(assay) == []
     with started(data) as assay:
         assert details(assay) == []
+
+
+@pytest.mark.parametrize("at", [None, datetime(2024, 2, 15, tzinfo=UTC)], ids=["now", "in its month"])
+def test_new_events_are_stored_and_scored_beside_a_damaged_part(data, at):
+    file = part_of(data, "events", 202402) / "data.bin"
+    overwrite(file, 0, bytes(file.stat().st_size))
+    with started(data) as assay:
+        assay.send(*[generation(at=at) for _ in range(40)])
+        assert assay.sql("SELECT count() FROM events WHERE event = '$ai_evaluation'") == [[340]]
+        assert "is damaged" in eventually(lambda: details(assay))[0]
 
 
 def test_a_backup_finds_a_damaged_part_and_works_once_that_is_acknowledged(data, tmp_path):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from assay.evaluations.kinds import TargetKind
+from assay.evaluations.kinds import KINDS, TargetKind
 from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION, TRACE, Event
@@ -23,7 +23,7 @@ GUIDES: dict[TargetKind, str] = {
 
 def sections_of(target: Target) -> list[PromptSection]:
     """Raises Skip where there is nothing to judge."""
-    if target.kind == "generation":
+    if not KINDS[target.kind].is_group:
         return _of_generation(target.event)
     return _of_steps([event for event in target.events if not is_own_call(event.properties)])
 

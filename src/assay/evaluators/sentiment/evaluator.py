@@ -1,13 +1,13 @@
 """Labels the newest text that a person wrote."""
 
-import asyncio
 import logging
 import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
-from functools import lru_cache
+from concurrent.futures import Future, wait
+from functools import cache, lru_cache
 
-from assay.evaluators.protocol import Answer, Blocked, Skip, refuse_own_call
+from assay.evaluations.definition import EvaluatorSpec
+from assay.evaluators.protocol import TIME_LIMIT, Answer, Blocked, LocalOptions, Skip, refuse_own_call
 from assay.evaluators.sentiment.classifiers import DEFAULT_MODEL, Classifier, Scores, load
 from assay.evaluators.sentiment.language import foreign_language
 from assay.evaluators.target import Target
@@ -28,22 +28,20 @@ _ADVICE = (
 
 
 class Sentiment:
-    """One serves all evaluations. The model loads on first use, and runs on one thread."""
-
-    concurrency = 8
+    """One serves all evaluations. The model loads on first use."""
 
     def __init__(self, model: str | None) -> None:
         self._name = model or DEFAULT_MODEL
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="sentiment")
         self._loading: Future[Classifier] | None = None
         self._loading_since = 0.0
         self._scores = lru_cache(maxsize=4096)(_scores)
 
-    async def evaluate(self, target: Target) -> Answer:
-        classifier = await self._classifier()
-        return await asyncio.wrap_future(self._thread.submit(self._answer, classifier, target))
+    @classmethod
+    def build(cls, spec: EvaluatorSpec, options: LocalOptions) -> "Sentiment":
+        return _shared(options.sentiment_model)
 
-    def _answer(self, classifier: Classifier, target: Target) -> Answer:
+    def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
+        classifier = self._classifier()
         refuse_own_call(target)
         exchange = Exchange(target.event.properties)
         if not (text := exchange.user_text.strip()):
@@ -61,20 +59,16 @@ class Sentiment:
         }
         return Answer(label, f"The user's last message reads as {label}.", scores[label], None, properties)
 
-    async def _classifier(self) -> Classifier:
+    def _classifier(self) -> Classifier:
         loading, age = self._loading, time.monotonic() - self._loading_since
         if loading is None or (loading.done() and loading.exception() and age >= _RETRY_SECONDS):
             loading = self._loading = Future()
             self._loading_since = time.monotonic()
             # A daemon, so that a slow download does not hold up the server's exit.
             threading.Thread(target=self._load, args=[loading], name="sentiment-load", daemon=True).start()
-        while not loading.done():
-            if time.monotonic() - self._loading_since > _PATIENCE_SECONDS:
-                detail = f"The model {self._name} is being downloaded. The server's log shows how far it is."
-                raise Blocked(
-                    "sentiment_model_loading", f"{detail} If it stalls: {_ADVICE}", 2, transient=True
-                )
-            await asyncio.sleep(0.05)
+        if not wait([loading], max(0, self._loading_since + _PATIENCE_SECONDS - time.monotonic())).done:
+            detail = f"The model {self._name} is being downloaded. The server's log shows how far it is."
+            raise Blocked("sentiment_model_loading", f"{detail} If it stalls: {_ADVICE}", 2, transient=True)
         if failure := loading.exception():
             # The hub's client reports a refusal as a network problem, and keeps the truth in the cause.
             cause = " ".join(str(failure.__cause__ or failure).split())[:300]
@@ -88,6 +82,9 @@ class Sentiment:
             loading.set_result(load(self._name))
         except Exception as failure:
             loading.set_exception(failure)
+
+
+_shared = cache(Sentiment)
 
 
 def _scores(classifier: Classifier, text: str) -> Scores:

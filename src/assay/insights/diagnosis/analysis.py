@@ -149,7 +149,7 @@ class Analysis:
         new = int(np.bincount(versions[np.isin(versions, self._versions_like(first, last))]).argmax())
         specs, replayed = (self._specs[old], self._specs[new]), None
         if may_replay and can_replay(self._evaluation, *specs):
-            scope = self._results.where(f"evaluation_version = {new}").condition
+            scope = self._results.where(f"evaluation_version = {new}")
             observed = _edit_effect(found)
             replayed = replay(
                 self._clickhouse, self._scoring, self._evaluation, scope, self._measure, specs, observed

@@ -1,6 +1,6 @@
 """Proves or clears an edit of Hog source by running both versions on the same targets."""
 
-import time
+import math
 from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,11 +9,13 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.insights.diagnosis.measure import Measure
 from assay.insights.diagnosis.models import Replay
+from assay.results.query import ResultQuery
 from assay.results.rates import RANDOM_ORDER, WEIGHT
 from assay.scoring.engine import Scoring
+from assay.scoring.stored_targets import StoredTarget
 from assay.store.clickhouse.driver import ClickHouse
 
-_PER_GRADE = {"generation": 200, "trace": 60, "session": 30}
+_EVENTS_FOR_A_GRADE, _GROUPS_FOR_A_GRADE = 200, 60
 _AT_ONCE = 50
 _SECONDS = 10
 
@@ -32,14 +34,15 @@ class _Pair(NamedTuple):
 
 
 def can_replay(evaluation: Evaluation, *specs: EvaluatorSpec) -> bool:
-    return all(spec.evaluation_type == "hog" and spec.target == evaluation.target for spec in specs)
+    """Only an evaluator that is quick and free is run again."""
+    return all(spec.evaluator_type.place == "inline" and spec.target == evaluation.target for spec in specs)
 
 
 def replay(
     clickhouse: ClickHouse,
     scoring: Scoring,
     evaluation: Evaluation,
-    scope: str,
+    scope: ResultQuery,
     measure: Measure,
     specs: tuple[EvaluatorSpec, EvaluatorSpec],
     observed: float,
@@ -47,16 +50,12 @@ def replay(
     """`scope` picks the results of the new version, and `observed` is the change that is to be explained."""
     # Failures are few, and they are where the versions differ, so each grade gets a sample of its own.
     stratum = f"concat({evaluation.output_config.grade_sql()}, sentiment)"
-    picks = clickhouse.rows(
-        f"""
-        SELECT target_id, toUnixTimestamp64Micro(timestamp), {stratum} AS stratum,
-            sum({WEIGHT}) OVER (PARTITION BY stratum)
-        FROM results FINAL WHERE {scope}
-        ORDER BY {RANDOM_ORDER}
-        LIMIT {_PER_GRADE[evaluation.target]} BY stratum
-        """,
-        _Pick,
-    )
+    columns = f"""
+        target_id, toUnixTimestamp64Micro(timestamp), {stratum} AS stratum,
+        sum({WEIGHT}) OVER (PARTITION BY stratum)
+    """
+    most = _GROUPS_FOR_A_GRADE if evaluation.kind.is_group else _EVENTS_FOR_A_GRADE
+    picks = clickhouse.rows(scope.select(columns, f"ORDER BY {RANDOM_ORDER} LIMIT {most} BY stratum"), _Pick)
     pairs = list(_run_both(scoring, evaluation, measure, specs, picks))
     if not pairs:
         return None
@@ -79,21 +78,19 @@ def _run_both(
     specs: tuple[EvaluatorSpec, EvaluatorSpec],
     picks: list[_Pick],
 ) -> Iterator[_Pair]:
-    deadline = time.monotonic() + _SECONDS
+    by_id = {pick.target_id: pick for pick in picks}
+    batches = _batches(scoring, evaluation, picks)
+    for target, outcomes in scoring.on_demand.compare(evaluation.project_id, specs, batches, _SECONDS):
+        old, new = (None if each.verdict is None else measure.of(each.verdict) for each in outcomes)
+        yield _Pair(by_id[target.id], old, new)
+
+
+def _batches(scoring: Scoring, evaluation: Evaluation, picks: list[_Pick]) -> Iterator[list[StoredTarget]]:
     # The picks come in random order, in which a small grade is last. Every batch gets some of each.
-    batches = -(-len(picks) // _AT_ONCE)
-    for batch in (picks[start::batches] for start in range(batches)):
-        ids, times = [pick.target_id for pick in batch], [pick.timestamp for pick in batch]
-        found = scoring.targets.load(evaluation.project_id, evaluation.target, ids, times)
-        batch = [pick for pick in batch if pick.target_id in found]
-        targets = [found[pick.target_id] for pick in batch]
-        runs = [scoring.on_demand.dry_run(evaluation.project_id, spec, targets) for spec in specs]
-        for pick, *outcomes in zip(batch, *runs, strict=True):
-            if all(outcome.skip_reason != "not_run" for outcome in outcomes):
-                old, new = (None if each.verdict is None else measure.of(each.verdict) for each in outcomes)
-                yield _Pair(pick, old, new)
-        if time.monotonic() > deadline:
-            return
+    count = math.ceil(len(picks) / _AT_ONCE)
+    for some in (picks[start::count] for start in range(count)):
+        ids, times = [pick.target_id for pick in some], [pick.timestamp for pick in some]
+        yield from scoring.targets.in_batches(evaluation.project_id, evaluation.target, ids, times)
 
 
 def _mean(values: list[float | None], weights: list[float]) -> float | None:

@@ -12,9 +12,10 @@ from assay.evaluations.conditions import AS_STORED, Condition
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.kinds import TargetKind
 from assay.model import Model
-from assay.results.writing import CurrentResult
+from assay.results.rows import CurrentResult
 from assay.scoring.history import Cursor
-from assay.store.jobs import Job, NewJob
+from assay.store.jobs import Job
+from assay.store.new_job import NewJob
 from assay.store.store import Store
 from assay.store.tables.backfills import backfills
 from assay.store.tables.evaluations import evaluations
@@ -36,9 +37,9 @@ class Plan(Model):
     conditions: list[Condition]
     rerun_existing: bool
 
-    def passes_over(self, standing: CurrentResult | None) -> bool:
+    def passes_over(self, current: CurrentResult | None) -> bool:
         """A skip is tried again, and so is a hand-picked run, which only then counts in rates."""
-        return bool(standing and standing.counted and standing.state == "scored" and not self.rerun_existing)
+        return bool(current and current.counted and current.state == "scored" and not self.rerun_existing)
 
 
 class Backfill(Plan):

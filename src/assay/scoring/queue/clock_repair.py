@@ -8,7 +8,8 @@ import sqlalchemy as sa
 
 from assay.evaluations.repository import Evaluations
 from assay.scoring.backfill.records import BACKFILL
-from assay.scoring.jobs import CLOCK_SLACK, LONGEST_RETRY, SCORE
+from assay.scoring.jobs import CLOCK_SLACK, LONGEST_RETRY
+from assay.scoring.score_job import SCORE
 from assay.store.database import Database
 from assay.store.jobs import LEASE
 from assay.store.tables.evaluations import evaluations as evaluations_table

@@ -6,8 +6,8 @@ import logging
 import sqlalchemy as sa
 
 from assay.runtime.background import POLL_SECONDS, Background, Loop
-from assay.scoring.jobs import SCORE
 from assay.scoring.queue.lane import Lane, LaneParts
+from assay.scoring.score_job import SCORE
 from assay.store.tables.evaluations import evaluations
 from assay.store.tables.queues import jobs
 from assay.times import now, now_micros
@@ -25,7 +25,7 @@ class Dispatcher:
 
     def rebuild(self, project_id: int, evaluation_id: str) -> None:
         """Before returning, the evaluation pauses if it does not compile, and resumes if it does again."""
-        self._parts.roster.get(project_id, evaluation_id)
+        self._parts.compiled.get(project_id, evaluation_id)
 
     def interrupt(self, project_id: int | None, evaluation_id: str | None = None) -> None:
         """Stop calls before returning. None stands for all. Lanes open again as edited."""
@@ -41,7 +41,7 @@ class Dispatcher:
     async def _open_lanes(self) -> None:
         for project_id, id in await asyncio.to_thread(self._parts.store.database.all, _with_work()):
             if id not in self._lanes:
-                lane = Lane(self._parts, await asyncio.to_thread(self._parts.roster.get, project_id, id))
+                lane = Lane(self._parts, await asyncio.to_thread(self._parts.compiled.get, project_id, id))
                 self._lanes[id] = project_id, lane, asyncio.create_task(self._run(id, lane))
         if not self._has_built_all:
             await asyncio.to_thread(self._build_all)
@@ -50,12 +50,12 @@ class Dispatcher:
         """Once after a start, since another release may have changed what compiles."""
         enabled = sa.select(evaluations.c.project_id).where(evaluations.c.enabled_at.is_not(None))
         for (project_id,) in self._parts.store.database.all(enabled.distinct()):
-            self._parts.roster.enabled(project_id)
+            self._parts.compiled.enabled(project_id)
         self._has_built_all = True
 
     async def _run(self, id: str, lane: Lane) -> None:
         try:
-            await lane.run()
+            await lane.work()
         except Exception:
             log.exception("Scoring for evaluation %s failed. Its jobs return when their leases end", id)
         finally:

@@ -1,200 +1,262 @@
-"""Works through one evaluation's queue. Each evaluation has its own lane, so none waits for another."""
+"""Works through one evaluation's queue. Each evaluation has its own lane, so none waits for another.
+
+A job is claimed, sorted by triage, read once there is memory for its target, run, and stored. Whatever has
+not been stored when the lane ends goes back to the queue.
+"""
 
 import asyncio
 import random
 import time
 from asyncio import to_thread
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-from assay.evaluators.hog import HogEvaluator
-from assay.evaluators.outcome import Outcome, run
+from assay.evaluators.outcome import Outcome
 from assay.evaluators.protocol import Blocked, TryLater
 from assay.llm.budget import CALL_CAP, COST_CAP
 from assay.results.writing import Results
-from assay.scoring.compiled import CompiledEvaluations, Ready
-from assay.scoring.jobs import SCORE, retry_delay, retry_time
+from assay.runtime.holds import Holds
+from assay.runtime.memory import Allowance, Hold
+from assay.scoring.compiled import CompiledEvaluation, CompiledEvaluations
+from assay.scoring.jobs import retry_delay, retry_time
 from assay.scoring.notices import notify_once_a_day
-from assay.scoring.queue.triage import Admitted, Admitter
-from assay.scoring.right_of_way import give_way_async
+from assay.scoring.queue.triage import Due, Sorted, Triage
+from assay.scoring.runner import Run, Runner, Scored
+from assay.scoring.score_job import SCORE
+from assay.scoring.scorers import Item
+from assay.scoring.stored_targets import BATCH_SIZE, fitting, memory_for
 from assay.store.consumer import renewing
 from assay.store.jobs import Job
 from assay.store.store import Store
 from assay.times import DAY, SECOND, now_micros
 
 _TICK_SECONDS = 0.2
+_FIRST_CLAIM_FOR_WORKERS = 100
 _MAX_CLAIM = 1000
-_MAX_WHOLES_TO_CALL_OFF = 100
-"""Every event of a claimed trace or session is read, even to call its job off."""
 _MAX_BACKOFF_SECONDS = 4
 """Short, so that a backlog clears as soon as it can. The evaluator shields a provider that is down."""
+_SHARE_OF_MEMORY = 1 / 3
+"""A judge that hangs keeps its targets in memory, and must leave room for the other lanes."""
 
 
 @dataclass(frozen=True)
 class LaneParts:
     store: Store
-    roster: CompiledEvaluations
-    admitter: Admitter
+    compiled: CompiledEvaluations
+    triage: Triage
+    runner: Runner
     results: Results
+    allowance: Allowance
+
+
+@dataclass(eq=False)
+class _Load:
+    """Targets that are read together. Their memory is given back when the last of them is done."""
+
+    due: list[Due]
+    memory: Hold
+    unfinished: int = 0
 
 
 class Lane:
-    def __init__(self, parts: LaneParts, ready: Ready) -> None:
-        self._parts, self._ready = parts, ready
-        self._concurrency = 0
-        self._slots = asyncio.Semaphore(0)
-        self._running: dict[asyncio.Task[Outcome], Admitted] = {}
+    def __init__(self, parts: LaneParts, compiled: CompiledEvaluation) -> None:
+        self._parts, self._compiled, self._evaluation = parts, compiled, compiled.evaluation
+        self._jobs = parts.store.jobs
+        self._holds = Holds(parts.allowance)
+        self._run: Run | None = None
         self._stopped = False
-        self._blocked: Blocked | None = None
-        self._retry_at = 0.0
-        self._all_went_well: bool | None = None
-        """None until a job has run."""
+        self._held: dict[int, Job] = {}
+        """Every job that the lane has claimed and not yet let go of."""
+        self._unread: list[Due] = []
+        self._next_load: _Load | None = None
+        self._running: dict[Item, tuple[Job, _Load]] = {}
+        self._blocked_until: float | None = None
+        self._has_finished_any = False
+        self._has_failed_any = False
         self._caps_hit: set[str] = set()
 
     def stop(self) -> None:
-        """No further call starts. Unfinished jobs go back to the queue."""
+        """No further call starts."""
         self._stopped = True
-        for task in self._running:
-            task.cancel()
+        if self._run:
+            self._run.stop()
 
-    async def run(self) -> None:
+    async def work(self) -> None:
         """Until the queue is empty, or the evaluation is edited or blocked."""
-        self._concurrency = await to_thread(lambda: self._ready.evaluator.concurrency)
-        # The evaluator keeps to its own limit. With a few more, the next call is ready when one ends.
-        self._slots = asyncio.Semaphore(self._concurrency + self._concurrency // 2)
-        try:
-            async with renewing(self._parts.store.jobs, self._jobs_running):
-                await self._work()
-        finally:
-            self.stop()
-        if self._blocked:
-            await to_thread(self._pause, self._blocked)
-        elif self._all_went_well and self._ready.evaluation.status_reason:
-            await to_thread(self._parts.roster.evaluations.resume, self._ready.evaluation)
+        self._run = run = await to_thread(self._start_run)
+        with self._holds:
+            async with run, renewing(self._jobs, lambda: list(self._held.values())):
+                await self._work_through(run)
+        await self._give_back([(job, 0) for job in self._held.values()], count_attempt=False)
+        went_well = self._has_finished_any and not self._has_failed_any
+        if run.blocked:
+            await to_thread(self._pause, run.blocked)
+        elif went_well and self._evaluation.status_reason:
+            await to_thread(self._parts.compiled.evaluations.resume, self._evaluation)
 
-    async def _work(self) -> None:
+    def _start_run(self) -> Run:
+        return self._parts.runner.start(
+            self._evaluation.project_id, self._evaluation, "live", self._compiled.runaway
+        )
+
+    async def _work_through(self, run: Run) -> None:
         finished = 0
         while True:
-            claimed = not self._stopped and not self._is_blocked() and await self._refill(finished)
-            if not claimed and not self._running:
+            has_more = False
+            if not self._stopped and not self._is_blocked(run):
+                has_more = await self._claim(run, finished)
+                await self._read(run)
+                has_more |= bool(self._unread or self._next_load)
+            if not run.is_busy and self._next_load and has_more:
+                await asyncio.wait(
+                    [asyncio.wrap_future(self._next_load.memory.granted)], timeout=_TICK_SECONDS
+                )
+            await run.wait(_TICK_SECONDS)
+            is_idle = not run.is_busy
+            finished = await self._collect(run)
+            if is_idle and not has_more and not finished:
                 return
-            if self._running:
-                await asyncio.wait(self._running, timeout=_TICK_SECONDS)
-            finished = await self._collect()
-            if await to_thread(self._is_outdated):
+            if not self._stopped and await to_thread(self._is_outdated, run):
                 self.stop()
 
-    def _jobs_running(self) -> list[Job]:
-        return [admitted.job for admitted in self._running.values()]
-
-    def _is_blocked(self) -> bool:
+    def _is_blocked(self, run: Run) -> bool:
         """A pause begins once the calls under way have ended. One that hangs must not prolong an outage."""
-        if self._blocked and self._blocked.transient and self._running and time.monotonic() > self._retry_at:
-            self._blocked, self._all_went_well = None, False
-        return self._blocked is not None
+        if run.blocked and run.blocked.transient and run.is_busy:
+            self._blocked_until = self._blocked_until or time.monotonic() + (run.blocked.retry_seconds or 0)
+            if time.monotonic() > self._blocked_until:
+                run.blocked = self._blocked_until = None
+                self._has_failed_any = True
+                run.go_on()
+        return run.blocked is not None
 
-    def _is_outdated(self) -> bool:
-        evaluation = self._ready.evaluation
-        current = self._parts.roster.get(evaluation.project_id, evaluation.id)
-        return current is not self._ready or current.evaluator.concurrency != self._concurrency
+    def _is_outdated(self, run: Run) -> bool:
+        if self._parts.compiled.get(self._evaluation.project_id, self._evaluation.id) is not self._compiled:
+            return True
+        # A provider key's concurrency can be edited without the evaluation.
+        return (
+            self._evaluation.evaluator_type.asks_a_model and self._start_run().concurrency != run.concurrency
+        )
 
-    def _pause(self, cause: Blocked) -> None:
-        roster, evaluation = self._parts.roster, self._ready.evaluation
-        if not cause.transient:
-            return roster.pause(evaluation, cause)
-        retry_at = retry_time(cause.retry_seconds or 0)
-        roster.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, lambda _: None)
-        return notify_once_a_day(self._parts.store, evaluation, cause.reason, str(cause))
-
-    async def _refill(self, finished: int) -> bool:
-        evaluation, jobs = self._ready.evaluation, self._parts.store.jobs
-        # Enough to stay busy through the next tick, and no more, so that other nodes get their share.
-        wanted = 1 if evaluation.status_reason else 2 * (self._concurrency + finished) + 8
-        to_call_off = _MAX_CLAIM if evaluation.target == "generation" else _MAX_WHOLES_TO_CALL_OFF
-        room = min(wanted - len(self._running), _MAX_CLAIM) if evaluation.enabled else to_call_off
+    async def _claim(self, run: Run, finished: int) -> bool:
+        """Whether there may be more to claim."""
+        evaluation = self._evaluation
+        room = self._jobs_wanted(run, finished) - len(self._held)
         if room <= 0:
             return False
+        # The jobs of one that is switched off are called off now, also those that are not due.
         due_by = None if evaluation.enabled else now_micros() + 365 * DAY
-        if not (claimed := await to_thread(jobs.claim, SCORE, evaluation.id, room, due_by=due_by)):
+        claimed = await to_thread(self._jobs.claim, SCORE, evaluation.id, room, due_by=due_by)
+        if not claimed:
             return False
-        async with renewing(jobs, lambda: claimed):
-            admission = await to_thread(self._parts.admitter.admit, self._ready, claimed)
-            for admitted in admission.to_run:
-                self._running[asyncio.create_task(self._evaluate(admitted))] = admitted
-            if admission.waiting:
-                await to_thread(jobs.postpone, admission.waiting, count_attempt=False)
-            await to_thread(self._store, admission.settled, admission.needless)
-        return len(admission.waiting) < len(claimed) or evaluation.enabled
+        self._held |= {job.id: job for job in claimed}
+        sorted_jobs = await to_thread(self._parts.triage.sort, evaluation, claimed)
+        self._unread += sorted_jobs.due
+        await self._let_go(sorted_jobs)
+        return evaluation.enabled or len(sorted_jobs.waiting) < len(claimed)
 
-    async def _evaluate(self, admitted: Admitted) -> Outcome:
-        async with self._slots:
-            if isinstance(self._ready.evaluator, HogEvaluator):
-                await give_way_async()
-            if self._stopped or self._blocked:
-                raise asyncio.CancelledError
-            try:
-                outcome = await run(
-                    self._ready.evaluator, self._ready.evaluation.output_config, admitted.target
-                )
-            except Blocked as cause:
-                self._blocked, self._retry_at = cause, time.monotonic() + (cause.retry_seconds or 0)
-                raise asyncio.CancelledError from None
-            self._blocked = self._blocked or self._ready.runaway.check(outcome)
-            return outcome
+    def _jobs_wanted(self, run: Run, finished: int) -> int:
+        """Enough to stay busy through the next tick, and no more, so that other nodes get their share."""
+        if not self._evaluation.enabled:
+            return _MAX_CLAIM
+        if self._evaluation.status_reason:
+            return 1  # to see whether the cause of its pause is gone
+        least = 8 if self._evaluation.evaluator_type.asks_a_model else _FIRST_CLAIM_FOR_WORKERS
+        return min(_MAX_CLAIM, 2 * (run.concurrency + finished) + least)
 
-    async def _collect(self) -> int:
-        """Store what has finished, and return how many that were."""
-        outcomes: list[tuple[Admitted, Outcome]] = []
-        failed: list[tuple[Job, int]] = []
-        called_off: list[tuple[Job, int]] = []
-        for task in [task for task in self._running if task.done()]:
-            admitted = self._running.pop(task)
-            if task.cancelled():
-                called_off.append((admitted.job, 0))
-            elif isinstance(failure := task.exception(), TryLater):
-                failed.append((admitted.job, _backoff(failure, admitted.job.attempts)))
-            else:
-                outcomes.append((admitted, task.result()))
-        for delays, count_attempt in ((failed, True), (called_off, False)):
-            if delays:
-                await to_thread(self._parts.store.jobs.postpone, delays, count_attempt=count_attempt)
-        if outcomes:
-            await self._store_leased(outcomes)
-        if outcomes or failed:
-            self._all_went_well = not failed and self._all_went_well is not False
-        await self._take_note([outcome for _, outcome in outcomes])
-        return len(outcomes) + len(failed)
+    async def _read(self, run: Run) -> None:
+        """Hand the run the next targets, once there is memory for them."""
+        in_memory = sum(load.memory.size for load in {load for _, load in self._running.values()})
+        if self._unread and not self._next_load and in_memory < _SHARE_OF_MEMORY * self._parts.allowance.most:
+            extents = fitting((due.extent for due in self._unread), BATCH_SIZE // 2)
+            self._next_load = _Load(self._unread[: len(extents)], self._holds.request(memory_for(extents)))
+            del self._unread[: len(extents)]
+        load = self._next_load
+        if load is None or not load.memory.granted.done():
+            return
+        self._next_load = None
+        sorted_jobs = await to_thread(self._parts.triage.read, self._compiled, load.due)
+        load.unfinished = len(sorted_jobs.to_run)
+        if not load.unfinished:
+            self._holds.release(load.memory)
+        self._running |= {item: (job, load) for job, item in sorted_jobs.to_run}
+        if not self._stopped:
+            run.add(item for _, item in sorted_jobs.to_run)
+        await self._let_go(sorted_jobs)
 
-    async def _store_leased(self, outcomes: list[tuple[Admitted, Outcome]]) -> None:
-        held = [admitted.job for admitted, _ in outcomes]
-        async with renewing(self._parts.store.jobs, lambda: held):
-            await to_thread(self._store, outcomes, [])
+    async def _collect(self, run: Run) -> int:
+        """Store what has finished, give back what has failed, and return how many that were."""
+        finished, put_off = run.take_finished(), run.take_put_off()
+        await self._give_back(
+            [
+                (self._job_of(item), _backoff(failure, self._job_of(item).attempts))
+                for item, failure in put_off
+            ],
+            count_attempt=True,
+        )
+        if finished:
+            turned_back = await to_thread(self._store, finished)
+            jobs = [self._job_of(scored.item) for scored in finished]
+            # Some of their events were erased meanwhile. What remains of them is scored again.
+            again = [(job, SECOND) for job in jobs if job.key in turned_back]
+            await self._let_go(
+                Sorted(waiting=again, needless=[job for job in jobs if job.key not in turned_back])
+            )
+        for item in [*(scored.item for scored in finished), *(item for item, _ in put_off)]:
+            _, load = self._running.pop(item)
+            load.unfinished -= 1
+            if not load.unfinished:
+                self._holds.release(load.memory)
+        ran = [scored.outcome for scored in finished if not scored.item.known]
+        self._has_finished_any |= bool(ran)
+        self._has_failed_any |= bool(put_off)
+        await self._take_note(run, ran)
+        return len(finished) + len(put_off)
 
-    async def _take_note(self, outcomes: list[Outcome]) -> None:
-        roster, evaluation = self._parts.roster, self._ready.evaluation
+    def _job_of(self, item: Item) -> Job:
+        return self._running[item][0]
+
+    def _store(self, finished: Sequence[Scored]) -> set[str]:
+        # After a freeze, another node's result may be in a report already, and must not be replaced.
+        still_ours = self._jobs.ids_still_held([self._job_of(scored.item) for scored in finished])
+        ours = [scored.result() for scored in finished if self._job_of(scored.item).id in still_ours]
+        return self._parts.results.store(self._evaluation, ours)
+
+    async def _let_go(self, sorted_jobs: Sorted) -> None:
+        await self._give_back(sorted_jobs.waiting, count_attempt=False)
+        if sorted_jobs.needless:
+            await to_thread(self._jobs.finish, sorted_jobs.needless)
+        for job in sorted_jobs.needless:
+            del self._held[job.id]
+
+    async def _give_back(self, delays: Sequence[tuple[Job, int]], *, count_attempt: bool) -> None:
+        if delays:
+            await to_thread(self._jobs.postpone, delays, count_attempt=count_attempt)
+        for job, _ in delays:
+            del self._held[job.id]
+
+    async def _take_note(self, run: Run, outcomes: Sequence[Outcome]) -> None:
+        evaluation = self._evaluation
         # A skip for which no model was asked does not show that the cause of a pause is gone.
         works = any(outcome.state == "scored" or outcome.properties for outcome in outcomes)
-        if works and evaluation.status_reason and not self._blocked:
-            await to_thread(roster.evaluations.resume, evaluation)
+        if works and evaluation.status_reason and not run.blocked:
+            await to_thread(self._parts.compiled.evaluations.resume, evaluation)
         for outcome in outcomes:
-            if (reason := outcome.skip_reason) in (CALL_CAP, COST_CAP) and reason not in self._caps_hit:
+            reason = outcome.skip_reason
+            if reason in (CALL_CAP, COST_CAP) and reason not in self._caps_hit:
                 self._caps_hit.add(reason)
                 detail = f"Targets are being skipped. {outcome.reasoning} A backfill can score them later."
                 await to_thread(notify_once_a_day, self._parts.store, evaluation, reason, detail)
         if any(outcome.state == "scored" for outcome in outcomes):
             self._caps_hit.clear()  # a busy lane outlives the day
 
-    def _store(self, outcomes: list[tuple[Admitted, Outcome]], needless: list[Job]) -> None:
-        results = {admitted.job.id: admitted.result(outcome) for admitted, outcome in outcomes}
-        # After a freeze, another node's result may be in a report already, and must not be replaced.
-        held = self._parts.store.jobs.ids_still_held([admitted.job for admitted, _ in outcomes])
-        ours = [results[id] for id in results if id in held]
-        turned_back = self._parts.results.store(self._ready.evaluation, ours)
-        jobs = [admitted.job for admitted, _ in outcomes]
-        # Some of their events were erased meanwhile. What remains of them is scored again.
-        if again := [(job, SECOND) for job in jobs if job.key in turned_back]:
-            self._parts.store.jobs.postpone(again, count_attempt=False)
-        if done := [job for job in jobs if job.key not in turned_back] + needless:
-            self._parts.store.jobs.finish(done)
+    def _pause(self, cause: Blocked) -> None:
+        compiled, evaluation = self._parts.compiled, self._evaluation
+        if cause.transient:
+            retry_at = retry_time(cause.retry_seconds or 0)
+            compiled.evaluations.pause(evaluation, cause.reason, str(cause), retry_at, lambda _: None)
+            notify_once_a_day(self._parts.store, evaluation, cause.reason, str(cause))
+        else:
+            compiled.pause(evaluation, cause)
 
 
 def _backoff(failure: TryLater, attempts: int) -> int:

@@ -2,7 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import wait
 from contextlib import ExitStack, contextmanager
 from datetime import datetime
@@ -174,6 +174,19 @@ class ClickHouse(ABC):
     def rows(self, sql: str, row: type[Row]) -> list[Row]:
         """Run our own SQL. `row` is a tuple type, a NamedTuple or an array-like struct."""
         return msgspec.json.Decoder(row).decode_lines(self.query(sql, "JSONCompactEachRow"))
+
+    def around_damage(self, table: str, read: Callable[[str], Row]) -> Row:
+        """For look-ups that new events wait for. `read` gets a condition that leaves out damaged parts."""
+        while True:
+            damaged = self._damaged_in(table)
+            try:
+                return read(f"_part NOT IN {literal(damaged)}" if damaged else "true")
+            except Damaged:
+                if self._damaged_in(table) == damaged:
+                    raise
+
+    def _damaged_in(self, table: str) -> set[str]:
+        return {part.name for part in self.damaged_parts.copy() if part.table == table}
 
     def run_untrusted(self, sql: str) -> Table:
         """Run SQL printed from a user's query. The engine is no sandbox: never pass a user's own text."""

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import msgspec
 
-from assay.events.event import HEAVY_PROPERTIES, Event, RawEvent
+from assay.events.event import HEAVY_PROPERTIES, TRACE_EVENTS, Event, RawEvent
 from assay.store.clickhouse.driver import ClickHouse, instant, literal
 from assay.store.clickhouse.row_binary import (
     blob,
@@ -20,6 +20,8 @@ from assay.store.clickhouse.row_binary import (
     uuid,
 )
 from assay.times import SECOND
+
+IS_IN_A_TRACE = f"event IN {literal(TRACE_EVENTS)}"
 
 _json = msgspec.json.Encoder().encode
 _repeated_string = lru_cache(maxsize=256)(string)
@@ -76,6 +78,12 @@ class StoredEvent(msgspec.Struct, array_like=True, gc=False):
 class RawStoredEvent(msgspec.Struct, array_like=True, gc=False):
     event: RawEvent
     decisions: Decisions
+    trace_id: str
+    session_id: str
+
+    @property
+    def uuid(self) -> str:
+        return self.event.uuid
 
 
 def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[bytes]) -> bytes:
@@ -124,7 +132,8 @@ _AS_JSON = f"""concat(
     toString(toUnixTimestamp64Micro(timestamp)), ',', left(properties, -1),
     substring(concat({_HEAVY_MEMBERS}), if(properties = '{{}}', 2, 1)), '}},',
     toString(toUnixTimestamp64Micro(received_at)), ',"', origin, '"],',
-    toString([selected_by, sampled_out_by, filtered_out_by]), ']\\n'
+    toString([selected_by, sampled_out_by, filtered_out_by]), ',',
+    toJSONString(trace_id), ',', toJSONString(session_id), ']\\n'
 )"""
 _decode_stored = msgspec.json.Decoder(StoredEvent).decode_lines
 _decode_raw = msgspec.json.Decoder(RawStoredEvent).decode_lines
@@ -180,3 +189,17 @@ def timestamp_among(timestamps: Iterable[int]) -> str:
             for start, end in ranges
         )
     )
+
+
+def read_sound_events(clickhouse: ClickHouse, columns: str, where: str, tail: str, format: str) -> bytes:
+    """Passes over damaged parts, so that they do not keep new events from being stored."""
+
+    def read(is_sound: str) -> bytes:
+        return clickhouse.query(f"SELECT {columns} FROM events WHERE {is_sound} AND {where} {tail}", format)
+
+    return clickhouse.around_damage("events", read)
+
+
+def stored_uuids(clickhouse: ClickHouse, where: str, settings: str) -> set[str]:
+    tail = f"SETTINGS use_query_condition_cache = 0, {settings}"
+    return set(read_sound_events(clickhouse, "uuid", where, tail, "TabSeparated").decode().split())

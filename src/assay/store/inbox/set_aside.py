@@ -5,7 +5,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from assay.model import Model
-from assay.store.inbox.entries import Entry, Inbox
+from assay.store.inbox.entries import Inbox
+from assay.store.inbox.leases import Entry
 from assay.store.problems import Problem, Problems
 from assay.store.tables.queues import IS_SET_ASIDE, SET_ASIDE, inbox
 from assay.times import from_micros, now_micros
@@ -21,7 +22,7 @@ class SetAsideRequest(Model):
 
 class SetAside:
     def __init__(self, of_inbox: Inbox, problems: Problems) -> None:
-        self._inbox, self._database, self._problems = of_inbox, of_inbox.database, problems
+        self._database, self._problems = of_inbox.database, problems
 
     def add(self, entry: Entry, cause: str, *, is_new: bool) -> None:
         self._database.change(inbox.update().where(inbox.c.id == entry.id).values(available_at=SET_ASIDE))
@@ -52,9 +53,7 @@ class SetAside:
         if not self.count_events(project_id):
             return 0
         back = inbox.update().where(_set_aside_in(project_id)).values(available_at=now_micros())
-        retried = self._database.change(back)
-        self._inbox.arrived.set()
-        return retried
+        return self._database.change(back)
 
     def discard(self, project_id: int, id: int) -> bool:
         discarded = self._database.change(inbox.delete().where(_set_aside_in(project_id), inbox.c.id == id))
