@@ -12,7 +12,7 @@ from schemathesis.checks import CHECKS, load_all_checks
 from starlette.routing import compile_path
 
 from assay.operations.operation import all_operations
-from assay.server.capture_routes import capture_routes
+from assay.server.capture_routes import Capture
 from assay.server.operating import operating_routes
 from tests.support.client import generation
 from tests.support.servers import new_project
@@ -33,7 +33,7 @@ def test_the_document_is_valid_and_has_every_route(furnished, document):
         (method.upper(), path.rstrip("/")) for path, item in document["paths"].items() for method in item
     }
     routes = [(route.method, route.path) for operation in all_operations() for route in operation.routes]
-    routes += [("POST", route.path) for route in capture_routes(furnished.services.store)]
+    routes += [("POST", route.path) for route in Capture(furnished.services, bodies=None).routes()]
     routes += [("GET", route.path) for route in operating_routes(furnished.services)]
     assert described == {(method, compile_path(path)[1].rstrip("/")) for method, path in routes}
 
