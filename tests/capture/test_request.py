@@ -6,7 +6,7 @@ import tracemalloc
 
 import pytest
 
-from assay.capture.request import Sent, prepare
+from assay.capture.request import RawRequest, prepare
 from assay.events.packing import ENTRY_SIZE, unpack
 from tests.capture.recordings import RECEIVED_AT
 from tests.capture.test_limits import as_protobuf
@@ -16,7 +16,7 @@ from tests.support.client import generation
 
 def sdk(*events, **fields):
     body = json.dumps({"batch": events, **fields}, ensure_ascii=False).encode()
-    return Sent("posthog_v1", body, "", "", RECEIVED_AT)
+    return RawRequest("posthog_v1", body, "", "", RECEIVED_AT)
 
 
 def gzipped(sent):
@@ -27,7 +27,7 @@ def spans_of_a_large_resource():
     request = as_protobuf(*[CHAT] * 300)
     for number in range(300):
         request.resource_spans[0].resource.attributes.add(key=f"k{number}").value.int_value = 1
-    return Sent("otlp_traces", request.SerializeToString(), "", "", RECEIVED_AT)
+    return RawRequest("otlp_traces", request.SerializeToString(), "", "", RECEIVED_AT)
 
 
 def test_a_large_body_becomes_small_entries_and_an_odd_event_keeps_the_rest():

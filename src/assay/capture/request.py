@@ -25,7 +25,7 @@ _COPIES_IN_PASSING = 2
 """While the body goes to the worker or the events come back. Nothing is being parsed then."""
 
 
-class Sent(NamedTuple):
+class RawRequest(NamedTuple):
     protocol: Protocol
     body: bytes
     content_encoding: str
@@ -33,7 +33,7 @@ class Sent(NamedTuple):
     received_at: int
 
 
-class Answer(NamedTuple):
+class HttpAnswer(NamedTuple):
     body: bytes
     media_type: str
     headers: dict[str, str] | None = None
@@ -41,7 +41,7 @@ class Answer(NamedTuple):
 
 @dataclass
 class Prepared:
-    answer: Answer | InvalidInput
+    answer: HttpAnswer | InvalidInput
     """To give once the entries are kept. An error, where a 200 would pass for "kept" although nothing was."""
     entries: list[Packed]
     token: str | None = None
@@ -52,7 +52,7 @@ class Prepared:
     """Of each reason's last refusal."""
 
 
-def prepare(sent: Sent, room_size: int) -> Prepared | int:
+def prepare(sent: RawRequest, room_size: int) -> Prepared | int:
     """Gives the room that it needs, where `room_size` bytes are too few. Raises InvalidInput or TooLarge."""
     room = Room(room_size)
     try:
@@ -72,7 +72,7 @@ def warm_up() -> None:
     prices.load()
 
 
-def _unpacked(sent: Sent, room: Room) -> bytes:
+def _unpacked(sent: RawRequest, room: Room) -> bytes:
     body: bytes | None = sent.body
     if is_compressed(sent.content_encoding):
         body = unpack_up_to(io.BytesIO(sent.body), sent.content_encoding, room.left // least_room(0, 1))
@@ -84,7 +84,7 @@ def _unpacked(sent: Sent, room: Room) -> bytes:
     return body
 
 
-def _posthog(sent: Sent, body: bytes, room: Room) -> Prepared:
+def _posthog(sent: RawRequest, body: bytes, room: Room) -> Prepared:
     is_v1 = sent.protocol == "posthog_v1"
     token, entries, refusals = None, list[Packed](), list[Refusal]()
     results: dict[str, object] = {}
@@ -99,30 +99,30 @@ def _posthog(sent: Sent, body: bytes, room: Room) -> Prepared:
 
     # Version 1 refuses by uuid within a 200, and the SDKs need that to send a large event again.
     names_refusals = is_v1 and any(refusal.uuid for refusal in refusals)
-    answer: Answer | InvalidInput
+    answer: HttpAnswer | InvalidInput
     if refusals and not entries and not names_refusals:
         answer = all_refused(refusals)
     elif is_v1:
         headers = {limits.MAX_EVENT_BYTES_HEADER: str(limits.MAX_EVENT_BYTES)}
-        answer = Answer(posthog.v1_answer(results, refusals), _JSON, headers)
+        answer = HttpAnswer(posthog.v1_answer(results, refusals), _JSON, headers)
     else:
-        answer = Answer(posthog.v0_answer(refusals), _JSON)
+        answer = HttpAnswer(posthog.v0_answer(refusals), _JSON)
     return _with_refusals(Prepared(answer, entries, token), refusals)
 
 
-def _otlp_traces(sent: Sent, body: bytes, room: Room) -> Prepared:
+def _otlp_traces(sent: RawRequest, body: bytes, room: Room) -> Prepared:
     batch, reply, media_type = otlp.read_traces(body, sent.content_type, sent.received_at, room)
     if batch.refusals and not batch.events:
         return _of_batch(batch, all_refused(batch.refusals))
-    return _of_batch(batch, Answer(reply, media_type))
+    return _of_batch(batch, HttpAnswer(reply, media_type))
 
 
-def _otlp_logs(sent: Sent, body: bytes, room: Room) -> Prepared:
+def _otlp_logs(sent: RawRequest, body: bytes, room: Room) -> Prepared:
     batch, reply, media_type = otlp.read_logs(body, sent.content_type, room)
-    return _of_batch(batch, Answer(reply, media_type))
+    return _of_batch(batch, HttpAnswer(reply, media_type))
 
 
-def _of_batch(batch: Batch, answer: Answer | InvalidInput) -> Prepared:
+def _of_batch(batch: Batch, answer: HttpAnswer | InvalidInput) -> Prepared:
     return _with_refusals(Prepared(answer, pack_for_inbox(batch.events)), batch.refusals)
 
 
@@ -133,7 +133,7 @@ def _with_refusals(prepared: Prepared, refusals: list[Refusal]) -> Prepared:
     return prepared
 
 
-_READERS: dict[Protocol, Callable[[Sent, bytes, Room], Prepared]] = {
+_READERS: dict[Protocol, Callable[[RawRequest, bytes, Room], Prepared]] = {
     "posthog_v0": _posthog,
     "posthog_v1": _posthog,
     "otlp_traces": _otlp_traces,

@@ -16,7 +16,7 @@ from assay.runtime.background import Background
 from assay.scoring.choosing import Chooser
 from assay.scoring.evaluators import Evaluators
 from assay.scoring.runner import Run, Runner, Scored
-from assay.scoring.scorers import Item, without_a_run
+from assay.scoring.scorers import ToScore, without_a_run
 from assay.scoring.stored_targets import StoredTarget
 from assay.store.accounts.projects import Project
 from assay.store.clickhouse.events import Decision
@@ -27,7 +27,7 @@ _SLOW_SECONDS = 180
 
 
 @dataclass
-class Comparison:
+class SideBySide:
     """Iterate over it for each target, with its outcome under each of the specs."""
 
     on_demand: "OnDemand"
@@ -87,8 +87,8 @@ class OnDemand:
         specs: Sequence[EvaluatorSpec],
         batches: Iterable[Sequence[StoredTarget]],
         seconds: float = QUICK_SECONDS,
-    ) -> Comparison:
-        return Comparison(self, project_id, specs, batches, seconds)
+    ) -> SideBySide:
+        return SideBySide(self, project_id, specs, batches, seconds)
 
     def run_all(
         self, project_id: int, specs: Sequence[EvaluatorSpec], targets: Sequence[StoredTarget], seconds: float
@@ -114,7 +114,7 @@ class OnDemand:
             (old.counted, old.sampling_rate) if old else self._as_live(project, evaluation, target)
         )
         provenance = Provenance("manual", rate, target.live_decision(evaluation), counted, replaces=old)
-        item = Item(target, provenance)
+        item = ToScore(target, provenance)
         [row] = without_a_run(self._runner.blueprint(evaluation), [(item, outcome)]).rows
         self._results.store(evaluation, [Scored(item, outcome, row).result()])
         return outcome, counted
@@ -134,7 +134,7 @@ class OnDemand:
 
 
 async def _outcomes(run: Run, targets: Sequence[StoredTarget], seconds: float) -> list[Outcome | None]:
-    items = [Item(target) for target in targets]
+    items = [ToScore(target) for target in targets]
     async with run:
         run.add(items)
         await run.wait(seconds)

@@ -25,7 +25,7 @@ from assay.runtime.workers import Workers
 from assay.scoring.blueprint import Blueprint, blueprint_of
 from assay.scoring.compiled import Runaway
 from assay.scoring.evaluators import Evaluators
-from assay.scoring.scorers import CHUNK_SIZE, ByModel, InWorkers, Item, Scorer, without_a_run
+from assay.scoring.scorers import CHUNK_SIZE, ByModel, InWorkers, Scorer, ToScore, without_a_run
 from assay.scoring.tasks import Turn
 
 TRIES = 3
@@ -43,7 +43,7 @@ _SHARE_OF_A_MODEL: dict[Trigger, float] = {
 
 
 class Scored(msgspec.Struct, gc=False):
-    item: Item
+    item: ToScore
     outcome: Outcome
     row: bytes | None
     """None in a dry run."""
@@ -60,11 +60,11 @@ class Run:
 
     def __init__(self, scorer: Scorer, blueprint: Blueprint, runaway: Runaway | None) -> None:
         self._scorer, self._blueprint, self._runaway = scorer, blueprint, runaway
-        self._waiting: deque[Item] = deque()
+        self._waiting: deque[ToScore] = deque()
         self._scoring: set[asyncio.Task[None]] = set()
         self._tasks: set[asyncio.Task[None]] = set()
         self._finished: list[Scored] = []
-        self._put_off: list[tuple[Item, TryLater]] = []
+        self._put_off: list[tuple[ToScore, TryLater]] = []
         self.blocked: Blocked | None = None
         """Once it is set, nothing more starts. What is under way still finishes."""
 
@@ -82,7 +82,7 @@ class Run:
     def is_busy(self) -> bool:
         return not all(task.done() for task in self._tasks)
 
-    def add(self, items: Iterable[Item]) -> None:
+    def add(self, items: Iterable[ToScore]) -> None:
         known = []
         for item in items:
             if item.known:
@@ -114,7 +114,7 @@ class Run:
         finished, self._finished = self._finished, []
         return finished
 
-    def take_put_off(self) -> list[tuple[Item, TryLater]]:
+    def take_put_off(self) -> list[tuple[ToScore, TryLater]]:
         """The targets whose failure outlasted their tries."""
         put_off, self._put_off = self._put_off, []
         return put_off
@@ -130,7 +130,7 @@ class Run:
         self._tasks.add(task)
         return task
 
-    async def _keep_known(self, known: Sequence[tuple[Item, Outcome]]) -> None:
+    async def _keep_known(self, known: Sequence[tuple[ToScore, Outcome]]) -> None:
         turn = await asyncio.to_thread(without_a_run, self._blueprint, known)
         self._keep([item for item, _ in known], turn)
 
@@ -146,15 +146,15 @@ class Run:
             self._waiting.extendleft(reversed(chunk[len(turn.outcomes) :]))
             self.blocked = self.blocked or turn.blocked or self._runs_away(turn.outcomes)
 
-    def _next_chunk(self) -> list[Item]:
-        chunk: list[Item] = []
+    def _next_chunk(self) -> list[ToScore]:
+        chunk: list[ToScore] = []
         size, length = 0, self._scorer.chunk_length
         while self._waiting and len(chunk) < length and size < CHUNK_SIZE:
             chunk.append(self._waiting.popleft())
             size += chunk[-1].target.size
         return chunk
 
-    async def _score_with_retries(self, chunk: Sequence[Item]) -> Turn:
+    async def _score_with_retries(self, chunk: Sequence[ToScore]) -> Turn:
         for attempt in range(TRIES - 1):
             try:
                 return await self._scorer.score(chunk)
@@ -165,7 +165,7 @@ class Run:
             await asyncio.sleep(pause)
         return await self._scorer.score(chunk)
 
-    def _keep(self, chunk: Sequence[Item], turn: Turn) -> None:
+    def _keep(self, chunk: Sequence[ToScore], turn: Turn) -> None:
         for item, (outcome, row) in zip(chunk, zip_longest(turn.outcomes, turn.rows), strict=False):
             self._finished.append(Scored(item, outcome, row))
 

@@ -25,7 +25,7 @@ _DECODED_AT_ONCE = 256 << 10
 """A larger target is decoded in a thread, so that the event loop goes on."""
 
 
-class Item(msgspec.Struct, gc=False, eq=False):
+class ToScore(msgspec.Struct, gc=False, eq=False):
     """A target to score."""
 
     target: StoredTarget
@@ -44,7 +44,7 @@ class Scorer(Protocol):
     def chunk_length(self) -> int:
         """How many targets to give it next."""
 
-    async def score(self, chunk: Sequence[Item]) -> Turn:
+    async def score(self, chunk: Sequence[ToScore]) -> Turn:
         """It may get through only the first. Raises TryLater."""
 
 
@@ -55,7 +55,7 @@ class InWorkers:
         self.concurrency = max(1, workers.size - 2)
         self.chunk_length = _FIRST_CHUNK
 
-    async def score(self, chunk: Sequence[Item]) -> Turn:
+    async def score(self, chunk: Sequence[ToScore]) -> Turn:
         targets = pack_targets([item.target.raw for item in chunk])
         provenances = [item.provenance for item in chunk if item.provenance] or None
         try:
@@ -70,7 +70,7 @@ class InWorkers:
             self.chunk_length = min(_LARGEST_CHUNK, 2 * len(turn.outcomes) or 1)
         return turn
 
-    async def _narrow_down(self, chunk: Sequence[Item]) -> Turn:
+    async def _narrow_down(self, chunk: Sequence[ToScore]) -> Turn:
         """Smaller and smaller chunks find the target that ends its worker every time."""
         if len(chunk) > 1:
             self.chunk_length = max(1, len(chunk) // 8)
@@ -86,7 +86,7 @@ class ByModel:
         self._evaluator, self._built = evaluator, build(blueprint)
         self.concurrency = concurrency
 
-    async def score(self, chunk: Sequence[Item]) -> Turn:
+    async def score(self, chunk: Sequence[ToScore]) -> Turn:
         [item] = chunk
         if self._built.obstacle:
             return Turn([], [], self._built.obstacle)
@@ -102,7 +102,7 @@ class ByModel:
         )
 
 
-def without_a_run(blueprint: Blueprint, outcomes: Sequence[tuple[Item, Outcome]]) -> Turn:
+def without_a_run(blueprint: Blueprint, outcomes: Sequence[tuple[ToScore, Outcome]]) -> Turn:
     built, now = build(blueprint), now_micros()
     rows = [
         built.encoder.encode(item.target.decoded(), outcome, item.provenance, now)

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from assay.capture import limits
 from assay.capture.encoding import is_compressed, unpack_up_to
-from assay.capture.request import Prepared, Protocol, Sent, least_room, prepare, warm_up
+from assay.capture.request import Prepared, Protocol, RawRequest, least_room, prepare, warm_up
 from assay.errors import InvalidInput, NotAuthenticated, TooLarge
 from assay.operations.services import Services
 from assay.runtime.memory import MEGABYTE, SCRATCH, beyond_the_budget, give_back_free_memory
@@ -103,7 +103,7 @@ class Capture:
                 if not project_id:
                     raise NotAuthenticated(_NO_PROJECT)
                 content_type = request.headers.get("content-type", "")
-                head = Sent(protocol, b"", encoding, content_type, self._clock.time_of_arrival())
+                head = RawRequest(protocol, b"", encoding, content_type, self._clock.time_of_arrival())
                 prepared = await self._prepare_if_small(head, body)
                 return prepared or await self._prepare_in_worker(head, body, project_id, until_kept)
         except (InvalidInput, TooLarge) as failure:
@@ -111,7 +111,7 @@ class Capture:
                 await self._count(project_id, Counter([failure.code]), {failure.code: failure.detail})
             raise
 
-    async def _prepare_if_small(self, head: Sent, body: Body) -> Prepared | None:
+    async def _prepare_if_small(self, head: RawRequest, body: Body) -> Prepared | None:
         if body.size > _SMALL_BODY or body.file:
             return None
         unpacked = unpack_up_to(body.open(), head.content_encoding, _SMALL_BODY)
@@ -123,7 +123,7 @@ class Capture:
         return prepared if isinstance(prepared, Prepared) else None
 
     async def _prepare_in_worker(
-        self, head: Sent, body: Body, project_id: int, until_kept: ExitStack
+        self, head: RawRequest, body: Body, project_id: int, until_kept: ExitStack
     ) -> Prepared:
         """Starts with a guess of the memory. A body that needs more gives it back, and lines up again."""
         most = self._memory.largest_body
@@ -145,7 +145,7 @@ class Capture:
             room = max(needed, room + room // 2)
         raise beyond_the_budget("This request", needed, most + SCRATCH, "Send smaller batches")
 
-    async def _run(self, sent: Sent, project_id: int, room: int) -> Prepared | int:
+    async def _run(self, sent: RawRequest, project_id: int, room: int) -> Prepared | int:
         length: Length = "short" if room <= _ROOM_OF_A_SHORT_TASK else "long"
         try:
             return await self._workers.run(

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import sqlite
 
 from assay.errors import AssayError, CannotStart, Damaged, Unavailable
-from assay.runtime.door import Door
+from assay.runtime.shared_lock import SharedLock
 from assay.store import postgres
 from assay.store.disk import Disk
 from assay.store.file_damage import sqlite_advice
@@ -55,7 +55,7 @@ class Database:
         )
         # SQLite has one writer, and waits for it by sleeping. A lock hands over at once.
         self._writer: AbstractContextManager[Any] = threading.Lock() if self.is_sqlite else nullcontext()
-        self._door = Door()
+        self._in_use = SharedLock()
 
     @classmethod
     def at(cls, path: Path) -> "Database":
@@ -72,7 +72,7 @@ class Database:
     def read(self) -> Iterator[sa.Connection]:
         """Each statement sees what was committed before it."""
         try:
-            with self._door.entered(), self.engine.connect() as connection:
+            with self._in_use.shared(), self.engine.connect() as connection:
                 yield connection
         except (sa.exc.SQLAlchemyError, sqlite3.Error) as failure:
             if explained := self._explain(failure):
@@ -157,7 +157,7 @@ class Database:
     def closed_for_a_moment(self) -> Iterator[None]:
         """SQLite's file is whole without its log, and may be replaced. Every other user waits meanwhile."""
         self.first(sa.text("PRAGMA wal_checkpoint(PASSIVE)"))  # most of the work, while nobody waits
-        with self._writer, self._door.shut(_WAIT_FOR_READERS_SECONDS) as nobody_reads:
+        with self._writer, self._in_use.exclusive(_WAIT_FOR_READERS_SECONDS) as nobody_reads:
             if not nobody_reads:
                 raise Unavailable("A long read keeps the database's file from being replaced.")
             self.engine.dispose()  # the last connection to close empties the log into the file

@@ -9,7 +9,7 @@ from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.evaluator_types import JudgeConfig
 from assay.evaluations.outputs import Verdict
-from assay.evaluators.judge.material import GUIDES, sections_of
+from assay.evaluators.judge.material import guide_to, sections_of
 from assay.evaluators.judge.verdicts import format_of
 from assay.evaluators.protocol import Answer, Blocked, Skip, Trigger, TryLater, refuse_own_call
 from assay.evaluators.target import Target
@@ -36,7 +36,7 @@ class Judge:
         self._format = format_of(spec.output_config)
         self.schema = self._format.schema
         criteria = f"The criteria:\n{spec.evaluation_config.prompt}"
-        self._instructions = "\n\n".join((GUIDES[spec.target], criteria, self._format.instructions))
+        self._instructions = "\n\n".join((guide_to(spec.kind), criteria, self._format.instructions))
         self._payer = Payer()
         if isinstance(spec, Evaluation):
             share = BACKFILL_SHARE if trigger == "backfill" else 1

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from itertools import takewhile
 
-from assay.evaluations.kinds import KINDS, TargetKind
+from assay.evaluations.kinds import KINDS, Kind
 from assay.evaluators.protocol import Skip
 from assay.evaluators.target import Target
 from assay.events.event import GENERATION, TRACE, Event
@@ -11,14 +11,23 @@ from assay.events.exchange import Exchange, transcript
 from assay.events.messages import Message, Reasoning, as_text
 from assay.llm.prompts import PromptSection, is_own_call
 
-GUIDES: dict[TargetKind, str] = {
-    "generation": "You grade one reply of an AI application. `input` is what its model was given, `tools`"
-    " what it could call, and `output` the reply to grade.",
-    "trace": "You grade how an AI application handled one request. `steps` holds its model calls and other"
-    " steps in order, `tools` what it could call, and `output` its final reply.",
-    "session": "You grade a whole conversation with an AI application. `steps` holds its model calls and"
-    " other steps in order, `tools` what it could call, and `output` its last reply.",
-}
+
+def guide_to(kind: Kind) -> str:
+    """Tells a judge what its sections hold."""
+    if not kind.is_group:
+        return (
+            "You grade one reply of an AI application. `input` is what its model was given, `tools`"
+            " what it could call, and `output` the reply to grade."
+        )
+    if kind.spans_traces:
+        return (
+            "You grade a whole conversation with an AI application. `steps` holds its model calls and"
+            " other steps in order, `tools` what it could call, and `output` its last reply."
+        )
+    return (
+        "You grade how an AI application handled one request. `steps` holds its model calls and other"
+        " steps in order, `tools` what it could call, and `output` its final reply."
+    )
 
 
 def sections_of(target: Target) -> list[PromptSection]:

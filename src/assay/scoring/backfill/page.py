@@ -10,7 +10,7 @@ from assay.results.writing import Results
 from assay.scoring.backfill.records import Backfill
 from assay.scoring.history import HistoryPage
 from assay.scoring.jobs import queued_among
-from assay.scoring.scorers import Item
+from assay.scoring.scorers import ToScore
 from assay.store.clickhouse.events import Decision
 from assay.store.jobs import JobQueue
 
@@ -20,7 +20,7 @@ _BEFORE_ANY_REPORT = 1
 
 
 class PagePlan(NamedTuple):
-    to_score: list[Item]
+    to_score: list[ToScore]
     passed_over: int
     """Targets that were scored already."""
 
@@ -32,7 +32,7 @@ def plan_page(
     targets = page.targets
     queued = queued_among(jobs, evaluation, [target.id for target in targets])
     currents = results.current(evaluation, targets)
-    to_score: list[Item] = []
+    to_score: list[ToScore] = []
     passed_over = 0
     sampled_more: dict[float, list[CurrentResult]] = defaultdict(list)
     # Targets without a result share a few provenances, which then travel to a worker only once.
@@ -49,7 +49,7 @@ def plan_page(
             if target.id not in queued:
                 if (rate, decision) not in shared:
                     shared[rate, decision] = _provenance(backfill, rate, decision, None)
-                to_score.append(Item(target, shared[rate, decision]))
+                to_score.append(ToScore(target, shared[rate, decision]))
         elif current.backfill_id == backfill.id:
             continue  # an earlier try of this page stored it
         elif backfill.passes_over(current):
@@ -58,7 +58,7 @@ def plan_page(
                 sampled_more[rate].append(current)
         else:
             rate = max(rate, current.sampling_rate) if current.counted else rate
-            to_score.append(Item(target, _provenance(backfill, rate, decision, current)))
+            to_score.append(ToScore(target, _provenance(backfill, rate, decision, current)))
     # A sampled result stood for its unscored neighbours, and must not once they are scored too.
     for rate, raised in sampled_more.items():
         results.set_sampling_rate(evaluation, raised, rate)

@@ -18,7 +18,7 @@ from assay.scoring.compiled import Runaway
 from assay.scoring.history import Cursor, HistoryPage, HistoryWalk
 from assay.scoring.jobs import retry_delay
 from assay.scoring.runner import Run, Runner, Scored
-from assay.scoring.scorers import Item
+from assay.scoring.scorers import ToScore
 from assay.scoring.stored_targets import BATCH_SIZE
 from assay.store.jobs import Job
 from assay.times import SECOND, to_micros
@@ -122,7 +122,9 @@ class BackfillWalker:
                 await asyncio.gather(*saving)
                 await to_thread(self._store, evaluation, backfill, run.take_finished())  # it was paid for
 
-    async def _score(self, run: Run, items: list[Item], evaluation: Evaluation, backfill: Backfill) -> None:
+    async def _score(
+        self, run: Run, items: list[ToScore], evaluation: Evaluation, backfill: Backfill
+    ) -> None:
         """Raises if any is left unscored. The page is then read again later."""
         for rounds_left in reversed(range(_ROUNDS)):
             run.add(items)

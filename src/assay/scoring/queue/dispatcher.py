@@ -10,9 +10,12 @@ from assay.scoring.queue.lane import Lane, LaneParts
 from assay.scoring.score_job import SCORE
 from assay.store.tables.evaluations import evaluations
 from assay.store.tables.queues import jobs
-from assay.times import now, now_micros
+from assay.times import SECOND, now, now_micros
 
 log = logging.getLogger(__name__)
+
+_LOOK_AHEAD = int(POLL_SECONDS * SECOND)
+_LEAST_SECONDS_BETWEEN_LOOKS = 0.1
 
 
 class Dispatcher:
@@ -20,6 +23,7 @@ class Dispatcher:
         self._background, self._parts = background, parts
         self._lanes: dict[str, tuple[int, Lane, asyncio.Task[None]]] = {}
         self._has_built_all = False
+        self._alarm: asyncio.TimerHandle | None = None
         self.loop = Loop("open lanes", self._open_lanes, POLL_SECONDS)
         self.wake = self.loop.wake
 
@@ -39,12 +43,26 @@ class Dispatcher:
         self.wake()
 
     async def _open_lanes(self) -> None:
-        for project_id, id in await asyncio.to_thread(self._parts.store.database.all, _with_work()):
-            if id not in self._lanes:
+        began = now_micros()
+        soon = await asyncio.to_thread(self._parts.store.database.all, _with_work(began + _LOOK_AHEAD))
+        for project_id, id, is_enabled, run_at in soon:
+            if is_enabled and run_at > began:
+                self._look_again_at(run_at)
+            elif id not in self._lanes:
                 lane = Lane(self._parts, await asyncio.to_thread(self._parts.compiled.get, project_id, id))
                 self._lanes[id] = project_id, lane, asyncio.create_task(self._run(id, lane))
         if not self._has_built_all:
             await asyncio.to_thread(self._build_all)
+
+    def _look_again_at(self, instant: int) -> None:
+        """Sooner than the next poll, so that a trace is graded when its wait ends."""
+        seconds = max(_LEAST_SECONDS_BETWEEN_LOOKS, (instant - now_micros()) / SECOND)
+        loop = asyncio.get_running_loop()
+        if self._alarm and loop.time() < self._alarm.when() <= loop.time() + seconds:
+            return
+        if self._alarm:
+            self._alarm.cancel()
+        self._alarm = loop.call_later(seconds, self.wake)
 
     def _build_all(self) -> None:
         """Once after a start, since another release may have changed what compiles."""
@@ -55,20 +73,24 @@ class Dispatcher:
 
     async def _run(self, id: str, lane: Lane) -> None:
         try:
-            await lane.work()
+            if await lane.work():
+                self._look_again_at(now_micros())  # more may have fallen due, or been given back for a moment
         except Exception:
             log.exception("Scoring for evaluation %s failed. Its jobs return when their leases end", id)
         finally:
             del self._lanes[id]
 
 
-def _with_work() -> sa.Select[int, str]:
-    its_jobs = sa.exists().where(jobs.c.kind == SCORE, jobs.c.subject == evaluations.c.id)
+def _with_work(due_by: int) -> sa.Select[int, str, bool, int]:
+    """Each evaluation's project and id, whether it is on, and when its first job is due."""
+    its_jobs = sa.and_(jobs.c.kind == SCORE, jobs.c.subject == evaluations.c.id)
+    first_due = sa.select(sa.func.min(jobs.c.run_at)).where(its_jobs).scalar_subquery()
+    is_enabled = evaluations.c.enabled_at.is_not(None)
     may_run = sa.or_(evaluations.c.status_reason.is_(None), evaluations.c.retry_at <= now())
-    return sa.select(evaluations.c.project_id, evaluations.c.id).where(
+    return sa.select(evaluations.c.project_id, evaluations.c.id, is_enabled, first_due).where(
         sa.or_(
-            sa.and_(may_run, its_jobs.where(jobs.c.run_at <= now_micros())),
+            sa.and_(may_run, first_due <= due_by),
             # Switched off: its jobs are called off now, also those that are not due.
-            sa.and_(evaluations.c.enabled_at.is_(None), its_jobs),
+            sa.and_(~is_enabled, first_due.is_not(None)),
         )
     )

@@ -23,7 +23,7 @@ from assay.scoring.notices import notify_once_a_day
 from assay.scoring.queue.triage import Due, Sorted, Triage
 from assay.scoring.runner import Run, Runner, Scored
 from assay.scoring.score_job import SCORE
-from assay.scoring.scorers import Item
+from assay.scoring.scorers import ToScore
 from assay.scoring.stored_targets import BATCH_SIZE, fitting, memory_for
 from assay.store.consumer import renewing
 from assay.store.jobs import Job
@@ -69,7 +69,7 @@ class Lane:
         """Every job that the lane has claimed and not yet let go of."""
         self._unread: list[Due] = []
         self._next_load: _Load | None = None
-        self._running: dict[Item, tuple[Job, _Load]] = {}
+        self._running: dict[ToScore, tuple[Job, _Load]] = {}
         self._blocked_until: float | None = None
         self._has_finished_any = False
         self._has_failed_any = False
@@ -81,8 +81,8 @@ class Lane:
         if self._run:
             self._run.stop()
 
-    async def work(self) -> None:
-        """Until the queue is empty, or the evaluation is edited or blocked."""
+    async def work(self) -> bool:
+        """Until the queue is empty, or the evaluation is edited or blocked. Returns whether it may go on."""
         self._run = run = await to_thread(self._start_run)
         with self._holds:
             async with run, renewing(self._jobs, lambda: list(self._held.values())):
@@ -93,6 +93,7 @@ class Lane:
             await to_thread(self._pause, run.blocked)
         elif went_well and self._evaluation.status_reason:
             await to_thread(self._parts.compiled.evaluations.resume, self._evaluation)
+        return self._evaluation.enabled and not self._evaluation.status_reason and not run.blocked
 
     def _start_run(self) -> Run:
         return self._parts.runner.start(
@@ -212,7 +213,7 @@ class Lane:
         await self._take_note(run, ran)
         return len(finished) + len(put_off)
 
-    def _job_of(self, item: Item) -> Job:
+    def _job_of(self, item: ToScore) -> Job:
         return self._running[item][0]
 
     def _store(self, finished: Sequence[Scored]) -> set[str]:

@@ -13,7 +13,7 @@ from assay.scoring.choosing import Chooser
 from assay.scoring.compiled import CompiledEvaluation
 from assay.scoring.jobs import CLOCK_SLACK, LONGEST_RETRY
 from assay.scoring.score_job import ScoreJob, edition_of, read_score_job
-from assay.scoring.scorers import Item
+from assay.scoring.scorers import ToScore
 from assay.scoring.stored_targets import Extent, StoredTarget, StoredTargets
 from assay.scoring.tasks import RawTarget
 from assay.store.clickhouse.events import Decision
@@ -36,7 +36,7 @@ class Due:
 @dataclass
 class Sorted:
     due: list[Due] = field(default_factory=list)
-    to_run: list[tuple[Job, Item]] = field(default_factory=list)
+    to_run: list[tuple[Job, ToScore]] = field(default_factory=list)
     waiting: list[tuple[Job, int]] = field(default_factory=list)
     """Each with its delay."""
     needless: list[Job] = field(default_factory=list)
@@ -129,7 +129,7 @@ class Triage:
         self._results.mark_partial(evaluation, outgrown)
 
 
-def _item(evaluation: Evaluation, due: Due, target: StoredTarget, choice: Choice | None) -> Item:
+def _item(evaluation: Evaluation, due: Due, target: StoredTarget, choice: Choice | None) -> ToScore:
     rate, called_off = due.payload.sampling_rate, None
     if not evaluation.enabled:
         called_off = Outcome("not_attempted")
@@ -139,7 +139,9 @@ def _item(evaluation: Evaluation, due: Due, target: StoredTarget, choice: Choice
         called_off = Outcome("filtered_out")
     elif choice:
         rate = min(rate, choice.sampling_rate)
-    return Item(target, Provenance("live", rate, counted=not called_off, replaces=due.replaces), called_off)
+    return ToScore(
+        target, Provenance("live", rate, counted=not called_off, replaces=due.replaces), called_off
+    )
 
 
 def _is_in_doubt(evaluation: Evaluation, payload: ScoreJob) -> bool:
@@ -168,5 +170,5 @@ def _time_to_settle(
     else:
         quiet_at = due = began + settling.least_seconds * SECOND
     if oldest_unstored is not None and oldest_unstored < due <= now:
-        return SECOND, False  # more of it may be in the inbox
+        return SECOND // 5, False  # more of it may be in the inbox
     return max(0, due - now), due < quiet_at

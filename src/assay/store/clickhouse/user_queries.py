@@ -29,7 +29,7 @@ class Limits(NamedTuple):
 
 
 @dataclass(eq=False)
-class Lane:
+class QueryLane:
     limits: Limits
     slots: int
     slots_of_a_project: int
@@ -41,18 +41,18 @@ class Lane:
 @dataclass(eq=False)
 class _Waiter:
     project_id: int | None
-    lanes: Sequence[Lane]
-    lane: Lane | None = None
+    lanes: Sequence[QueryLane]
+    lane: QueryLane | None = None
     woken: threading.Event = field(default_factory=threading.Event)
 
 
 class UserQueries:
     def __init__(self, engine_memory: int, largest_result: int) -> None:
         modest = Limits(USER_QUERY_SECONDS, engine_memory // 16, largest_result // 8)
-        self.usual = Lane(modest, slots=3, slots_of_a_project=2)
-        self.quick = Lane(modest._replace(seconds=1), slots=2, slots_of_a_project=1, newest_first=True)
+        self.usual = QueryLane(modest, slots=3, slots_of_a_project=2)
+        self.quick = QueryLane(modest._replace(seconds=1), slots=2, slots_of_a_project=1, newest_first=True)
         """While `usual` is full. The newest goes first, or it would wait for the trial of every slow one."""
-        self.large = Lane(Limits(USER_QUERY_SECONDS, engine_memory * 2 // 5, largest_result), 1, 1)
+        self.large = QueryLane(Limits(USER_QUERY_SECONDS, engine_memory * 2 // 5, largest_result), 1, 1)
         self._lanes = (self.usual, self.quick, self.large)
         self._waiting: list[_Waiter] = []
         self._turns = 0
@@ -64,7 +64,7 @@ class UserQueries:
         return len(self._waiting)
 
     @contextmanager
-    def turn(self, lanes: Sequence[Lane]) -> Iterator[tuple[Lane, Limits]]:
+    def turn(self, lanes: Sequence[QueryLane]) -> Iterator[tuple[QueryLane, Limits]]:
         """In the first of `lanes` that has a slot for the caller's project."""
         caller = current_caller()
         waiter = _Waiter(caller.project_id, lanes)
@@ -106,7 +106,7 @@ class UserQueries:
                     waiter.lane = lane
                     waiter.woken.set()
 
-    def _next_in(self, lane: Lane) -> _Waiter | None:
+    def _next_in(self, lane: QueryLane) -> _Waiter | None:
         """Of the project whose last turn is the longest ago."""
         candidates = [
             waiter

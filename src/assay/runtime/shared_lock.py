@@ -5,16 +5,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
-class Door:
+class SharedLock:
     def __init__(self) -> None:
         self._changed = threading.Condition()
         self._inside = 0
-        self._is_shut = False
+        self._is_wanted_alone = False
 
     @contextmanager
-    def entered(self) -> Iterator[None]:
+    def shared(self) -> Iterator[None]:
         with self._changed:
-            self._changed.wait_for(lambda: not self._is_shut)
+            self._changed.wait_for(lambda: not self._is_wanted_alone)
             self._inside += 1
         try:
             yield
@@ -24,14 +24,14 @@ class Door:
                 self._changed.notify_all()
 
     @contextmanager
-    def shut(self, patience_seconds: float) -> Iterator[bool]:
+    def exclusive(self, patience_seconds: float) -> Iterator[bool]:
         """Newcomers wait outside. Gives whether those who were inside have left in time."""
         try:
             with self._changed:
-                self._is_shut = True
+                self._is_wanted_alone = True
                 is_empty = self._changed.wait_for(lambda: self._inside == 0, patience_seconds)
             yield is_empty
         finally:
             with self._changed:
-                self._is_shut = False
+                self._is_wanted_alone = False
                 self._changed.notify_all()
