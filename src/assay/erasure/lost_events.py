@@ -8,11 +8,13 @@ from collections.abc import Iterator
 
 from assay.erasure.scope import Listed, digest_of
 from assay.evaluations.kinds import KINDS, Kind
+from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.store import Store
 from assay.store.tombstones import Tombstone
 
 _ROWS_AT_ONCE = 1_000_000
+_EVENT_COUNT = "JSONExtractUInt(properties, '$ai_evaluation_event_count')"
 
 _Target = tuple[int, str]
 """A project's id, and that of a target in it."""
@@ -51,13 +53,16 @@ def _lost(store: Store, kind: Kind) -> set[_Target]:
 def _lacking_events(clickhouse: ClickHouse, kind: Kind) -> Iterator[_Target]:
     """The targets that have fewer events than were scored. They are compared in shares that fit in memory."""
     shares = max(clickhouse.count("results"), clickhouse.count("events")) // _ROWS_AT_ONCE + 1
+    every_row = ResultQuery.of_all_projects().unmerged().including_closing_rows()
+    of_the_kind = every_row.where(f"target_type = {literal(kind.wire_name)}")
     for share in range(shares):
         is_in_the_share = f"cityHash64(id) % {shares} = {share}"
+        scored = of_the_kind.where(is_in_the_share).select(
+            f"project, target_id AS id, 0 AS stored, greatest(1, {_EVENT_COUNT}) AS scored"
+        )
         sql = f"""
             SELECT project, id FROM (
-                SELECT project, target_id AS id, 0 AS stored,
-                    greatest(1, JSONExtractUInt(properties, '$ai_evaluation_event_count')) AS scored
-                FROM results WHERE target_type = {literal(kind.wire_name)} AND {is_in_the_share}
+                {scored}
                 UNION ALL
                 SELECT project, toString({kind.column}) AS id, 1 AS stored, 0 AS scored
                 FROM events WHERE {is_in_the_share}
