@@ -12,6 +12,7 @@ from assay.backup import format, restore, snapshot, watchdog
 from assay.capture.posthog import read_event
 from assay.cli import local
 from assay.errors import AssayError, CannotStart, Unavailable
+from assay.events.packing import pack
 from assay.settings import Settings
 from assay.store.store import Store, open_parts
 from assay.store.tables.accounts import sign_ins
@@ -184,9 +185,9 @@ def test_a_restored_server_pays_no_judge_until_it_goes_live_and_then_catches_up(
 
 
 @pytest.mark.parametrize("machines", ["one", "several"])
-def test_a_restore_keeps_counters_and_uuids_but_no_sign_in(stores, tmp_path, machines):
+def test_a_restore_keeps_counters_but_no_sign_in_and_no_claim(stores, tmp_path, machines):
     def number_of_a_new_request(store):
-        store.inbox.append(1, [read_event(generation(), 1)]).result()
+        store.inbox.appender.append(1, [pack([read_event(generation(), 1)])]).result()
         return store.inbox.database.all(sa.select(sa.func.max(inbox.c.id)))[0][0]
 
     uuid = generation()["uuid"]
@@ -203,7 +204,7 @@ def test_a_restore_keeps_counters_and_uuids_but_no_sign_in(stores, tmp_path, mac
     with closing(Store(Settings(data=tmp_path / "new", **new))) as store:
         assert number_of_a_new_request(store) == 4
         assert store.database.all(sign_ins.select()) == []
-        assert store.database.first(uuid_claims.select().where(uuid_claims.c.uuid == uuid))
+        assert store.database.all(uuid_claims.select()) == []
 
 
 def test_a_backup_whose_reader_stalls_lets_go_of_its_snapshot_and_does_not_pass_for_whole(

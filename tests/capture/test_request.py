@@ -8,6 +8,7 @@ import pytest
 
 from assay.capture.request import RawRequest, prepare
 from assay.events.packing import ENTRY_SIZE, unpack
+from assay.times import now_micros
 from tests.capture.recordings import RECEIVED_AT
 from tests.capture.test_limits import as_protobuf
 from tests.capture.test_otlp import CHAT
@@ -16,7 +17,7 @@ from tests.support.client import generation
 
 def sdk(*events, **fields):
     body = json.dumps({"batch": events, **fields}, ensure_ascii=False).encode()
-    return RawRequest("posthog_v1", body, "", "", RECEIVED_AT)
+    return RawRequest("posthog_v1", body, "", "", now_micros())
 
 
 def gzipped(sent):

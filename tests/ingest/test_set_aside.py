@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from assay.events.event import Event
+from assay.events.packing import pack
 from assay.ingest.held_entries import HeldEntries
 from assay.store.inbox.leases import BatchLimit
 from assay.store.store import Store
@@ -70,7 +71,7 @@ def test_what_is_set_aside_can_be_erased_or_discarded(server, assay, poisoned):
 @pytest.fixture
 def store(tmp_path):
     with closing(Store(settings_for(tmp_path))) as opened:
-        opened.inbox.append(1, [Event("0" * 32, "e", "ann", 1, {}, 1)]).result()
+        opened.inbox.appender.append(1, [pack([Event("0" * 32, "e", "ann", 1, {}, 1)])]).result()
         yield opened
 
 

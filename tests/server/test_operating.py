@@ -33,8 +33,9 @@ def health(server):
 def test_health_is_red_while_a_worker_hangs(impatient, monkeypatch, queue, work):
     client = Client(impatient.settings.url, API_KEY)
     client.hog("return true", target="trace", target_config={"window_seconds": 1})
+    store = impatient.services.store
     with monkeypatch.context() as hanging:
-        hanging.setattr(getattr(impatient.services.store, queue), "claim", lambda *_, **__: [])
+        hanging.setattr(store.inbox.leases if queue == "inbox" else store.jobs, "claim", lambda *_, **__: [])
         client.http.post(
             "/batch/", json={"batch": [generation()]}, headers={"Authorization": f"Bearer {client.token}"}
         )

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from assay.backup.snapshot import back_up
 from assay.capture.posthog import read_event
+from assay.events.packing import pack
 from assay.scoring.notices import notify_once_a_day
 from assay.store.folder import FORMAT_VERSION
 from assay.store.store import Store
@@ -80,7 +81,7 @@ def make_folder(data, **settings):
         paths, assay = fill(server, provider, receiver)
         replies = {path: assay.get(path) for path in paths} | {query: assay.sql(query) for query in QUERIES}
     with closing(Store(settings_for(data, **settings))) as store:
-        store.inbox.append(2, [read_event(generation(WAITING), now_micros())]).result()
+        store.inbox.appender.append(2, [pack([read_event(generation(WAITING), now_micros())])]).result()
     return replies
 
 

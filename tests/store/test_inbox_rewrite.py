@@ -7,6 +7,7 @@ import sqlalchemy as sa
 
 from assay.errors import Unavailable
 from assay.events.event import Event
+from assay.events.packing import pack
 from assay.store.database import Database
 from assay.store.inbox import rewrite as inbox_rewrite
 from assay.store.inbox.entries import Inbox
@@ -29,7 +30,7 @@ def inbox(tmp_path):
 
 def append(inbox, *users):
     events = [Event(str(uuid.uuid4()), "e", user, 1, {"text": user * 5000}, 1) for user in users]
-    inbox.append(1, events).result(timeout=20)
+    inbox.appender.append(1, [pack(events)]).result(timeout=20)
 
 
 def users(inbox):

@@ -5,7 +5,11 @@ from datetime import timedelta
 
 from starlette.routing import compile_path
 
+from assay.capture.posthog import read_event
+from assay.events.packing import pack
 from assay.server.mcp.tools import input_schema
+from assay.store.inbox.appending import columns_of
+from assay.store.tables.queues import SET_ASIDE, inbox
 from tests.support.client import Client, eventually, generation
 from tests.support.providers import add_key, approve, create_judge
 from tests.support.servers import API_KEY
@@ -46,6 +50,13 @@ class Furnished:
         return client.http.request(route.method, template.format(**arguments), **{place: rest})
 
 
+def _set_aside_request(store):
+    row = columns_of(pack([read_event(generation(PRIVATE), 1)]))
+    request = inbox.insert().values(**row, project_id=1, received_at=1, available_at=SET_ASIDE)
+    with store.inbox.database.write() as connection:
+        return connection.execute(request).inserted_primary_key.id
+
+
 def furnish(server, provider):
     assay = Client(server.settings.local_url, API_KEY)
     assay.patch("", {"name": PRIVATE})
@@ -77,6 +88,7 @@ def furnish(server, provider):
         "integrations": [
             server.services.reporting.integrations.create(1, PRIVATE, "xoxb-unused", "admin").id
         ],
+        "set_aside": [_set_aside_request(server.services.store)],
         "traces": [event["properties"]["$ai_trace_id"]],
     }
     examples = {

@@ -53,6 +53,10 @@ class TryLater(Exception):
         self.seconds = seconds
 
 
+class ReadAgain(TryLater):
+    """The target has changed since it was read, so another try with this copy would fail too."""
+
+
 class Blocked(Exception):
     """No target can be graded until something changes. The evaluation pauses itself and keeps its queue."""
 

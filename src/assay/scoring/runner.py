@@ -18,7 +18,7 @@ import msgspec
 from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluators.outcome import Outcome, skipped
-from assay.evaluators.protocol import Blocked, Trigger, TryLater
+from assay.evaluators.protocol import Blocked, ReadAgain, Trigger, TryLater
 from assay.results.writing import EncodedResult
 from assay.runtime.turns import Account
 from assay.runtime.workers import Workers
@@ -158,6 +158,8 @@ class Run:
         for attempt in range(TRIES - 1):
             try:
                 return await self._scorer.score(chunk)
+            except ReadAgain:
+                raise
             except TryLater as failure:
                 pause = failure.seconds or FIRST_PAUSE_SECONDS * 2**attempt * random.uniform(0.5, 1)
                 if pause > _LONGEST_PAUSE_SECONDS or self.blocked:

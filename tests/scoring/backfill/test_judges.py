@@ -24,7 +24,7 @@ def test_a_rerun_gets_past_prompts_that_break_the_provider_and_pays_for_the_othe
 
 
 def test_it_sends_no_text_that_was_erased_while_it_ran(assay, provider):
-    theirs = [generation("private", ago=timedelta(hours=1)) | {"distinct_id": "leaver"} for _ in range(20)]
+    theirs = [generation("private", ago=timedelta(hours=1)) | {"distinct_id": "leaver"} for _ in range(200)]
     assay.send(*theirs, generation("newest"))
     judge = create_judge(assay, add_key(assay, provider, concurrency=2))
     erased = threading.Event()
@@ -34,7 +34,7 @@ def test_it_sends_no_text_that_was_erased_while_it_ran(assay, provider):
     eventually(lambda: provider.calls)
     erase(assay, distinct_id="leaver")
     erased.set()
-    assert finished(assay, judge, running)["dispatched_count"] == 1
+    assert finished(assay, judge, running)["dispatched_count"] == 1  # with no pause for each erased target
     assert ["private" in call.user for call in provider.calls] == [False]
 
 

@@ -11,7 +11,7 @@ from assay.evaluations.evaluator_types import JudgeConfig
 from assay.evaluations.outputs import Verdict
 from assay.evaluators.judge.material import guide_to, sections_of
 from assay.evaluators.judge.verdicts import format_of
-from assay.evaluators.protocol import Answer, Blocked, Skip, Trigger, TryLater, refuse_own_call
+from assay.evaluators.protocol import Answer, Blocked, ReadAgain, Skip, Trigger, TryLater, refuse_own_call
 from assay.evaluators.target import Target
 from assay.llm.budget import Payer
 from assay.llm.failures import ModelFailure, NotReady, Outage, OverCap, Transient, Withdrawn
@@ -111,7 +111,9 @@ class Judge:
             return Blocked(code, detail, _RETRY_SECONDS if seconds is None else seconds)
         if isinstance(failure, Outage) and self._trigger == "live":
             return Blocked(code, f"{detail} The queue is kept, and is tried again.", seconds, transient=True)
-        if isinstance(failure, Transient | Withdrawn):
+        if isinstance(failure, Withdrawn):
+            return ReadAgain(detail, seconds)
+        if isinstance(failure, Transient):
             return TryLater(detail, seconds)
         if usage is None:
             return Skip(code, detail)

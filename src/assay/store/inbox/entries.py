@@ -2,8 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -52,10 +51,6 @@ class Inbox:
         self.arrivals = Arrivals()
         self.leases = InboxLeases(database)
         self.appender = Appender(database, max_size, self.arrivals.note)
-
-    def append(self, project_id: int, events: Sequence[Event]) -> Future[None]:
-        """The future completes after an fsync, or fails with Unavailable."""
-        return self.appender.append(project_id, [pack(events)])
 
     def events_of(self, project_id: int) -> Iterator[Event]:
         """All that are here, also those that are being stored or were set aside."""
