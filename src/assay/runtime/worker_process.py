@@ -26,6 +26,8 @@ from assay.runtime.memory import MEGABYTE, give_back_free_memory
 log = logging.getLogger(__name__)
 
 _LARGE_TASK = 8 * MEGABYTE
+_NICENESS = 6
+"""Every event passes through the owner in many short steps, and each would else queue behind busy workers."""
 
 
 class WorkerDied(SafeToLog):
@@ -96,6 +98,7 @@ def _serve(connection: Connection, modules: Sequence[str], log_format: str | Non
     threading.Thread(target=_end_with_the_owner, daemon=True).start()
     with suppress(OSError):  # if the machine runs out of memory, Linux should end a worker and not the owner
         Path("/proc/self/oom_score_adj").write_text("500")
+    os.nice(_NICENESS)
     start_logging(log_format)
     gc.set_threshold(50_000, 10, 10)  # imports and batches make many objects and few cycles
     for module in modules:
