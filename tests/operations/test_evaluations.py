@@ -143,6 +143,8 @@ def test_deleting_hides_it_and_keeps_its_results_for_a_restore(assay):
         ),
         ({"target": "trace", "target_config": {"strategy": "quiet"}}, "target_config", "inactivity"),
         ({"evaluation_config": {"source": " "}}, "evaluation_config__source", "Write Hog code"),
+        ({"evaluation_type": "oracle"}, "evaluation_type", "llm_judge"),
+        ({"target": "paragraph"}, "target", "session"),
     ],
 )
 def test_a_bad_definition_is_refused_with_its_field_and_the_way_out(assay, fields, attr, advice):

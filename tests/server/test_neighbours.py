@@ -172,6 +172,34 @@ def test_the_backlog_limit_refuses_the_flooding_project_alone(tmp_path, node_cou
         assert nodes[0].append(2, piece).exception().code == "backlog"
 
 
+def test_a_slow_evaluations_backlog_holds_up_no_other_projects_traces(server, assay):
+    neighbour = new_project(server.settings.url)
+    slow = neighbour.hog("let n := 0 for (let i := 0; i < 600000; i := i + 1) { n := n + i } return true")
+    neighbour.send(*(generation() for _ in range(1000)))
+    quick = assay.hog("return true", target="trace", target_config={"window_seconds": 1})
+    assay.send(*(generation() for _ in range(60)))
+
+    assert assay.settled(quick)["counts"]["pass"] == 60
+    summary = neighbour.summary(slow)
+    assert (summary["status"], summary["coverage"]["queued"] > 500) == ("active", True)
+    neighbour.edit(slow, enabled=False)
+
+
+def test_the_results_of_many_evaluations_are_written_in_pieces_that_fit_the_budget(small, loud, monkeypatch):
+    checks = [loud.hog("print(reply_text); return true") for _ in range(40)]
+    inserts, sizes = small.services.results.inserts, []
+    insert = inserts.insert
+
+    def measured_insert(rows, **options):
+        sizes.append(sum(map(len, rows)))
+        insert(rows, **options)
+
+    monkeypatch.setattr(inserts, "insert", measured_insert)
+    loud.send(*(generation("word " * 400) for _ in range(1000)))
+    assert [loud.settled(check)["counts"]["pass"] for check in checks] == [1000] * 40
+    assert sum(sizes) > small.services.memory.ingest.most > 2 * max(sizes)
+
+
 def test_sixty_slow_queries_stop_neither_capture_nor_the_api_nor_quick_queries(small, loud, quiet):
     queries = small.services.store.clickhouse.user_queries
     body = json.dumps({"query": {"query": SLOW}}).encode()

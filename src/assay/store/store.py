@@ -11,14 +11,13 @@ from assay.errors import CannotStart, Unavailable
 from assay.runtime.memory import Memory
 from assay.settings import Settings
 from assay.store import postgres
-from assay.store.accounts.api_keys import ApiKeys, NewApiKey
-from assay.store.accounts.projects import Accounts
+from assay.store.accounts.api_keys import ApiKeys, NewApiKey, add_key
+from assay.store.accounts.projects import Accounts, ProjectSettings, add_project
 from assay.store.clickhouse.driver import ClickHouse
 from assay.store.clickhouse.embedded import EmbeddedClickHouse
 from assay.store.clickhouse.remote import Address, RemoteClickHouse
 from assay.store.database import Database
 from assay.store.deletions import Deletions
-from assay.store.first_start import set_up
 from assay.store.folder import DataFolder
 from assay.store.inbox.entries import Inbox
 from assay.store.inbox.set_aside import SetAside
@@ -26,6 +25,7 @@ from assay.store.jobs import JobQueue
 from assay.store.migrations import Progress, migrate, relational
 from assay.store.open_stores import OpenStores
 from assay.store.problems import Problems
+from assay.store.tables.accounts import organization
 from assay.store.tombstones import Tombstones
 from assay.store.vault import Vault
 
@@ -76,7 +76,7 @@ class Store:
         if self.alone:
             self.end_leases()
             self.clickhouse.drop_copies()
-        return set_up(self.database, settings)
+        return _first_start(self.database, settings)
 
     def _give_jobs_back(self) -> None:
         try:
@@ -132,3 +132,14 @@ def _open_clickhouse(settings: Settings, folder: Path) -> ClickHouse:
         memory.clickhouse,
         memory.results,
     )
+
+
+def _first_start(database: Database, settings: Settings) -> NewApiKey | None:
+    """Fill an empty database with the organisation, a project and a key, and return that key."""
+    row = database.upsert(organization).values(id=1, name="Assay", is_ai_data_processing_approved=False)
+    with database.write() as connection:
+        if connection.execute(row.on_conflict_do_nothing().returning(organization.c.id)).first() is None:
+            return None
+        add_project(connection, ProjectSettings(name="Default project"), settings.project_token)
+        value = settings.api_key.get_secret_value() if settings.api_key else None
+        return add_key(connection, "admin", None, ["*"], value)
