@@ -107,9 +107,9 @@ def backlog(trial, events=_BACKLOG_EVENTS, batch=BATCH, restart=False):
     return f"{events:,} events x {evaluations} results; {waiting:,} waited after the last request"
 
 
-def large_bodies(trial, make_events, token=PROJECT_TOKEN):
+def large_bodies(trial, make_events, token=PROJECT_TOKEN, events_in_a_body=_EVENTS_IN_A_BODY):
     trial.client.hog("return length(reply_text) > 0")
-    events, event_count = make_events(trial.conversations), trial.scaled(_EVENTS_IN_A_BODY)
+    events, event_count = make_events(trial.conversations), trial.scaled(events_in_a_body)
     bodies = []
     for _ in range(trial.scaled(_BODIES)):
         unpacked = _encode(itertools.islice(events, event_count))
@@ -145,6 +145,13 @@ def _events_of_one_phrase(conversations):
 def _events_of_values(_conversations):
     """A full body has 4.6 million values, just under capture's limit."""
     values = [f"v{number:09}" for number in range(_EVENT_BYTES // len('"v000000000",'))]
+    while True:
+        yield generation(values=values)
+
+
+def _events_of_empty_objects(_conversations):
+    """Nothing grows more by being decoded."""
+    values = [{}] * 2_400_000
     while True:
         yield generation(values=values)
 
@@ -216,6 +223,7 @@ SCENARIOS = {
     "bodies-text": partial(large_bodies, make_events=_events_of_text),
     "bodies-phrase": partial(large_bodies, make_events=_events_of_one_phrase),
     "bodies-values": partial(large_bodies, make_events=_events_of_values),
+    "bodies-objects": partial(large_bodies, make_events=_events_of_empty_objects, events_in_a_body=1),
     "no-token-text": partial(large_bodies, make_events=_events_of_text, token=None),
     "no-token-phrase": partial(large_bodies, make_events=_events_of_one_phrase, token=None),
     "no-token-values": partial(large_bodies, make_events=_events_of_values, token=None),

@@ -10,14 +10,16 @@ from contextlib import ExitStack, closing, contextmanager
 import pytest
 
 from assay.capture import request as capture_request
+from assay.capture.posthog import read_event
 from assay.errors import Unavailable
-from assay.events.packing import Packed
+from assay.events.packing import Packed, pack
 from assay.runtime import workers
 from assay.runtime.memory import Allowance
 from assay.server import bodies, capture_routes
 from assay.store.database import Database
 from assay.store.inbox.appending import Appender
 from assay.store.tables.queues import inbox
+from assay.times import now_micros
 from tests.support.client import eventually, generation
 from tests.support.servers import new_project, serving
 
@@ -71,6 +73,18 @@ def test_large_bodies_get_503_while_the_memory_is_taken_and_small_ones_pass(smal
     assert capture(loud, large).status_code == 200
     loud.wait_until_stored()
     assert loud.sql("SELECT count() FROM events") == [[30]]
+
+
+def test_an_event_of_very_many_values_waits_for_the_memory_to_decode_it(small, loud, quiet):
+    memory, inbox = small.services.memory, small.services.store.inbox
+    many_values = pack([read_event(generation(values=[{}] * 1_200_000), now_micros())])
+    with memory.capture.request(memory.capture.most):
+        inbox.appender.append(loud.project_id, [many_values]).result()
+        quiet.send(generation())
+        inbox.catch_up(loud.project_id, seconds=1)
+        assert inbox.backlog(loud.project_id).events == 1
+    loud.wait_until_stored()
+    assert loud.sql("SELECT count() FROM events") == [[1]]
 
 
 def test_a_body_that_the_budget_can_never_hold_is_refused_with_the_way_out(loud):

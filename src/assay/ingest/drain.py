@@ -15,7 +15,7 @@ from assay.ingest.project_drain import DrainParts, ProjectDrain
 from assay.results.writing import Results
 from assay.runtime.background import POLL_SECONDS, Loop
 from assay.runtime.holds import Holds
-from assay.runtime.memory import Allowance, give_back_free_memory
+from assay.runtime.memory import Memory, give_back_free_memory
 from assay.runtime.workers import Workers
 from assay.scoring.compiled import CompiledEvaluations
 from assay.store.clickhouse.inserts import Inserts
@@ -33,7 +33,7 @@ class Drain:
         self,
         store: Store,
         workers: Workers,
-        allowance: Allowance,
+        memory: Memory,
         compiled: CompiledEvaluations,
         results: Results,
         on_jobs: Callable[[], None],
@@ -43,10 +43,10 @@ class Drain:
         self.held = HeldEntries(store)
         self._parts = DrainParts(
             store,
-            IntakeParts(workers, compiled, results, store.jobs, Duplicates(store)),
+            IntakeParts(workers, compiled, results, store.jobs, Duplicates(store), Holds(memory.capture)),
             self.held,
-            allowance,
-            Holds(allowance),
+            memory.ingest,
+            Holds(memory.ingest),
             Inserts(store.clickhouse, "events", results.inserts.at_once),
             ThreadPoolExecutor(_PROJECTS_AT_ONCE, thread_name_prefix="drain-writer"),
             on_jobs,
@@ -64,6 +64,7 @@ class Drain:
         self._closed = True
         parts = self._parts
         parts.holds.close()
+        parts.intake.for_decoding.close()
         self._threads.shutdown(cancel_futures=True)
         parts.writers.shutdown()
         parts.event_inserts.close()

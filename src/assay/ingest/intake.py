@@ -9,11 +9,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
+from assay.capture.room import BYTES_FOR_A_VALUE
 from assay.events.arrival import Arrival
 from assay.events.packing import Packed, split
 from assay.ingest.batch import Participant, Piece, ScoredSlice, Slice, score_slice, unpack_arrivals
 from assay.ingest.duplicates import Duplicates
 from assay.results.writing import Results
+from assay.runtime.holds import Holds
+from assay.runtime.memory import Hold
 from assay.runtime.turns import Account
 from assay.runtime.workers import Workers
 from assay.scoring.compiled import CompiledEvaluation, CompiledEvaluations
@@ -26,6 +29,8 @@ _SLICE_SIZE = 1 << 20
 _SLICE_RESULT_SIZE = 4 << 20
 _USUAL_SECONDS_FOR_A_RUN = 20e-6
 _USUAL_RESULT_SIZE = 250
+_ASCII = bytes(range(0x80))
+"""In MessagePack, every value but a small integer begins with some other byte."""
 
 SelectedBefore = Mapping[str, set[str]]
 """By evaluation, the events that an interrupted attempt scored or queued."""
@@ -38,6 +43,8 @@ class IntakeParts:
     results: Results
     jobs: JobQueue
     duplicates: Duplicates
+    for_decoding: Holds
+    """Of capture's share, in which every event has been decoded once already."""
 
 
 @dataclass(frozen=True)
@@ -152,7 +159,18 @@ class Intake:
             for each in evaluations
         ]
         task = Slice(self._project_id, pieces, participants, self.scored_at, kept)
-        return self._parts.workers.submit(Account(self._project_id, "ingest"), "short", score_slice, task)
+        hold = self._memory_to_decode(pieces[0].packed.body)
+        scored = self._parts.workers.submit(Account(self._project_id, "ingest"), "short", score_slice, task)
+        if hold:
+            scored.add_done_callback(lambda _: self._parts.for_decoding.release(hold))
+        return scored
+
+    def _memory_to_decode(self, body: bytes) -> Hold | None:
+        """An event that is larger than a slice may hold millions of values, and take 70 times its size."""
+        if len(body) <= _SLICE_SIZE:
+            return None
+        most_values = len(body.translate(None, _ASCII))
+        return self._parts.for_decoding.take(most_values * BYTES_FOR_A_VALUE)
 
     def _learn_from(self, pieces: list[Piece], task: Future[ScoredSlice]) -> Portion:
         scored = task.result()

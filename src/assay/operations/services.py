@@ -61,7 +61,7 @@ class Services:
                 memory.targets,
             )
             self.drain = Drain(
-                store, self.workers, memory.ingest, scoring.compiled, self.results, scoring.dispatcher.wake
+                store, self.workers, memory, scoring.compiled, self.results, scoring.dispatcher.wake
             )
             opened.callback(self.drain.close)
             self.reporting = Reporting(
