@@ -99,7 +99,7 @@ def test_deleting_hides_it_and_keeps_its_results_for_a_restore(assay):
         ({"evaluation_config": {"prompt": "x"}}, "evaluation_config__prompt", "source` is required"),
         ({"evaluation_config": {"source": "return lenght(output)"}}, "evaluation_config", "length"),
         ({"evaluation_config": {"source": "return reply_txt"}}, "evaluation_config", "reply_text"),
-        ({"output_type": "sentiment"}, "output_type", "only with each other"),
+        ({"output_type": "sentiment"}, "output_type", "has the output type"),
         ({"output_config": {"min": 0}}, "output_config__min", "not a known field"),
         ({"output_type": "numeric", "output_config": {"min": "0"}}, "output_config__min", "number"),
         ({"output_type": "numeric", "output_config": {"min": 2, "max": 1}}, "output_config", "above"),

@@ -62,13 +62,10 @@ class EvaluatorSpec(Editable):
         if chosen is None:
             return given or "boolean"
         if given is None:
-            return chosen.own_output_type or "boolean"
-        for row in EVALUATOR_TYPES.values():
-            if row.own_output_type and (row is chosen) != (given == row.own_output_type):
-                raise ValueError(
-                    f"The `{row.own_output_type}` output type and the `{row.name}` evaluation type"
-                    " go only with each other"
-                )
+            return chosen.output_types[0]
+        if given not in chosen.output_types:
+            choices = " or ".join(f"`{name}`" for name in chosen.output_types)
+            raise ValueError(f"A {chosen.name} evaluation has the output type {choices}")
         return given
 
     @field_validator("evaluation_config", "output_config", "target_config", mode="wrap")

@@ -37,8 +37,8 @@ class EvaluatorType:
     """The field of its config that holds code or prose, which is compared line by line."""
     first_text: str = ""
     """What the editor starts that field with."""
-    own_output_type: OutputType | None = None
-    """An output type that it always has, and no other type may have. Otherwise its author chooses."""
+    output_types: tuple[OutputType, ...] = ("boolean", "numeric", "categorical")
+    """Those that its answers can have. The first is the default."""
     takes_groups: bool = True
     """Whether it can grade a trace or session as well as a single event."""
 
@@ -124,7 +124,7 @@ EVALUATOR_TYPES: dict[str, EvaluatorType] = {
                 " A small model runs on this server, with no key."
             ),
             icon="face",
-            own_output_type="sentiment",
+            output_types=("sentiment",),
             takes_groups=False,
         ),
     )

@@ -21,7 +21,7 @@ def blank_draft(type_name: str) -> Fields | None:
         "description": "",
         "evaluation_type": type_name,
         "evaluation_config": {text_field: evaluator_type.first_text} if text_field else {},
-        "output_type": evaluator_type.own_output_type or "boolean",
+        "output_type": evaluator_type.output_types[0],
         "output_config": {},
         "target": DEFAULT_KIND,
         "target_config": {},
@@ -33,7 +33,7 @@ def read_draft(posted: Posted) -> Fields:
     evaluator_type = EVALUATOR_TYPES.get(posted.text("evaluation_type"))
     if evaluator_type is None:
         raise InvalidInput(f"Choose a type: {', '.join(EVALUATOR_TYPES)}.", attr="evaluation_type")
-    output_type = evaluator_type.own_output_type or posted.text("output_type")
+    output_type = posted.text("output_type") or evaluator_type.output_types[0]
     target = posted.text("target") or DEFAULT_KIND
     is_group = target in KINDS and KINDS[target].is_group
     draft: Fields = {
