@@ -13,7 +13,6 @@ from assay.evaluators.protocol import (
     LocalOptions,
     OutOfTime,
     Skip,
-    refuse_own_call,
 )
 from assay.evaluators.target import Target
 
@@ -35,7 +34,6 @@ class HogEvaluator:
         return cls(spec.evaluation_config.source, spec.target)
 
     def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
-        refuse_own_call(target)
         try:
             run = self._program.run(
                 target.hog_globals, now=target.event.timestamp, seed=target.id, time_limit=time_limit

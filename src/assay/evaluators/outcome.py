@@ -15,6 +15,7 @@ from assay.evaluators.protocol import (
     OutOfTime,
     Skip,
     TryLater,
+    refuse_own_call,
 )
 from assay.evaluators.target import Target
 
@@ -52,6 +53,7 @@ async def run_model(evaluator: ModelEvaluator, output: Output, target: Target) -
 def run_local(evaluator: LocalEvaluator, output: Output, target: Target) -> Outcome:
     """Raises Blocked where the target should stay queued."""
     try:
+        refuse_own_call(target)
         return _checked(output, evaluator.answer(target))
     except Blocked:
         raise
@@ -62,6 +64,7 @@ def run_local(evaluator: LocalEvaluator, output: Output, target: Target) -> Outc
 def try_local(evaluator: LocalEvaluator, output: Output, target: Target, seconds: float) -> Outcome | None:
     """None if it must run from the queue, as when it needs more than these seconds."""
     try:
+        refuse_own_call(target)
         return _checked(output, evaluator.answer(target, seconds))
     except (OutOfTime, Blocked):
         return None

@@ -7,7 +7,7 @@ from concurrent.futures import Future, wait
 from functools import cache, lru_cache
 
 from assay.evaluations.definition import EvaluatorSpec
-from assay.evaluators.protocol import TIME_LIMIT, Answer, Blocked, LocalOptions, Skip, refuse_own_call
+from assay.evaluators.protocol import TIME_LIMIT, Answer, Blocked, LocalOptions, Skip
 from assay.evaluators.sentiment.classifiers import DEFAULT_MODEL, Classifier, Scores, load
 from assay.evaluators.sentiment.language import foreign_language
 from assay.evaluators.target import Target
@@ -42,7 +42,6 @@ class Sentiment:
 
     def answer(self, target: Target, time_limit: float = TIME_LIMIT) -> Answer:
         classifier = self._classifier()
-        refuse_own_call(target)
         exchange = Exchange(target.event.properties)
         if not (text := exchange.user_text.strip()):
             raise Skip("no_user_messages", "The input holds no text that a person wrote.")
