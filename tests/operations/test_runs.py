@@ -9,6 +9,15 @@ def try_hog(assay, source, status=200, **fields):
     return assay.post("evaluations/test_hog/", {"source": source} | fields, status)
 
 
+def test_only_an_evaluator_without_a_model_is_tried_by_its_type(assay):
+    assay.send(generation())
+    hog = {"evaluation_type": "hog", "evaluation_config": {"source": "return true"}}
+    assert [row["outcome"] for row in assay.post("evaluations/test_evaluator/", hog)["results"]] == ["pass"]
+    judge = {"evaluation_type": "llm_judge", "evaluation_config": {"prompt": "Polite?"}}
+    for body in (judge, {"evaluation_type": "sentiment", "evaluation_config": {}}):
+        assert assay.post("evaluations/test_evaluator/", body, 400)["attr"] == "evaluation_type"
+
+
 def test_a_manual_run_answers_with_the_verdict_and_moves_no_rate(assay):
     check = assay.hog("print('saw', reply_text) return reply_text == 'good'", enabled=False)
     assay.send(event := generation("bad"))

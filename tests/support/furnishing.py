@@ -102,6 +102,8 @@ def furnish(server, provider):
         "keys": ["disk_full"],
         "name": "Another",
         "source": "return true",
+        "evaluation_type": "hog",
+        "evaluation_config": {"source": "return true"},
         "window_start": "-1d",
         "version": 1,
         "labels": [label | {"label": "fail", "note": ""}],

@@ -1,4 +1,4 @@
-"""Running an evaluator on demand: a saved one on one target, or unsaved Hog on samples."""
+"""Running an evaluator on demand: a saved one on one target, or an unsaved one on samples."""
 
 from typing import Any, Literal
 
@@ -7,7 +7,9 @@ from pydantic import AliasChoices, Field
 from assay.errors import InvalidInput, NotFound
 from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
+from assay.evaluations.evaluator_types import EvaluationType
 from assay.evaluations.kinds import single_kind_of
+from assay.evaluations.outputs import OutputType
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -126,7 +128,34 @@ def test_hog(context: Context, request: TestHog) -> Trials:
             "output_config": {"allows_na": request.allows_na} | request.output_config,
         }
     )
-    found, message = pick(context, request)
+    return _trials(context, spec, request)
+
+
+class TestEvaluator(Sampling):
+    evaluation_type: EvaluationType
+    evaluation_config: dict[str, Any]
+    output_type: OutputType | None = None
+    output_config: dict[str, Any] = Field({})
+    """As an evaluation's: `allows_na`, bounds, options and the passing rule."""
+
+
+@operation("POST evaluations/test_evaluator/", scope="evaluation:read", effect="read")
+def test_evaluator(context: Context, request: TestEvaluator) -> Trials:
+    """Try an evaluator that needs no model on recent targets, on named ones or on given `events`.
+
+    It takes the fields of an evaluation, and answers as `test_hog` does. Nothing is saved.
+    """
+    spec = EvaluatorSpec.parse(request.model_dump(include=set(EvaluatorSpec.model_fields)))
+    if spec.evaluator_type.place != "inline":  # a key that only reads must not pay for a model or load one
+        raise InvalidInput(
+            f"A {spec.evaluation_type} evaluation needs a model, so it cannot be tried here.",
+            attr="evaluation_type",
+        )
+    return _trials(context, spec, request)
+
+
+def _trials(context: Context, spec: EvaluatorSpec, sampling: Sampling) -> Trials:
+    found, message = pick(context, sampling)
     outcomes = context.services.scoring.on_demand.dry_run(context.project.id, spec, found)
     results = [
         Trial.of_outcome(context, each, outcome, spec.output_config)

@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from assay.errors import InvalidInput
 from assay.evaluations.definition import EvaluatorSpec
-from assay.evaluations.evaluator_types import EVALUATOR_TYPES
+from assay.evaluations.evaluator_types import EVALUATOR_TYPES, EvaluatorType
 from assay.operations.comparisons import compare_hog
 from assay.operations.evaluations import (
     EvaluationView,
@@ -19,7 +19,7 @@ from assay.operations.evaluations import (
 from assay.operations.judges import JudgeTrials, test_judge
 from assay.operations.labels import test_on_labels
 from assay.operations.providers import get_evaluation_config, list_provider_keys
-from assay.operations.runs import Trials, test_hog
+from assay.operations.runs import Trials, test_evaluator
 from assay.operations.templates import get_template, list_templates
 from assay.server.web.drafts import blank_draft, read_draft
 from assay.server.web.forms import Fields
@@ -38,18 +38,20 @@ class _DryRun:
     """An edit can also be compared with the saved version over the last week."""
 
 
-def _ask_hog(request: PageRequest, fields: Fields) -> Trials:
+def _ask_inline(request: PageRequest, fields: Fields) -> Trials:
     fields.pop("model_configuration", None)
-    config = fields.pop("evaluation_config")
-    return request.ask(test_hog, **config, **fields)
+    return request.ask(test_evaluator, **fields)
 
 
 def _ask_judge(request: PageRequest, fields: Fields) -> JudgeTrials:
     return request.ask(test_judge, **fields)
 
 
-_DRY_RUNS = {"hog": _DryRun(_ask_hog, samples=20, compares=True), "llm_judge": _DryRun(_ask_judge, samples=5)}
-"""The types that the API can try before they are saved."""
+def _dry_run_for(evaluator_type: EvaluatorType) -> _DryRun | None:
+    """None where the API cannot try the type before it is saved."""
+    if evaluator_type.place == "inline":
+        return _DryRun(_ask_inline, samples=20, compares=evaluator_type.name == "hog")
+    return _DryRun(_ask_judge, samples=5) if evaluator_type.name == "llm_judge" else None
 
 
 @page(f"{EVALUATIONS}/new", f"{EVALUATIONS}/{{id}}/edit")
@@ -73,7 +75,7 @@ def _show(request: PageRequest, **tried: object) -> Response:
         saved=saved,
         draft=draft,
         evaluator_type=evaluator_type,
-        dry_run=_DRY_RUNS.get(evaluator_type.name),
+        dry_run=_dry_run_for(evaluator_type),
         others=[each for each in request.ask(list_evaluations, limit=1000).results if each != saved],
         judging=request.ask(get_evaluation_config) if evaluator_type.asks_a_model else None,
         keys=keys.results if keys else [],
@@ -125,15 +127,15 @@ def _try(request: PageRequest) -> Response:
 
 def _dry_run(request: PageRequest, draft: Fields, **sampling: object) -> Trials | JudgeTrials:
     spec = {name: value for name, value in draft.items() if name in EvaluatorSpec.model_fields}
-    del spec["evaluation_type"]
     return _dry_run_of(draft).ask(request, spec | sampling)
 
 
 def _dry_run_of(draft: Fields) -> _DryRun:
     type_name = draft["evaluation_type"]
-    if type_name not in _DRY_RUNS:
+    dry_run = _dry_run_for(EVALUATOR_TYPES[type_name])
+    if dry_run is None:
         raise InvalidInput(f"A {type_name} evaluation cannot be tried before it is saved.")
-    return _DRY_RUNS[type_name]
+    return dry_run
 
 
 @editor.on("compare")
