@@ -62,6 +62,11 @@ class Kind:
         return f"event = '{self.trigger}'"
 
     @property
+    def trigger_noun(self) -> str:
+        """For messages, such as `generation`."""
+        return self.trigger.removeprefix("$ai_")
+
+    @property
     def id_type(self) -> Literal["UUID", "String"]:
         """The type of `column` in ClickHouse."""
         return "UUID" if self.column == "uuid" else "String"
@@ -96,12 +101,16 @@ KINDS: dict[str, Kind] = {
     )
 }
 DEFAULT_KIND = "generation"
+TRIGGERS = tuple(dict.fromkeys(kind.trigger for kind in KINDS.values()))
+"""The names of the events that set off a target of some kind."""
 
 # Requests, schemas and commands take exactly the table's names. A type checker cannot read a table.
 if TYPE_CHECKING:
     TargetKind = str
+    TriggerEvent = str
 else:
     TargetKind = Literal[*KINDS]
+    TriggerEvent = Literal[*TRIGGERS]
 
 
 def single_event_kinds() -> str:

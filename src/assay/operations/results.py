@@ -8,7 +8,7 @@ from assay.errors import InvalidInput
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.filters import Filter
 from assay.evaluations.gates import gate_warning
-from assay.events.event import GENERATION
+from assay.evaluations.kinds import TRIGGERS
 from assay.events.previews import preview_of_input, preview_of_output
 from assay.insights.coverage import bucket_of
 from assay.insights.distribution import Scores, distribution
@@ -211,7 +211,7 @@ _EXPLANATIONS = {
 )
 def explain_generation(context: Context, request: OfGeneration) -> GenerationExplained:
     """What happened to one generation under each evaluation: its result, or why it has none."""
-    found = find_event(context, GENERATION, request.generation_id, "generation_id")
+    found = find_event(context, TRIGGERS, request.generation_id, "generation_id")
     event = found.decoded().event
     evaluations = [
         evaluation
@@ -252,7 +252,7 @@ def explain_generation(context: Context, request: OfGeneration) -> GenerationExp
     return GenerationExplained(
         generation_id=event.uuid,
         trace_id=event.trace_id or None,
-        url=context.links.target("generation", event.uuid, event.trace_id),
+        url=context.links.target(found.raw.kind, event.uuid, event.trace_id),
         evaluations=list(map(explain, evaluations)),
     )
 

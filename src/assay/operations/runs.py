@@ -1,5 +1,6 @@
 """Running an evaluator on demand: a saved one on one target, or an unsaved one on samples."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import AliasChoices, Field
@@ -8,8 +9,9 @@ from assay.errors import InvalidInput, NotFound
 from assay.evaluations.definition import EvaluatorSpec
 from assay.evaluations.evaluation import Evaluation
 from assay.evaluations.evaluator_types import EvaluationType
-from assay.evaluations.kinds import single_kind_of
+from assay.evaluations.kinds import TriggerEvent, single_kind_of
 from assay.evaluations.outputs import OutputType
+from assay.events.event import GENERATION
 from assay.model import Model
 from assay.operations.context import Context
 from assay.operations.operation import operation
@@ -25,7 +27,7 @@ class RunEvaluation(Model):
     """The generation's uuid. For an evaluation of traces or sessions, the one that it is in is graded."""
     timestamp: str | None = None
     """Not needed: the uuid alone finds the generation."""
-    event: Literal["$ai_generation"] = "$ai_generation"
+    event: TriggerEvent = GENERATION
     distinct_id: str | None = None
     """Not needed."""
 
@@ -70,25 +72,25 @@ def run_evaluation(context: Context, request: RunEvaluation) -> ManualRun:
     )
 
 
-def find_event(context: Context, event: str, id: str, attr: str) -> StoredTarget:
-    """`event` is the name of an event that can be a target by itself."""
-    kind = single_kind_of(event).name
-    if uuid := canonical_id(kind, id):
-        context.catch_up()
-        if found := context.services.scoring.targets.one(context.project.id, kind, uuid):
+def find_event(context: Context, names: Sequence[str], id: str, attr: str) -> StoredTarget:
+    """`names` are those of events that can be a target by themselves."""
+    context.catch_up()
+    for kind in map(single_kind_of, names):
+        uuid = canonical_id(kind.name, id)
+        if uuid and (found := context.services.scoring.targets.one(context.project.id, kind.name, uuid)):
             return found
-    raise NotFound(f"This project has no {event} event with the uuid {id[:40]!r}.", attr=attr)
+    raise NotFound(f"This project has no {' or '.join(names)} event with the uuid {id[:40]!r}.", attr=attr)
 
 
 def find_target(context: Context, evaluation: Evaluation, target_event_id: str) -> StoredTarget:
     """The event itself, or the trace or session that it is in."""
     kind = evaluation.kind
-    single = find_event(context, kind.trigger, target_event_id, "target_event_id")
+    single = find_event(context, [kind.trigger], target_event_id, "target_event_id")
     if not kind.is_group:
         return single
     if not (id := kind.id_of(single.decoded().event)):
         raise InvalidInput(
-            f"This evaluation grades a {kind.name}, and the generation has no `$ai_{kind.column}`."
+            f"This evaluation grades a {kind.name}, and the {kind.trigger_noun} has no `$ai_{kind.column}`."
         )
     group = context.services.scoring.targets.one(context.project.id, kind.name, id, [single.timestamp])
     if group is None:

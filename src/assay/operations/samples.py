@@ -138,9 +138,10 @@ def _newest(context: Context, request: Sampling) -> tuple[list[StoredTarget], st
                 break
     if picked.targets:
         return list(picked.targets.values()), None
+    noun = KINDS[request.target].trigger_noun
     if history.looked_at:
-        return [], f"No {request.target} matches, among the newest {history.looked_at:,} generations."
-    return [], "There are no generations to sample. Send some, or give `events` to try."
+        return [], f"No {request.target} matches, among the newest {history.looked_at:,} {noun}s."
+    return [], f"There are no {noun}s to sample. Send some, or give `events` to try."
 
 
 def _named(context: Context, kind: TargetKind, ids: Sequence[str]) -> tuple[list[StoredTarget], str | None]:

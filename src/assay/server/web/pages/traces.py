@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from starlette.responses import Response
 
 from assay.errors import NotFound
-from assay.evaluations.kinds import KINDS
+from assay.evaluations.kinds import KINDS, TRIGGERS
 from assay.events.event import GENERATION
 from assay.insights.trace_model import Trace, TraceEvent, TraceResult
 from assay.operations.results import explain_generation
@@ -51,8 +51,8 @@ def trace(request: PageRequest) -> Response:
     for result in found.evaluations:
         graded = result.target if KINDS[result.target].is_group else "event"
         results[graded, result.target_id].append(result)
-    is_generation = event and event.event == GENERATION
-    explained = event and is_generation and request.ask_if_allowed(explain_generation, generation_id=event.id)
+    is_trigger = event and event.event in TRIGGERS
+    explained = event and is_trigger and request.ask_if_allowed(explain_generation, generation_id=event.id)
     return request.render("trace.html", trace=found, event=event, results=results, explained=explained)
 
 
