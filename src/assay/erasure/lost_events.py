@@ -6,7 +6,7 @@ They may quote those events. Yet no erasure finds them, since only the events sa
 from collections import defaultdict
 from collections.abc import Iterator
 
-from assay.erasure.scope import Listed, digest_of
+from assay.erasure.scope import Listed, digest_of, empty_tombstone
 from assay.evaluations.kinds import KINDS, Kind
 from assay.results.query import ResultQuery
 from assay.store.clickhouse.driver import ClickHouse, literal
@@ -32,7 +32,7 @@ class ResultsOfLostEvents(Listed):
 
 def targets_of_lost_events(store: Store) -> dict[int, Tombstone]:
     """By project."""
-    found: dict[int, Tombstone] = defaultdict(Tombstone.empty)
+    found: dict[int, Tombstone] = defaultdict(empty_tombstone)
     for kind in KINDS.values():
         for project_id, id in _lost(store, kind):
             if kind.is_group:

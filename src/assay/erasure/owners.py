@@ -51,13 +51,13 @@ class Step(msgspec.Struct, gc=False):
             event.session_id,
             event.text("$ai_span_id"),
             event.text("$ai_parent_id"),
-            event.distinct_id.strip(),
+            event.distinct_id,
             _users_named_by(event),
         )
 
     def names(self, user_ids: Collection[str]) -> bool:
         """A stand-in counts here, since the pages show it as the user."""
-        return self.distinct_id in user_ids or not self.users.isdisjoint(user_ids)
+        return self.distinct_id.strip() in user_ids or not self.users.isdisjoint(user_ids)
 
 
 def steps_of_user(user_ids: Collection[str], trace: Sequence[Step]) -> list[Step]:

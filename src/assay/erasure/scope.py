@@ -61,7 +61,8 @@ class Listed:
     def affected(self, kind: TargetKind, ids: Collection[str]) -> set[str]:
         if not KINDS[kind].is_group:
             return self.tombstone.uuids.intersection(ids)
-        return {id for id in ids if digest_of(id) in self.tombstone.group_digests[kind]}
+        digests = self.tombstone.group_digests.get(kind, ())  # a tombstone may be older than the kind
+        return {id for id in ids if digest_of(id) in digests}
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,10 @@ class Everything:
 
     def affected(self, kind: TargetKind, ids: Collection[str]) -> set[str]:
         return set(ids)
+
+
+def empty_tombstone() -> Tombstone:
+    return Tombstone(set(), 0, {kind.name: set() for kind in KINDS.values() if kind.is_group})
 
 
 def digest_of(id: str) -> int:

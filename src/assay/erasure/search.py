@@ -9,13 +9,14 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import msgspec
 
 from assay.chunks import in_chunks
 from assay.erasure.owners import Step, steps_of_user
-from assay.erasure.scope import digest_of
-from assay.evaluations.kinds import KINDS
+from assay.erasure.scope import digest_of, empty_tombstone
+from assay.evaluations.kinds import KINDS, HasIds
 from assay.events.event import Event
 from assay.events.ids import shortened_id
 from assay.results.query import ResultQuery
@@ -36,21 +37,29 @@ _UNLOGGED = "SETTINGS log_queries = 0"
 
 def plan_erasure(store: Store, project_id: int, kind: ErasureKind, id: str) -> Tombstone:
     search = _Search(store, project_id, frozenset({id.strip(), shortened_id(id), shortened_id(id.strip())}))
-    tombstone = Tombstone.empty()
+    tombstone = empty_tombstone()
     for step in search.steps_of_user() if kind == "user" else search.steps_of_trace():
         tombstone.received_until = max(tombstone.received_until, step.received_at)
-        _add(tombstone, step.uuid, step.trace_id, step.session_id)
+        _add(tombstone, step)
     for ids in search.targets_of_results("distinct_id" if kind == "user" else "trace_id"):
-        _add(tombstone, *ids)
+        _add(tombstone, ids)
     return tombstone
 
 
-def _add(tombstone: Tombstone, uuid: str, trace_id: str, session_id: str) -> None:
-    if uuid:
-        tombstone.uuids.add(uuid)
-    for kind, id in (("trace", trace_id), ("session", session_id)):
-        if id:
-            tombstone.group_digests[kind].add(digest_of(id))
+def _add(tombstone: Tombstone, ids: HasIds) -> None:
+    if ids.uuid:
+        tombstone.uuids.add(ids.uuid)
+    for kind, digests in tombstone.group_digests.items():
+        if id := KINDS[kind].id_of(ids):
+            digests.add(digest_of(id))
+
+
+class _ResultIds(NamedTuple):
+    uuid: str
+    """Empty where the target is a group."""
+    trace_id: str
+    session_id: str
+    distinct_id: str
 
 
 @dataclass(frozen=True)
@@ -80,15 +89,15 @@ class _Search:
         for trace in self._traces(trace_ids - {""}):
             yield from steps_of_user(self.ids, trace)
 
-    def targets_of_results(self, column: str) -> list[tuple[str, str, str]]:
+    def targets_of_results(self, column: str) -> list[_ResultIds]:
         """A result may quote an event that is no longer there to be found, as after damage to its file."""
         single_events = [kind.wire_name for kind in KINDS.values() if not kind.is_group]
         uuid = f"if(target_type IN {literal(single_events)}, target_id, '')"
         every_row = ResultQuery.of_project(self.project_id).unmerged().including_closing_rows()
         sql = every_row.where(self._is_the_id(column)).select(
-            f"DISTINCT {uuid}, trace_id, session_id", _UNLOGGED
+            f"DISTINCT {uuid}, trace_id, session_id, distinct_id", _UNLOGGED
         )
-        return self.store.clickhouse.rows(sql, tuple[str, str, str])
+        return self.store.clickhouse.rows(sql, _ResultIds)
 
     def _traces(self, trace_ids: set[str]) -> Iterator[list[Step]]:
         waiting = _by_trace(Step.of(event) for event in self._waiting() if event.trace_id in trace_ids)

@@ -22,6 +22,9 @@ class HasIds(Protocol):
     @property
     def session_id(self) -> str: ...
 
+    @property
+    def distinct_id(self) -> str: ...
+
 
 @dataclass(frozen=True)
 class Waiting:
@@ -35,8 +38,8 @@ class Waiting:
 @dataclass(frozen=True)
 class Kind:
     name: str
-    column: str
-    """The column of `events` that holds a target's id. An event has an attribute of the same name."""
+    column: Literal["uuid", "trace_id", "session_id", "distinct_id"]
+    """The column of `events` that holds a target's id. Erasure needs it in `HasIds` and in each result."""
     wire_name: str
     """Its `$ai_target_type`, which results also store."""
     trigger: str = GENERATION
@@ -49,8 +52,8 @@ class Kind:
     """Then a step whose parent is missing shows that more is to come."""
     spans_traces: bool = False
     """Then a result belongs to no one trace."""
-    page: str = "/ai-observability/traces"
-    """Where a group is shown, under its id. A single event is shown within its trace."""
+    page: str | None = None
+    """Where a group is shown, under its id, if it has a page. A single event is shown within its trace."""
 
     @property
     def is_group(self) -> bool:
@@ -88,6 +91,7 @@ KINDS: dict[str, Kind] = {
             reach=DAY,
             waiting=Waiting("fixed_window", quiet_period_seconds=300, max_age_seconds=7200),
             holds_whole_traces=True,
+            page="/ai-observability/traces",
         ),
         Kind(
             "session",

@@ -27,6 +27,8 @@ class Links:
     def target(self, kind_name: TargetKind, target_id: str, trace_id: str | None) -> str:
         """An event that belongs to no trace is shown as a trace of its own, under its uuid."""
         kind = KINDS[kind_name]
-        if kind.is_group:
+        if kind.page:
             return self.page(f"{kind.page}/{quote(target_id, safe='')}")
+        if kind.is_group:
+            return self.page("/ai-observability/traces")
         return self.trace(trace_id or target_id, target_id)

@@ -48,11 +48,7 @@ class Tombstone(msgspec.Struct):
     received_until: int
     """When the last of the events arrived."""
     group_digests: dict[str, set[int]]
-    """By kind of target, the digests of the ids of the traces and sessions that hold one of the events."""
-
-    @classmethod
-    def empty(cls) -> "Tombstone":
-        return cls(set(), 0, {"trace": set(), "session": set()})
+    """By kind of target, the digests of the ids of the groups that hold one of the events."""
 
     def covers(self, event: Erasable) -> bool:
         return event.uuid in self.uuids and _is_the_erased_copy(event, self.received_until)

@@ -85,6 +85,10 @@ class RawStoredEvent(msgspec.Struct, array_like=True, gc=False):
     def uuid(self) -> str:
         return self.event.uuid
 
+    @property
+    def distinct_id(self) -> str:
+        return self.event.distinct_id
+
 
 def encode_events(project_id: int, events: Iterable[Event], decisions: Iterable[bytes]) -> bytes:
     """Rows for the `events` table. `decisions` holds `Decisions.encode()` for each event."""
