@@ -35,6 +35,7 @@ from assay.store.disk import Disk
 from assay.store.file_damage import clickhouse_cannot_open
 
 _UNLIMITED = 1 << 60
+_GRANULE_SIZE = 2 << 20
 # On a full disk these would leave an empty file, and the engine does not start with one.
 _WRITES_A_DEFINITION = re.compile(r"\s*(?:CREATE|ALTER TABLE \S+ (?!DROP (?:PART|DETACHED)|DETACH))")
 _FAILED_WRITES = (
@@ -184,7 +185,11 @@ def _server_config(memory: int) -> str:
         "index_mark_cache_size": memory // 64,
         "primary_index_cache_size": memory // 32,
         "columns_cache_size": 0,
+        "merges_mutations_memory_usage_soft_limit": memory // 8,  # past it, no further merge starts
         "merge_tree": {
+            # A merge holds a granule of each of its parts. By default that is 10 MB where events are large.
+            "index_granularity_bytes": _GRANULE_SIZE,
+            "merge_max_block_size_bytes": _GRANULE_SIZE,
             # Under steady inserts the defaults spend more on merges and statistics than queries gain.
             "merge_selector_base": 12,
             "auto_statistics_types": "",
