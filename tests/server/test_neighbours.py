@@ -6,6 +6,8 @@ import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from datetime import timedelta
+from types import SimpleNamespace
 
 import pytest
 
@@ -15,13 +17,15 @@ from assay.errors import Unavailable
 from assay.events.packing import Packed, pack
 from assay.runtime import workers
 from assay.runtime.memory import Allowance
+from assay.scoring import compiled
 from assay.server import bodies, capture_routes
 from assay.store.database import Database
 from assay.store.inbox.appending import Appender
 from assay.store.tables.queues import inbox
 from assay.times import now_micros
+from tests.scoring.backfill.test_backfill import backfill
 from tests.support.client import eventually, generation
-from tests.support.servers import new_project, serving
+from tests.support.servers import ServerProcess, new_project, serving
 
 SLOW = "SELECT sum(cityHash64(number)) FROM numbers(1000000000000)"
 NO_BEARER = {"authorization": ""}
@@ -212,6 +216,34 @@ def test_the_results_of_many_evaluations_are_written_in_pieces_that_fit_the_budg
     loud.send(*(generation("word " * 400) for _ in range(1000)))
     assert [loud.settled(check)["counts"]["pass"] for check in checks] == [1000] * 40
     assert sum(sizes) > small.services.memory.ingest.most > 2 * max(sizes)
+
+
+def test_large_events_are_read_within_the_smallest_budget(tmp_path):
+    # A process of its own, since the servers of this one share the first one's ClickHouse.
+    with ServerProcess(tmp_path / "data", ASSAY_MEMORY_MB="1024") as server:
+        assay = server.client()
+        for _ in range(20):
+            image = os.urandom(1_500_000).hex()
+            assay.send(generation(question=image, ago=timedelta(2), properties={"$ai_session_id": "s"}))
+        each, whole = assay.hog("return true"), assay.hog("return true", target="session")
+        assert assay.post(f"evaluations/{each['id']}/backfills/estimate/", {"window_start": "all"})
+        assert [backfill(assay, check)["dispatched_count"] for check in (each, whole)] == [20, 1]
+        assert assay.summary(whole)["counts"]["pass"] == 1
+
+
+def test_a_slow_evaluation_stops_running_inline_for_longer_each_time(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: now)
+    monkeypatch.setattr(compiled, "time", clock)
+    now, rests = 0, []
+    credit = compiled.InlineCredit()
+    for excess in (1, 1, 1, -1, 1):
+        began = now
+        credit.charge(excess)
+        credit.charge(excess)  # a second task was under way
+        while credit.available() is None:
+            now += 1
+        rests.append(now - began)
+    assert rests == [5, 10, 20, 0, 5]
 
 
 def test_sixty_slow_queries_stop_neither_capture_nor_the_api_nor_quick_queries(small, loud, quiet):

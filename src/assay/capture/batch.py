@@ -8,7 +8,7 @@ from assay.capture import limits
 from assay.errors import InvalidInput
 from assay.events import strict_json
 from assay.events.cost import add_cost
-from assay.events.event import EMBEDDING, GENERATION, Event
+from assay.events.event import EMBEDDING, GENERATION, HEAVY_PROPERTIES, Event
 from assay.events.exchange import Exchange
 from assay.events.ids import MAX_ID_LENGTH, shortened_id
 
@@ -115,6 +115,7 @@ def enrich(event: Event, repairs: set[str]) -> Event:
         _add_parameters(event.properties)
     elif event.event == EMBEDDING:
         add_cost(event)
+    _put_large_properties_last(event.properties)
     return event
 
 
@@ -124,6 +125,7 @@ def note_repairs(event: Event, repairs: set[str]) -> None:
     if type(earlier) is list:
         repairs = repairs | {name for name in earlier if type(name) is str}
     event.properties[REPAIRS] = sorted(repairs)
+    _put_large_properties_last(event.properties)
 
 
 def _shorten(event: Event, repairs: set[str]) -> None:
@@ -141,6 +143,13 @@ def _shorten(event: Event, repairs: set[str]) -> None:
     if len("".join(properties)) > MAX_ID_LENGTH and max(map(len, properties)) > MAX_ID_LENGTH:
         event.properties = {shortened_id(key): value for key, value in properties.items()}
         repairs.add("long_key")
+
+
+def _put_large_properties_last(properties: dict[str, Any]) -> None:
+    """They come back from storage in this order, and live scoring must see the event that a backfill sees."""
+    for key in HEAVY_PROPERTIES:
+        if properties.get(key) is not None:
+            properties[key] = properties.pop(key)
 
 
 def _add_called_tools(properties: dict[str, Any]) -> None:

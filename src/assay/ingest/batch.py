@@ -171,7 +171,8 @@ class _Scoring:
         evaluator = built.evaluator if inline_seconds else None
         is_gate, selected = evaluation.id in self._gates, Decision.SELECTED
         provenance_cells = cache(lambda rate: Provenance("live", rate).cells(self._scored_at))
-        use, clock = InlineUse(), _CpuClock(inline_seconds)
+        use, clock = InlineUse(), _CpuClock()
+        credit, reached = participant.credit_seconds or 0, len(events)
         rows: list[bytes] = []
         decisions: list[Decision] = []
         is_telling = True
@@ -193,8 +194,9 @@ class _Scoring:
             if evaluator and not waits:
                 target, cells = targets[position]
                 outcome = try_local(evaluator, output, target, INLINE_TIME_LIMIT)
-                if clock.has_run_out():
-                    evaluator = None
+                # Events that are still to come allow it nothing yet, so a slow one stops at the first few.
+                if clock.has_used(min(inline_seconds, credit + SECONDS_FOR_A_TARGET * (position + 1))):
+                    evaluator, reached = None, position + 1
             if outcome:
                 rows.append(row(cells, outcome, provenance_cells(sampling_rate)))
                 is_a_limit_hit = outcome.skip_reason == LIMIT_HIT
@@ -207,7 +209,7 @@ class _Scoring:
                 grades[event.uuid] = (outcome.grade(output) or "") if outcome else WAITING
 
         if inline_seconds:
-            use.excess_seconds = clock.used() - SECONDS_FOR_A_TARGET * len(events)
+            use.excess_seconds = clock.used() - SECONDS_FOR_A_TARGET * reached
             self.uses[evaluation.id] = use
         self.rows += rows
         self._row_bytes += sum(map(len, rows))
@@ -215,21 +217,15 @@ class _Scoring:
 
 
 class _CpuClock:
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
-        self._began = time.thread_time()
-        self._look_at = time.perf_counter() + seconds
+    def __init__(self) -> None:
+        self._began, self._began_by_the_wall = time.thread_time(), time.perf_counter()
 
     def used(self) -> float:
         return time.thread_time() - self._began
 
-    def has_run_out(self) -> bool:
-        # Reading CPU time is a system call, and it cannot have run out before the wall clock has.
-        if time.perf_counter() < self._look_at:
-            return False
-        left = self._seconds - self.used()
-        self._look_at = time.perf_counter() + left
-        return left <= 0
+    def has_used(self, seconds: float) -> bool:
+        # Reading CPU time is a system call, and it never runs ahead of the wall clock.
+        return time.perf_counter() - self._began_by_the_wall >= seconds and self.used() >= seconds
 
 
 def _encode_decisions(numbers: Sequence[int], *decisions: Decision) -> bytes:

@@ -106,6 +106,7 @@ class Workers:
                 if slot.process is None or time.monotonic() < slot.deadline:
                     continue
                 if slot.state != "idle":
+                    log.warning("A worker process has not answered in time, and is ended.")
                     slot.process.kill()
                 elif self._count("idle") > 1:
                     slot.state = "stopped"

@@ -36,15 +36,16 @@ class InlineCredit:
     """The CPU time that an evaluation may spend on new events, beyond what each of them is allowed.
 
     While it runs, its project's events wait to be stored. So one that uses up its credit goes through the
-    queue for a while, where only its own results wait.
+    queue for a while, where only its own results wait. Each time in a row, that is twice as long.
     """
 
     _MOST_SECONDS = 0.1
     _EARNED_EACH_SECOND = 0.05
-    _REST_SECONDS = 5
+    _FIRST_REST_SECONDS, _LONGEST_REST_SECONDS = 5, 320
 
     def __init__(self) -> None:
         self._seconds = self._MOST_SECONDS
+        self._rest_seconds = self._FIRST_REST_SECONDS
         self._counted_at = self._rests_until = time.monotonic()
 
     def available(self) -> float | None:
@@ -59,10 +60,14 @@ class InlineCredit:
         self._add(-excess_seconds)
         if self._seconds < 0:
             self.rest()
+        elif excess_seconds <= 0:
+            self._rest_seconds = self._FIRST_REST_SECONDS
 
     def rest(self) -> None:
         self._seconds = 0
-        self._rests_until = time.monotonic() + self._REST_SECONDS
+        if time.monotonic() >= self._rests_until:  # and not again for each task that was under way
+            self._rests_until = time.monotonic() + self._rest_seconds
+            self._rest_seconds = min(self._LONGEST_REST_SECONDS, 2 * self._rest_seconds)
 
     def _add(self, seconds: float) -> None:
         self._seconds = min(self._MOST_SECONDS, self._seconds + seconds)

@@ -21,6 +21,7 @@ from assay.scoring.tasks import RawTarget
 from assay.store.clickhouse.driver import ClickHouse, instant
 from assay.store.clickhouse.events import (
     IS_IN_A_TRACE,
+    SIZE_OF_A_ROW,
     Decision,
     Decisions,
     RawStoredEvent,
@@ -37,7 +38,6 @@ MAX_SIZE = 64 * MEGABYTE
 BATCH_SIZE = 24 * MEGABYTE
 MEMORY_FOR_A_BYTE = 4
 """A target's text is held as it was read, on its way to a worker, as it arrives there, and decoded."""
-_SIZE_OF_A_ROW = "byteSize(properties, input, output, output_choices, input_state, output_state, tools) + 500"
 
 
 class StoredTarget:
@@ -129,7 +129,7 @@ class StoredTargets:
         arrival = f"toUnixTimestamp64Micro(received_at), received_at <= {instant(now_micros() + CLOCK_SLACK)}"
         sql = f"""
             SELECT {kind.column}, minIf(toUnixTimestamp64Micro(timestamp) AS time, {is_trigger}),
-                argMinIf(uuid, (timestamp, uuid), {is_trigger}), count(), sum({_SIZE_OF_A_ROW}),
+                argMinIf(uuid, (timestamp, uuid), {is_trigger}), count(), sum({SIZE_OF_A_ROW}),
                 min(time), max(time), minIf({arrival}), maxIf({arrival})
             FROM {self._clickhouse.events}
             WHERE project = {project_id} AND {_events_of(kind, ids)} AND {_around(kind, near)}
@@ -217,7 +217,6 @@ def _rows_of(kind: Kind, extents: Sequence[Extent]) -> str:
 
 
 def _assembled(kind: Kind, extent: Extent, rows: list[RawStoredEvent]) -> StoredTarget:
-    # Sorted here, since ClickHouse would hold all their text twice to do it.
     rows.sort(key=lambda row: (row.event.timestamp, row.event.uuid))
     problem = None
     if extent.is_too_large:

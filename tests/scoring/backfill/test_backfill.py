@@ -112,3 +112,12 @@ def test_a_comparison_lists_the_verdicts_that_would_flip(assay):
         ("fail", "pass")
     ] * 3
     assert assay.summary(check)["counts"]["fail"] == 10
+
+
+def test_it_sees_the_properties_in_the_order_that_live_scoring_saw(assay):
+    check = assay.hog("print(jsonStringify(properties)); return true")
+    assay.send(generation(plan="pro", properties={"$ai_tools": [], "$ai_output": None, "zone": "eu"}))
+    [live] = assay.results(check)
+    backfill(assay, check, rerun_existing=True)
+    [again] = assay.results(check)
+    assert (again["trigger"], again["reasoning"]) == ("backfill", live["reasoning"])

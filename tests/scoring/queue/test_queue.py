@@ -262,3 +262,19 @@ def test_leases_are_renewed_during_a_slow_step(assay, server, store, monkeypatch
     assay.edit(check, enabled=True)
     assert assay.settled(check)["coverage"]["scored"] == 1
     assert renewed.is_set()
+
+
+def test_an_evaluation_whose_targets_cannot_be_read_says_so_and_catches_up(assay, monkeypatch):
+    def fail(*_):
+        raise Unavailable("ClickHouse ran out of memory.")
+
+    check = assay.hog("return true", target="trace", target_config={"window_seconds": 1})
+    path = f"evaluations/{check['id']}/"
+    with monkeypatch.context() as failing:
+        failing.setattr(Triage, "read", fail)
+        assay.send(generation())
+        paused = eventually(lambda: (now := assay.get(path))["status"] == "error" and now)
+    assert paused["status_reason"] == "store_unavailable"
+    assert "out of memory" in paused["status_reason_detail"]
+    assert assay.settled(check)["counts"]["pass"] == 1
+    eventually(lambda: assay.get(path)["status"] == "active")

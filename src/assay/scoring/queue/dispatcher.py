@@ -5,6 +5,7 @@ import logging
 
 import sqlalchemy as sa
 
+from assay.errors import Unavailable
 from assay.runtime.background import POLL_SECONDS, Background, Loop
 from assay.scoring.queue.lane import Lane, LaneParts
 from assay.scoring.score_job import SCORE
@@ -75,6 +76,8 @@ class Dispatcher:
         try:
             if await lane.work():
                 self._look_again_at(now_micros())  # more may have fallen due, or been given back for a moment
+        except Unavailable as failure:
+            log.warning("Scoring for evaluation %s will be tried again. %s", id, failure)
         except Exception:
             log.exception("Scoring for evaluation %s failed. Its jobs return when their leases end", id)
         finally:

@@ -11,6 +11,7 @@ from asyncio import to_thread
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from assay.errors import Unavailable
 from assay.evaluators.outcome import Outcome
 from assay.evaluators.protocol import Blocked, TryLater
 from assay.llm.budget import CALL_CAP, COST_CAP
@@ -30,11 +31,14 @@ from assay.store.jobs import Job
 from assay.store.store import Store
 from assay.times import DAY, SECOND, now_micros
 
+STORE_UNAVAILABLE = "store_unavailable"
+
 _TICK_SECONDS = 0.2
 _FIRST_CLAIM_FOR_WORKERS = 100
 _MAX_CLAIM = 1000
 _MAX_BACKOFF_SECONDS = 4
 """Short, so that a backlog clears as soon as it can. The evaluator shields a provider that is down."""
+_ATTEMPTS_BEFORE_TELLING = 4
 _SHARE_OF_MEMORY = 1 / 3
 """A judge that hangs keeps its targets in memory, and must leave room for the other lanes."""
 
@@ -86,7 +90,10 @@ class Lane:
         self._run = run = await to_thread(self._start_run)
         with self._holds:
             async with run, renewing(self._jobs, lambda: list(self._held.values())):
-                await self._work_through(run)
+                try:
+                    await self._work_through(run)
+                except Unavailable as failure:
+                    await self._put_off_all(run, failure)
         await self._give_back([(job, 0) for job in self._held.values()], count_attempt=False)
         went_well = self._has_finished_any and not self._has_failed_any
         if run.blocked:
@@ -94,6 +101,17 @@ class Lane:
         elif went_well and self._evaluation.status_reason:
             await to_thread(self._parts.compiled.evaluations.resume, self._evaluation)
         return self._evaluation.enabled and not self._evaluation.status_reason and not run.blocked
+
+    async def _put_off_all(self, run: Run, failure: Unavailable) -> None:
+        """Reading or storing has failed. If that lasts, the evaluation's status says so."""
+        run.stop()
+        self._has_failed_any = True
+        held, cause = list(self._held.values()), TryLater(failure.detail, 1)
+        await self._give_back([(job, _backoff(cause, job.attempts)) for job in held], count_attempt=True)
+        if all(job.attempts < _ATTEMPTS_BEFORE_TELLING for job in held):
+            raise failure
+        detail = f"{failure.detail} The queue is kept, and is tried again."
+        run.blocked = Blocked(STORE_UNAVAILABLE, detail, _MAX_BACKOFF_SECONDS, transient=True)
 
     def _start_run(self) -> Run:
         return self._parts.runner.start(

@@ -111,8 +111,8 @@ def out_of_memory_as_outage() -> Iterator[None]:
     except ClickHouseError as failure:
         if failure.name == "MEMORY_LIMIT_EXCEEDED":
             raise Unavailable(
-                "ClickHouse ran out of memory (MEMORY_LIMIT_EXCEEDED). Try again shortly. If it lasts, ask"
-                " for a shorter period, or raise ASSAY_MEMORY_MB.",
+                "ClickHouse ran out of memory (MEMORY_LIMIT_EXCEEDED). Try again shortly. If it lasts, raise"
+                " ASSAY_MEMORY_MB.",
                 code="clickhouse_unavailable",
             ) from None
         raise

@@ -165,7 +165,14 @@ class EmbeddedClickHouse(ClickHouse):
 
     def _connect(self, limits: Limits | None) -> Any:
         if limits is None:
-            return self._engine.connect(**SETTINGS, max_memory_usage=self._query_memory)
+            # An insert holds a block several times over, so a large one is written as several parts.
+            block_size = self._query_memory // 16
+            return self._engine.connect(
+                **SETTINGS,
+                max_memory_usage=self._query_memory,
+                input_format_max_block_size_bytes=block_size,
+                min_insert_block_size_bytes=block_size,
+            )
         # Lowering a query's priority takes a privilege, so its threads are few once it has company.
         threads = usable_cores() if limits.is_alone else max(1, usable_cores() // 6)
         connection = self._engine.connect(

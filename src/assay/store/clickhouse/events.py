@@ -1,6 +1,7 @@
 """Writes events to ClickHouse and reads them back."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from itertools import pairwise
@@ -139,8 +140,15 @@ _AS_JSON = f"""concat(
     toString([selected_by, sampled_out_by, filtered_out_by]), ',',
     toJSONString(trace_id), ',', toJSONString(session_id), ']\\n'
 )"""
-_decode_stored = msgspec.json.Decoder(StoredEvent).decode_lines
-_decode_raw = msgspec.json.Decoder(RawStoredEvent).decode_lines
+_decode = msgspec.json.Decoder(RawStoredEvent).decode_lines
+
+_LEAST_ROW_SIZE = 500
+_TEXT_COLUMNS = ["properties", *(key.removeprefix("$ai_") for key in HEAVY_PROPERTIES)]
+SIZE_OF_A_ROW = " + ".join([*(f"length({column})" for column in _TEXT_COLUMNS), str(_LEAST_ROW_SIZE)])
+"""ClickHouse keeps the lengths apart, so this reads no text."""
+_PIECE_SIZE = 8 << 20
+_Listed = tuple[str, int, str, int]
+"""An event's name, timestamp, uuid and size."""
 
 
 def read_events(
@@ -150,22 +158,54 @@ def read_events(
 
     With `max_size`, the list ends early once it holds about that many bytes.
     """
-    return _decode_stored(_read_lines(clickhouse, project_id, where, tail, max_size))
+    rows = read_raw_events(clickhouse, project_id, where, tail, max_size=max_size)
+    return [StoredEvent(row.event.decoded(), row.decisions) for row in rows]
 
 
 def read_raw_events(
     clickhouse: ClickHouse, project_id: int, where: str, tail: str = "", *, max_size: int = 0
 ) -> list[RawStoredEvent]:
-    """As `read_events`, for callers that use the events one by one."""
-    return _decode_raw(_read_lines(clickhouse, project_id, where, tail, max_size))
+    """As `read_events`, for callers that use the events one by one.
 
-
-def _read_lines(clickhouse: ClickHouse, project_id: int, where: str, tail: str, max_size: int) -> bytes:
-    sql = f"""
-        SELECT {_AS_JSON} FROM {clickhouse.events} WHERE project = {project_id} AND ({where}) {tail}
-        SETTINGS max_result_bytes = {max_size}, result_overflow_mode = 'break', max_block_size = 256
+    ClickHouse would hold the text of every row that it sorts, and each row of a result several times. So the
+    events are first listed without their text, and then read a few megabytes at a time.
     """
-    return clickhouse.query(sql, "RawBLOB")
+    ours = f"FROM {clickhouse.events} WHERE project = {project_id}"
+    listing = f"""
+        SELECT event, toUnixTimestamp64Micro(timestamp), uuid, {SIZE_OF_A_ROW} {ours} AND ({where}) {tail}
+        SETTINGS max_result_rows = {-(-max_size // _LEAST_ROW_SIZE)}, result_overflow_mode = 'break'
+    """
+    rows: list[RawStoredEvent] = []
+    # An empty list means that there are none, so it is listed again if all were deleted in between.
+    while not rows and (listed := clickhouse.rows(listing, _Listed)):
+        for piece in _pieces(listed, max_size or math.inf):
+            lines = clickhouse.query(f"SELECT {_AS_JSON} {ours} AND {_among(piece)}", "RawBLOB")
+            found = {(row.event.event, row.event.timestamp, row.event.uuid): row for row in _decode(lines)}
+            rows += filter(None, (found.get(each[:3]) for each in piece))
+    return rows
+
+
+def _pieces(listed: Iterable[_Listed], max_size: float) -> Iterator[list[_Listed]]:
+    """They end with the event that reaches `max_size`."""
+    piece: list[_Listed] = []
+    total = full_at = 0
+    for event in listed:
+        if not piece:
+            full_at = total + _PIECE_SIZE
+        piece.append(event)
+        total += event[3]
+        if total >= max_size:
+            break
+        if total >= full_at:
+            yield piece
+            piece = []
+    if piece:
+        yield piece
+
+
+def _among(listed: Sequence[_Listed]) -> str:
+    names, timestamps, uuids, _ = zip(*listed, strict=True)
+    return f"event IN {literal(set(names))} AND {timestamp_among(timestamps)} AND {uuid_in(uuids)}"
 
 
 def uuid_in(uuids: Iterable[str]) -> str:
