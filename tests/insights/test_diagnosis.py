@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
+from uuid import UUID
 
 import pytest
 
@@ -325,7 +326,9 @@ def test_a_long_period_is_sampled_and_rare_wordings_stand_for_the_unread(assay, 
     monkeypatch.setattr(reading, "MOST_EXAMINED", 600)
     monkeypatch.setattr(failure_groups, "MOST_WORDINGS", 80)
     evaluation = assay.hog("""print(f'Refused "{event.uuid}"'); return not (reply_text contains 'Sorry')""")
-    assay.send(*traffic(small_model_refuses, 1500))
+    # The sample is drawn by uuid, and an unlucky one would miss the cause.
+    events = enumerate(traffic(small_model_refuses, 1500), start=1)
+    assay.send(*(event | {"uuid": str(UUID(int=number))} for number, event in events))
     failures = assay.settled(evaluation)["counts"]["fail"]
     found = diagnose(assay, evaluation)
     assert (found["graded"], found["examined"]) == (1500, pytest.approx(600, abs=90))
