@@ -4,6 +4,7 @@ chDB only counts a write to a file that fails, and goes on as if it had worked. 
 disk runs full cannot be trusted, though the statement succeeds.
 """
 
+import os
 import re
 import sys
 import tempfile
@@ -183,11 +184,16 @@ class EmbeddedClickHouse(ClickHouse):
 
 
 def _server_config(memory: int) -> str:
+    share_of_the_machine = min(1, memory / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")))
     settings = {
         "max_server_memory_usage": memory,
         # By default the cap is held against the whole container's memory, other programs included.
         "memory_worker_use_cgroup": 0,
         "memory_worker_dynamic_hard_limit": 0,
+        # Freed pages count against the cap until they are purged. The thresholds are shares of the machine.
+        "memory_worker_purge_dirty_pages_threshold_ratio": share_of_the_machine / 8,
+        "memory_worker_purge_total_memory_threshold_ratio": share_of_the_machine * 0.6,
+        "memory_worker_rss_speculative_reserve_ratio": 0,
         "mark_cache_size": memory // 32,
         "index_mark_cache_size": memory // 64,
         "primary_index_cache_size": memory // 32,
