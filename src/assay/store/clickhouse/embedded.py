@@ -191,7 +191,7 @@ def _server_config(memory: int) -> str:
         "memory_worker_use_cgroup": 0,
         "memory_worker_dynamic_hard_limit": 0,
         # Freed pages count against the cap until they are purged. The thresholds are shares of the machine.
-        "memory_worker_purge_dirty_pages_threshold_ratio": share_of_the_machine / 8,
+        "memory_worker_purge_dirty_pages_threshold_ratio": share_of_the_machine / 3,
         "memory_worker_purge_total_memory_threshold_ratio": share_of_the_machine * 0.6,
         "memory_worker_rss_speculative_reserve_ratio": 0,
         "mark_cache_size": memory // 32,
