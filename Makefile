@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# A worker that runs out of tests takes some from the other, since the slow ones lie close together.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist worksteal
+# Tests wait half of their time, so three run at once. One that runs out takes some from the others.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The languages and decoders, and one way through each layer on the shared server.
 QUICK_TESTS := tests/test_imports.py tests/syntax tests/hog/test_cases.py tests/hog/test_language.py \
