@@ -4,7 +4,6 @@ chDB only counts a write to a file that fails, and goes on as if it had worked. 
 disk runs full cannot be trusted, though the statement succeeds.
 """
 
-import os
 import re
 import sys
 import tempfile
@@ -37,6 +36,7 @@ from assay.store.file_damage import clickhouse_cannot_open
 
 _UNLIMITED = 1 << 60
 _GRANULE_SIZE = 2 << 20
+_ROOM_FOR_A_BURST = 512 << 20
 # On a full disk these would leave an empty file, and the engine does not start with one.
 _WRITES_A_DEFINITION = re.compile(r"\s*(?:CREATE|ALTER TABLE \S+ (?!DROP (?:PART|DETACHED)|DETACH))")
 _FAILED_WRITES = (
@@ -184,15 +184,16 @@ class EmbeddedClickHouse(ClickHouse):
 
 
 def _server_config(memory: int) -> str:
-    share_of_the_machine = min(1, memory / (os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")))
+    # Freed pages count against the cap until they are purged, and a burst fills it sooner than that happens
+    # by default. Purging costs a fifth of the rate, so a large budget begins only near its cap.
+    purge_from = max(0.005, 1 - _ROOM_FOR_A_BURST / memory)
     settings = {
         "max_server_memory_usage": memory,
         # By default the cap is held against the whole container's memory, other programs included.
         "memory_worker_use_cgroup": 0,
         "memory_worker_dynamic_hard_limit": 0,
-        # Freed pages count against the cap until they are purged. The thresholds are shares of the machine.
-        "memory_worker_purge_dirty_pages_threshold_ratio": share_of_the_machine / 3,
-        "memory_worker_purge_total_memory_threshold_ratio": share_of_the_machine * 0.6,
+        "memory_worker_purge_total_memory_threshold_ratio": purge_from,
+        "memory_worker_purge_dirty_pages_threshold_ratio": min(0.2, purge_from),
         "memory_worker_rss_speculative_reserve_ratio": 0,
         "mark_cache_size": memory // 32,
         "index_mark_cache_size": memory // 64,
