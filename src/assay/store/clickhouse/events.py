@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 import msgspec
 
@@ -147,8 +148,13 @@ _TEXT_COLUMNS = ["properties", *(key.removeprefix("$ai_") for key in HEAVY_PROPE
 SIZE_OF_A_ROW = " + ".join([*(f"length({column})" for column in _TEXT_COLUMNS), str(_LEAST_ROW_SIZE)])
 """ClickHouse keeps the lengths apart, so this reads no text."""
 _PIECE_SIZE = 8 << 20
-_Listed = tuple[str, int, str, int]
-"""An event's name, timestamp, uuid and size."""
+
+
+class _Listed(NamedTuple):
+    event: str
+    timestamp: int
+    uuid: str
+    size: int
 
 
 def read_events(
@@ -193,7 +199,7 @@ def _pieces(listed: Iterable[_Listed], max_size: float) -> Iterator[list[_Listed
         if not piece:
             full_at = total + _PIECE_SIZE
         piece.append(event)
-        total += event[3]
+        total += event.size
         if total >= max_size:
             break
         if total >= full_at:
