@@ -8,13 +8,12 @@ from collections.abc import Iterator
 
 from assay.erasure.scope import Listed, digest_of, empty_tombstone
 from assay.evaluations.kinds import KINDS, Kind
-from assay.results.query import ResultQuery
+from assay.results.query import EVENT_COUNT, ResultQuery
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.store import Store
 from assay.store.tombstones import Tombstone
 
 _ROWS_AT_ONCE = 1_000_000
-_EVENT_COUNT = "JSONExtractUInt(properties, '$ai_evaluation_event_count')"
 
 _Target = tuple[int, str]
 """A project's id, and that of a target in it."""
@@ -58,7 +57,7 @@ def _lacking_events(clickhouse: ClickHouse, kind: Kind) -> Iterator[_Target]:
     for share in range(shares):
         is_in_the_share = f"cityHash64(id) % {shares} = {share}"
         scored = of_the_kind.where(is_in_the_share).select(
-            f"project, target_id AS id, 0 AS stored, greatest(1, {_EVENT_COUNT}) AS scored"
+            f"project, target_id AS id, 0 AS stored, greatest(1, {EVENT_COUNT}) AS scored"
         )
         sql = f"""
             SELECT project, id FROM (

@@ -21,6 +21,9 @@ from assay.store.clickhouse.events import text_set, timestamp_among
 TimeColumn = Literal["timestamp", "created_at", "first_scored_at"]
 """When the target happened, when this result was made, and when the target got its first result."""
 
+EVENT_COUNT = "JSONExtractUInt(properties, '$ai_evaluation_event_count')"
+"""SQL for how many events a group had when it got this result. 0 for a single event."""
+
 
 @dataclass(frozen=True)
 class ResultQuery:

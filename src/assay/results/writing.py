@@ -7,7 +7,7 @@ import msgspec
 
 from assay.evaluations.evaluation import Evaluation
 from assay.events.arrival import Arrival
-from assay.results.query import ResultQuery
+from assay.results.query import EVENT_COUNT, ResultQuery
 from assay.results.rows import CurrentResult
 from assay.store.clickhouse.driver import ClickHouse, literal
 from assay.store.clickhouse.events import timestamp_among, uuid_in
@@ -55,7 +55,7 @@ class Results:
         """How many events each of these groups had when it got its result."""
         if not currents:
             return {}
-        columns = "target_id, JSONExtractUInt(properties, '$ai_evaluation_event_count')"
+        columns = f"target_id, {EVENT_COUNT}"
         return dict(self._clickhouse.rows(_rows_of(evaluation, currents).select(columns), tuple[str, int]))
 
     def scored_before(self, project_id: int, events: Collection[Arrival]) -> dict[str, set[str]]:
